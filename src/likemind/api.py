@@ -1,0 +1,1 @@
+"""`likemind.benchmark`: experiments joined to their reports."""

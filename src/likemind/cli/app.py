@@ -1,0 +1,53 @@
+"""The `likemind` command. A command's module is imported only when that command runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from likemind import __version__
+from likemind.support.errors import LikemindError
+
+_COMMANDS = {
+    "bench": "Compare models, print the ranking and write a report.",
+    "inspect": "Show how the data was read, its shape and what is odd about it.",
+    "models": "List the models, their settings and the data that each needs.",
+    "train": "Fit a model and save it.",
+    "recommend": "Make top-N lists with a saved model.",
+    "predict": "Predict ratings with a saved model.",
+    "profiles": "Learn and show the rules, profiles and groups of users.",
+    "reproduce": "Run a paper's experiments, with its figures beside ours.",
+    "import": "Add data to an event store.",
+    "export": "Write out an event store.",
+    "serve": "Collect events and serve recommendations over HTTP.",
+}
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    app = App(
+        name="likemind",
+        help="Find the recommender that works on your data, then serve it.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, (name, summary) in enumerate(_COMMANDS.items()):
+        module = "import_" if name == "import" else name
+        app.command(f"likemind.cli.{module}:run", name=name, help=summary, sort_key=place)
+    try:
+        status = app(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except (LikemindError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return int(status or 0)

@@ -1,0 +1,1 @@
+"""Groups of users and categories of items: k-means, fuzzy c-means and EM."""

@@ -1,0 +1,1 @@
+"""The data repository: datasets, ids and attributes, readers, public sets, the demo shop."""

@@ -1,0 +1,271 @@
+"""A dataset: who did what with which item, and what is known about both."""
+
+import hashlib
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from likemind.data.biases import Biases
+from likemind.data.contents import Contents
+from likemind.data.entities import Entities
+from likemind.data.implicit import (
+    DEFAULT_SCALE,
+    ImplicitRatings,
+    explicit_ratings,
+    strengths,
+    weights_of,
+)
+from likemind.data.intake import take_in
+from likemind.data.interactions import Interactions
+from likemind.data.sharing import SharedWork
+from likemind.kernels.arrays import Codes, Floats, Indices, Mask, Positions
+from likemind.kernels.sparse import Sparse, row_starts
+from likemind.support.errors import LikemindError
+
+Result = TypeVar("Result")
+
+
+class Dataset(Contents):
+    """Ratings or events, with optional time, context and attributes. It never changes.
+
+    `frame`, `users` and `items` are pandas, Polars or Arrow tables. `columns` maps a role to a
+    column where its name does not give it away, `context` names the context columns, `scale`
+    declares the lowest and highest rating, and `weights` gives event types their weights.
+    """
+
+    def __init__(
+        self,
+        frame: Any,
+        users: Any = None,
+        items: Any = None,
+        *,
+        columns: Mapping[str, str] | None = None,
+        context: Sequence[str] | None = None,
+        scale: tuple[float, float] | None = None,
+        weights: Mapping[str, float] | None = None,
+    ) -> None:
+        contents = take_in(frame, users, items, columns or {}, context, scale, weights or {})
+        vars(self).update(vars(contents))
+
+    @classmethod
+    def of(cls, contents: Contents, **changes: Any) -> "Dataset":
+        """From contents that are already checked, coded and sorted."""
+        dataset = object.__new__(cls)
+        parts = {field.name: getattr(contents, field.name) for field in fields(Contents)}
+        vars(dataset).update(parts | changes)
+        return dataset
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        kind = "ratings" if self.has_ratings and not self.event_types else "events"
+        users, items = np.count_nonzero(self.history.lengths()), np.count_nonzero(self.popularity)
+        origin = "generated " if self.generated else ""
+        return f"<Dataset: {len(self):,} {origin}{kind} by {users:,} users of {items:,} items>"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @cached_property
+    def has_ratings(self) -> bool:
+        return self.rows.rating is not None and not np.isnan(self.rows.rating).all()
+
+    @cached_property
+    def scale(self) -> tuple[float, float]:
+        """The lowest and highest rating: as declared, or else as found."""
+        if self.declared_scale is not None:
+            return self.declared_scale
+        ratings = explicit_ratings(self.rows)
+        if np.isnan(ratings).all():
+            return DEFAULT_SCALE
+        return float(np.nanmin(ratings)), float(np.nanmax(ratings))
+
+    @cached_property
+    def end_time(self) -> float:
+        """When the last interaction happened, or 0 for data without time."""
+        return 0.0 if self.rows.time is None or not len(self) else float(self.rows.time.max())
+
+    @cached_property
+    def event_weights(self) -> Floats:
+        return weights_of(self.event_types, self.given_weights)
+
+    @cached_property
+    def user_starts(self) -> Indices:
+        """Where each user's rows begin."""
+        return row_starts(self.rows.user, len(self.users))
+
+    @cached_property
+    def history(self) -> Sparse:
+        """Users x items: every pair that has a row, with the strength of its events."""
+        return self.rows.pair_matrix(strengths(self.rows, self.event_weights), self.shape)
+
+    @cached_property
+    def history_by_item(self) -> Sparse:
+        return self.history.transposed()
+
+    @cached_property
+    def has_history(self) -> Mask:
+        """By user, with a last False so that a stranger's code -1 can index it."""
+        return np.append(self.history.lengths() > 0, False)
+
+    @cached_property
+    def ratings(self) -> Sparse:
+        """Users x items: the pairs that have a rating."""
+        return self.rows.rating_matrix(self.shape)
+
+    @cached_property
+    def ratings_by_item(self) -> Sparse:
+        return self.ratings.transposed()
+
+    @cached_property
+    def mean_rating(self) -> float:
+        return float(self.ratings.values.mean(dtype=np.float64))
+
+    @cached_property
+    def item_means(self) -> Floats:
+        """Each item's mean rating, or the mean of all for an item without ratings."""
+        return self.ratings_by_item.row_means(self.mean_rating)
+
+    @cached_property
+    def biases(self) -> Biases:
+        return Biases.fit(self.ratings)
+
+    @cached_property
+    def popularity(self) -> Floats:
+        """The number of users of each item."""
+        return np.bincount(self.history.columns, minlength=len(self.items)).astype(np.float32)
+
+    @cached_property
+    def popular_order(self) -> Codes:
+        """The items by falling popularity, then by id."""
+        return np.argsort(-self.popularity, kind="stable").astype(np.int32)
+
+    @cached_property
+    def popularity_rank(self) -> Codes:
+        return np.argsort(self.popular_order).astype(np.int32)
+
+    def take(self, rows: Positions | Mask) -> "Dataset":
+        """The dataset that these rows alone would have made: nothing of the others remains."""
+        kept = self.rows.take(rows if rows.dtype == np.bool_ else np.sort(rows))
+        users, user = _compact_entities(self.users, kept.user)
+        items, item = _compact_entities(self.items, kept.item)
+        kept = replace(kept, user=user, item=item)
+        context, event_types = dict(self.context), self.event_types
+        if kept.context is not None:
+            for factor, name in enumerate(context):
+                context[name], kept.context[:, factor] = _compact_names(
+                    context[name], kept.context[:, factor]
+                )
+        if kept.event is not None:
+            event_types, kept.event[:] = _compact_names(event_types, kept.event)
+        subset = Dataset.of(
+            self, rows=kept, users=users, items=items, context=context, event_types=event_types
+        )
+        if self.implicit is None:
+            return subset
+        return subset.with_implicit_ratings(self.implicit.half_life)
+
+    def with_implicit_ratings(self, half_life: float | None = None) -> "Dataset":
+        """With a rating inferred from the events of each pair that has no explicit one.
+
+        `take` infers them anew from the rows that it keeps, so a split leaks nothing.
+        """
+        if half_life is not None and (self.rows.time is None or not half_life > 0):
+            raise LikemindError("A half-life must be above 0 days, and the data must have times.")
+        implicit = ImplicitRatings(half_life)
+        rows = implicit.apply(self.rows, self.event_weights, self.scale, self.end_time)
+        return Dataset.of(self, rows=rows, implicit=implicit)
+
+    def recode(self, other: "Dataset") -> Interactions:
+        """Another dataset's rows in this one's codes, with -1 for whatever is unknown here."""
+        rows = other.rows
+        context = None
+        if self.context:
+            context = np.full((len(rows), len(self.context)), -1, np.int32)
+            for factor, (name, values) in enumerate(self.context.items()):
+                if rows.context is not None and name in other.context:
+                    theirs = rows.context[:, list(other.context).index(name)]
+                    context[:, factor] = _positions(other.context[name], values)[theirs]
+        event = rows.event
+        return replace(
+            rows,
+            user=self.users.codes(other.users.ids)[rows.user],
+            item=self.items.codes(other.items.ids)[rows.item],
+            event=None if event is None else _positions(other.event_types, self.event_types)[event],
+            context=context,
+        )
+
+    def to_frame(self) -> pl.DataFrame:
+        """The interactions with their ids and values, as `Dataset` would take them."""
+        rows = self.rows
+        columns = {
+            "user": self.users.ids.gather(rows.user),
+            "item": self.items.ids.gather(rows.item),
+        }
+        if rows.rating is not None:
+            columns["rating"] = pl.Series(rows.rating).fill_nan(None)
+        if rows.time is not None:
+            microseconds = np.rint(rows.time * 1e6).astype(np.int64)
+            columns["time"] = pl.Series(microseconds).cast(pl.Datetime("us", "UTC"))
+        if rows.event is not None:
+            columns["event"] = pl.Series(self.event_types).gather(rows.event)
+        for name in ("quantity", "basket"):
+            if (column := getattr(rows, name)) is not None:
+                columns[name] = pl.Series(column)
+        if rows.context is not None:
+            for factor, (name, values) in enumerate(self.context.items()):
+                labels = pl.Series([*values, None], dtype=pl.String)
+                columns[name] = labels.gather(rows.context[:, factor])
+        return pl.DataFrame(columns)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that can change a result. The order of the input rows does not."""
+        described = (self.context, self.event_types, self.declared_scale, self.implicit)
+        digest = hashlib.sha256(repr((*described, self.event_weights.tolist())).encode())
+        for name, column in self.rows.columns().items():
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(column))
+        for entities in (self.users, self.items):
+            digest.update(repr((entities.title_column, entities.category_column)).encode())
+            digest.update(entities.listed)
+            for table in (entities.ids.cast(pl.String).to_frame("id"), entities.attributes):
+                digest.update(table.write_ndjson().encode())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def shared_work(self) -> SharedWork | None:
+        """The benchmark runner sets this while a grid of models trains on the dataset."""
+        return None
+
+    def shared(self, key: Hashable, compute: Callable[[], Result], size_bytes: int = 0) -> Result:
+        """`compute()`, which a grid does only once for each `key`. Do not change the result."""
+        if self.shared_work is None:
+            return compute()
+        return self.shared_work.get(key, compute, size_bytes)
+
+
+def _compact_entities(entities: Entities, codes: Codes) -> tuple[Entities, Codes]:
+    kept = entities.listed.copy()
+    kept[codes] = True
+    if kept.all():
+        return entities, codes
+    return entities.keep(kept), (np.cumsum(kept, dtype=np.int32) - 1).take(codes)
+
+
+def _compact_names(names: tuple[str, ...], codes: Codes) -> tuple[tuple[str, ...], Codes]:
+    counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
+    kept = tuple(name for name, count in zip(names, counts, strict=True) if count)
+    return kept, _positions(names, kept)[codes]
+
+
+def _positions(names: Sequence[str], among: Sequence[str]) -> Codes:
+    """Each name's position or -1, and a last -1 so that the code -1 maps to itself."""
+    position = {name: code for code, name in enumerate(among)}
+    return np.array([*(position.get(name, -1) for name in names), -1], np.int32)

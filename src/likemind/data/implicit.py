@@ -1,0 +1,81 @@
+"""How much interest events show, and the ratings that they imply.
+
+A pair's strength is the sum over event types of weight x log2(1 + count), so repeats add less
+and less. With a half-life, an event counts as 2^(-age / half-life) of one. The implied rating is
+low + (high - low) x (1 - 2^(-strength / 2)) on the data's scale, or on 1 to 5 if it has none.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from likemind.data.interactions import Interactions
+from likemind.kernels.arrays import Floats
+from likemind.kernels.pairs import event_strengths
+
+SECONDS_PER_DAY = 86_400
+DEFAULT_SCALE = (1.0, 5.0)
+DEFAULT_WEIGHTS: Mapping[str, float] = {
+    "view": 1.0,
+    "click": 1.0,
+    "zoom": 1.5,
+    "print": 2.0,
+    "save": 2.5,
+    "cart": 3.0,
+    "rating": 3.0,
+    "purchase": 5.0,
+    "remove": -3.0,
+    "return": -6.0,
+}
+UNKNOWN_TYPE_WEIGHT = 1.0
+_STRENGTH_AT_MID_SCALE = 2.0
+
+
+def weights_of(event_types: Sequence[str], given: Mapping[str, float]) -> Floats:
+    """Each type's weight. Rows without types all weigh 1."""
+    table = {**DEFAULT_WEIGHTS, **given}
+    weights = [table.get(name, UNKNOWN_TYPE_WEIGHT) for name in event_types]
+    return np.array(weights or [1.0], np.float32)
+
+
+def strengths(
+    rows: Interactions, weights: Floats, half_life: float | None = None, now: float = 0.0
+) -> Floats:
+    """The strength of each pair of sorted rows. `half_life` is in days before `now`."""
+    amounts = np.ones(len(rows), np.float32)
+    if half_life is not None and rows.time is not None:
+        ages = np.maximum(now - rows.time, 0) / SECONDS_PER_DAY
+        amounts = np.exp2(-ages / half_life).astype(np.float32)
+    elif rows.event is None and len(rows.pair_starts) - 1 == len(rows):
+        return amounts
+    events = np.zeros(len(rows), np.int32) if rows.event is None else rows.event
+    return event_strengths(rows.pair_starts, events, amounts, weights)
+
+
+@dataclass(frozen=True)
+class ImplicitRatings:
+    half_life: float | None = None
+
+    def apply(
+        self, rows: Interactions, weights: Floats, scale: tuple[float, float], now: float
+    ) -> Interactions:
+        """Rate the last row of each pair that has no explicit rating. Every row stays."""
+        ratings = explicit_ratings(rows)
+        inferred = np.zeros(len(rows), np.bool_)
+        if len(rows):
+            strength = strengths(rows, weights, self.half_life, now)
+            implied = scale[1] - (scale[1] - scale[0]) * np.exp2(-strength / _STRENGTH_AT_MID_SCALE)
+            unrated = np.logical_and.reduceat(np.isnan(ratings), rows.pair_starts[:-1])
+            lasts = rows.pair_starts[1:][unrated] - 1
+            ratings[lasts], inferred[lasts] = implied[unrated], True
+        return replace(rows, rating=ratings, inferred=inferred)
+
+
+def explicit_ratings(rows: Interactions) -> Floats:
+    """Each row's rating as the user gave it, or NaN."""
+    if rows.rating is None:
+        return np.full(len(rows), np.nan, np.float32)
+    if rows.inferred is None:
+        return rows.rating.copy()
+    return np.where(rows.inferred, np.float32(np.nan), rows.rating)

@@ -1,0 +1,1 @@
+"""Splits, quality measures and significance tests."""

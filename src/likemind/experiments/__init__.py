@@ -1,0 +1,1 @@
+"""Experiments: grids, tuning, the runner and the papers' experiments."""

@@ -1,0 +1,171 @@
+"""Sparse rows, in a form that kernels take as one argument."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
+from likemind.kernels.compiler import kernel
+
+MOST_ENTRIES = 2**32 - 1
+
+
+class Sparse(NamedTuple):
+    """Compressed rows: row r holds the entries from `starts[r]` up to `starts[r + 1]`.
+
+    A stored zero is a value like any other. Only absent entries are missing.
+    """
+
+    starts: Indices
+    columns: Indices
+    values: Floats
+    width: int
+
+    @staticmethod
+    def from_sorted(
+        rows: Codes, columns: Codes, values: Floats, shape: tuple[int, int]
+    ) -> "Sparse":
+        """From entries that are in row order."""
+        return Sparse(row_starts(rows, shape[0]), columns.view(np.uint32), values, shape[1])
+
+    @staticmethod
+    def from_scipy(matrix: Any) -> "Sparse":
+        rows = matrix.tocsr().sorted_indices()
+        starts, columns = rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32)
+        return Sparse(starts, columns, rows.data.astype(np.float32), int(rows.shape[1]))
+
+    @staticmethod
+    def empty(height: int, width: int) -> "Sparse":
+        starts = np.zeros(height + 1, np.uint32)
+        return Sparse(starts, np.empty(0, np.uint32), np.empty(0, np.float32), width)
+
+    @staticmethod
+    def stack(blocks: Sequence["Sparse"]) -> "Sparse":
+        starts = np.cumsum(np.concatenate([[0], *(block.lengths() for block in blocks)]))
+        if starts[-1] > MOST_ENTRIES:
+            raise OverflowError(f"A sparse matrix holds at most {MOST_ENTRIES:,} entries.")
+        columns = np.concatenate([block.columns for block in blocks])
+        values = np.concatenate([block.values for block in blocks])
+        return Sparse(starts.astype(np.uint32), columns, values, blocks[0].width)
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    def lengths(self) -> Codes:
+        return (self.starts[1:] - self.starts[:-1]).view(np.int32)
+
+    def row(self, row: int) -> tuple[Indices, Floats]:
+        entries = slice(self.starts[row], self.starts[row + 1])
+        return self.columns[entries], self.values[entries]
+
+    def entry_rows(self) -> Codes:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.height, dtype=np.int32), self.lengths())
+
+    def with_values(self, values: Any) -> "Sparse":
+        return self._replace(values=np.asarray(values, np.float32))
+
+    def ones(self) -> "Sparse":
+        return self.with_values(np.ones(len(self.values), np.float32))
+
+    def shifted(self, by_row: Floats | None = None, by_column: Floats | None = None) -> "Sparse":
+        """Each entry less its row's and its column's offset."""
+        by_row = np.zeros(self.height, np.float32) if by_row is None else by_row
+        by_column = np.zeros(self.width, np.float32) if by_column is None else by_column
+        return self._replace(values=_shifted(self, by_row, by_column))
+
+    def row_sums(self) -> Doubles:
+        return _row_sums(self)
+
+    def row_means(self, empty: float = 0.0) -> Floats:
+        lengths = self.lengths()
+        means = self.row_sums() / np.maximum(lengths, 1)
+        return np.where(lengths > 0, means, empty).astype(np.float32)
+
+    def block(self, start: int, stop: int) -> "Sparse":
+        """A run of rows, which shares their entries."""
+        first, last = self.starts[start], self.starts[stop]
+        starts = self.starts[start : stop + 1] - first
+        return Sparse(starts, self.columns[first:last], self.values[first:last], self.width)
+
+    def take(self, rows: Codes) -> "Sparse":
+        """The given rows, with an empty one for each -1."""
+        return Sparse(*_take(self, rows), self.width)
+
+    def transposed(self) -> "Sparse":
+        return Sparse(*_transposed(self), self.height)
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        parts = self.values, self.columns.view(np.int32), self.starts
+        return csr_array(parts, shape=(self.height, self.width))
+
+
+def row_starts(sorted_rows: Codes, height: int) -> Indices:
+    return np.searchsorted(sorted_rows, np.arange(height + 1, dtype=np.int32)).astype(np.uint32)
+
+
+@kernel
+def _shifted(matrix: Sparse, by_row: Floats, by_column: Floats) -> Floats:
+    starts, columns, values, _ = matrix
+    shifted = np.empty(len(values), np.float32)
+    for row in range(len(starts) - 1):
+        offset = by_row[row]
+        for entry in range(starts[row], starts[row + 1]):
+            shifted[entry] = values[entry] - offset - by_column[columns[entry]]
+    return shifted
+
+
+@kernel
+def _row_sums(matrix: Sparse) -> Doubles:
+    starts, _, values, _ = matrix
+    sums = np.empty(len(starts) - 1, np.float64)
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            total += values[entry]
+        sums[row] = total
+    return sums
+
+
+@kernel
+def _take(matrix: Sparse, rows: Codes) -> tuple[Indices, Indices, Floats]:
+    starts, columns, values, _ = matrix
+    new_starts = np.zeros(len(rows) + 1, np.uint32)
+    for place in range(len(rows)):
+        row = rows[place]
+        new_starts[place + 1] = new_starts[place]
+        if row >= 0:
+            new_starts[place + 1] += starts[row + 1] - starts[row]
+    new_columns = np.empty(new_starts[-1], np.uint32)
+    new_values = np.empty(new_starts[-1], np.float32)
+    for place in range(len(rows)):
+        source, target = starts[rows[place]], new_starts[place]
+        for step in range(np.uint64(new_starts[place + 1] - target)):
+            new_columns[target + step] = columns[source + step]
+            new_values[target + step] = values[source + step]
+    return new_starts, new_columns, new_values
+
+
+@kernel
+def _transposed(matrix: Sparse) -> tuple[Indices, Indices, Floats]:
+    starts, columns, values, width = matrix
+    # A counting sort. The spare slot in front lets the write cursors end up as the row starts.
+    cursors = np.zeros(width + 2, np.uint32)
+    for entry in range(len(columns)):
+        cursors[columns[entry] + 2] += 1
+    for column in range(2, width + 2):
+        cursors[column] += cursors[column - 1]
+    new_columns = np.empty(len(columns), np.uint32)
+    new_values = np.empty(len(columns), np.float32)
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            slot = columns[entry] + 1
+            place = cursors[slot]
+            cursors[slot] = place + 1
+            new_columns[place] = row
+            new_values[place] = values[entry]
+    return cursors[: width + 1], new_columns, new_values

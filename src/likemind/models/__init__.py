@@ -1,0 +1,1 @@
+"""The engine, the registry and one file per model."""

@@ -1,0 +1,54 @@
+"""The baseline estimate (Koren 2010, section 2.1).
+
+b(u, i) = mean + b(u) + b(i), where each bias is the sum of its residuals divided by their number
+plus a damping term. Items and users are solved in turn.
+"""
+
+import numpy as np
+
+from likemind.data.biases import ITEM_DAMPING, SWEEPS, USER_DAMPING, Biases
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Floats
+from likemind.models.answers import Part
+from likemind.models.model import Model
+from likemind.models.needs import RATINGS
+from likemind.models.queries import Pairs, Queries
+from likemind.support.settings import Range, Settings, setting
+
+
+class BiasSettings(Settings):
+    user_damping: float = setting(
+        USER_DAMPING, "Pulls a user's bias towards 0.", ge=0, search=Range(0.5, 50.0, log=True)
+    )
+    item_damping: float = setting(
+        ITEM_DAMPING, "Pulls an item's bias towards 0.", ge=0, search=Range(0.5, 50.0, log=True)
+    )
+    sweeps: int = setting(SWEEPS, "How often items and users are solved in turn.", ge=1)
+
+
+class Bias(Model):
+    """The mean rating, plus how far the user and the item usually lie from it."""
+
+    name = "bias"
+    needs = (RATINGS,)
+    settings: BiasSettings
+    biases: Biases
+
+    def learn(self, data: Dataset) -> None:
+        self.biases = Biases.fit(data.ratings, **dict(self.settings))
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        return self.biases.estimate(queries.ratings, pairs.query, pairs.item)
+
+    fallback_ratings = rate
+
+    def score(self, queries: Queries) -> Floats:
+        users = self.biases.users(queries.ratings) + np.float32(self.biases.mean)
+        return users[:, None] + self.biases.items
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        return [
+            Part("the mean rating", self.biases.mean),
+            Part("how the user tends to rate", float(self.biases.users(query.ratings)[0])),
+            Part("how the item tends to be rated", float(self.biases.items[item])),
+        ]

@@ -1,0 +1,192 @@
+"""From a model's raw scores to answers: seen items, filters, top-N, clipping and fallbacks."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.products import dense_scores
+from likemind.kernels.ranking import Rules, fill_in_order, top_of_dense, top_of_sparse
+from likemind.kernels.sparse import Sparse
+from likemind.models.answers import LIST_FALLBACK, MODEL_SOURCE, Estimates, Lists, Part
+from likemind.models.needs import RATINGS
+from likemind.models.queries import Pairs, Queries
+from likemind.support.errors import LikemindError
+from likemind.support.memory import require_memory
+
+if TYPE_CHECKING:
+    from likemind.models.model import Model
+
+_MOST_PARTS = 10
+_LISTS_TOO_SMALL_TO_CHECK = 10**7
+_FRAME_BYTES_PER_ROW = 64
+
+
+class Ranking(NamedTuple):
+    order: Codes
+    scores: Floats
+
+
+def top_lists(
+    model: "Model", queries: Queries, n: int, allowed: Mask | None, repeats: bool
+) -> Lists:
+    data = model.data
+    lists = _empty_lists(len(queries), n, data)
+    if not len(queries):
+        return lists
+    model.prepare()
+    popular = _only(Ranking(data.popular_order, data.popularity), allowed)
+    common = _only(model._common_ranking, allowed) if model.same_for_everyone else None
+    mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed
+
+    def fill(start: int, stop: int) -> None:
+        batch = queries.block(start, stop)
+        items, scores = lists.items[start:stop], lists.scores[start:stop]
+        seen = Sparse.empty(len(batch), len(data.items)) if repeats else batch.history
+        rules = Rules(seen, mask, data.popularity_rank)
+        if common is not None:
+            fill_in_order(*common, rules, items, scores)
+        else:
+            blank = _nothing_known(batch)
+            if blank is None or not blank.all():
+                _write_top(checked_scores(model, batch), rules, items, scores)
+            if blank is not None:
+                items[blank] = -1
+        lists.from_model[start:stop] = fill_in_order(*popular, rules, items, scores)
+
+    map_chunks(fill, len(queries), 4096 if common else model.batch_size, "Recommending")
+    return lists
+
+
+def checked_scores(model: "Model", queries: Queries) -> Floats | Sparse:
+    """The model's scores, in a form that the kernels can safely read."""
+    scores = model.score(queries)
+    expected = len(queries), len(model.data.items)
+    shape = (scores.height, scores.width) if isinstance(scores, Sparse) else np.shape(scores)
+    if shape != expected:
+        raise LikemindError(f"{model.name}.score gave the shape {shape}, not {expected}.")
+    if isinstance(scores, Sparse):
+        return scores
+    return np.ascontiguousarray(scores, np.float32)
+
+
+def score_table(model: "Model", queries: Queries) -> Floats:
+    """Dense scores of any model, for the models that build on others. Do not change them."""
+    return dense_scores(checked_scores(model, queries))
+
+
+def common_ranking(model: "Model") -> Ranking:
+    scores = score_table(model, Queries(model.data, np.array([-1], np.int32)))[0]
+    order = np.lexsort([model.data.popularity_rank, -scores]).astype(np.int32)
+    return Ranking(order[scores[order] > -np.inf], scores)
+
+
+def estimate_ratings(model: "Model", queries: Queries, pairs: Pairs) -> Estimates:
+    if not model.data.has_ratings:
+        raise LikemindError(
+            f"The model's data has no ratings, so it can only recommend. {RATINGS.remedy}"
+        )
+    answerable = pairs.item >= 0
+    if not model.same_for_everyone and (blank := _nothing_known(queries)) is not None:
+        answerable &= ~blank[pairs.query]
+    ratings = np.full(len(pairs), np.nan, np.float32)
+    if answerable.any():
+        ratings[answerable] = model.rate(
+            queries, pairs if answerable.all() else pairs.take(answerable)
+        )
+    from_model = np.isfinite(ratings)
+    if not from_model.all():
+        ratings[~from_model] = model.fallback_ratings(queries, pairs.take(~from_model))
+    return Estimates(ratings.clip(*model.data.scale), from_model)
+
+
+def rate_every_item(model: "Model", queries: Queries) -> Floats:
+    width = len(model.data.items)
+    pairs = Pairs(
+        np.repeat(np.arange(len(queries), dtype=np.int32), width),
+        np.tile(np.arange(width, dtype=np.int32), len(queries)),
+        None if queries.context is None else np.repeat(queries.context, width, axis=0),
+        None if queries.time is None else np.repeat(queries.time, width),
+    )
+    return model.rate(queries, pairs).reshape(len(queries), width)
+
+
+def explain_score(model: "Model", query: Queries, item: int) -> tuple[float, str, tuple[Part, ...]]:
+    model.prepare()
+    score = -np.inf
+    if model.same_for_everyone or _nothing_known(query) is None:
+        score = float(score_table(model, query)[0, item])
+    if not score > -np.inf:
+        users = float(model.data.popularity[item])
+        return users, LIST_FALLBACK, (Part(f"chosen by {users:,.0f} users", users),)
+    parts = model.contributions(query, item) or [Part(f"the score from {model.name}", score)]
+    parts.sort(key=lambda part: -abs(part.contribution))
+    if len(parts) > _MOST_PARTS:
+        rest = [part.contribution for part in parts[_MOST_PARTS - 1 :]]
+        parts[_MOST_PARTS - 1 :] = [Part(f"{len(rest):,} smaller reasons", sum(rest))]
+    return score, MODEL_SOURCE, tuple(parts)
+
+
+def similar_items(model: "Model", item: int, n: int, allowed: Mask | None) -> pl.DataFrame:
+    data = model.data
+    lists = _empty_lists(1, n, data)
+    model.prepare()
+    mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed.copy()
+    rules = Rules(Sparse.empty(1, len(mask)), mask, data.popularity_rank)
+    source = MODEL_SOURCE
+    if item >= 0:
+        mask[item] = False
+        if (scores := model.related(item)) is None:
+            scores, source = _co_occurrence(data, item), "co-occurrence"
+        _write_top(np.array([scores], np.float32), rules, lists.items, lists.scores)
+    popular = _only(Ranking(data.popular_order, data.popularity), mask)
+    lists.from_model[:] = fill_in_order(*popular, rules, lists.items, lists.scores)
+    frame = lists.to_frame(pl.Series([0]), data.items).drop("user")
+    return frame.with_columns(pl.col("source").replace(MODEL_SOURCE, source))
+
+
+def _co_occurrence(data: Dataset, item: int) -> Floats:
+    """The cosine between the item's set of users and each other item's."""
+    users = data.history_by_item.row(item)[0].view(np.int32)
+    shared = np.bincount(data.history.take(users).columns, minlength=len(data.items))
+    cosines = shared / np.sqrt(np.maximum(data.popularity * len(users), 1))
+    return np.where(shared > 0, cosines, -np.inf).astype(np.float32)
+
+
+def _nothing_known(queries: Queries) -> Mask | None:
+    """Who has neither a history nor attributes, or None if nobody is such."""
+    if queries.changed:
+        blank = queries.history.lengths() == 0
+    else:
+        blank = ~queries.data.has_history[queries.users]
+    if blank.any():
+        blank &= ~queries.described
+    return blank if blank.any() else None
+
+
+def _empty_lists(count: int, n: int, data: Dataset) -> Lists:
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise LikemindError(f"n should be a whole number from 1 up, not {n!r}.")
+    shape = count, min(n, len(data.items))
+    if (rows := shape[0] * shape[1]) > _LISTS_TOO_SMALL_TO_CHECK:
+        job = f"Listing {shape[1]:,} items for {count:,} users"
+        require_memory(rows * _FRAME_BYTES_PER_ROW, job, "Ask for fewer users at a time.")
+    return Lists(
+        np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(count, np.int32)
+    )
+
+
+def _only(ranking: Ranking, allowed: Mask | None) -> Ranking:
+    if allowed is None:
+        return ranking
+    return Ranking(ranking.order[allowed[ranking.order]], ranking.scores)
+
+
+def _write_top(table: Floats | Sparse, rules: Rules, items: Codes, scores: Floats) -> None:
+    if isinstance(table, Sparse):
+        top_of_sparse(table, rules, items, scores)
+    else:
+        top_of_dense(table, rules, items, scores)

@@ -1,0 +1,27 @@
+"""Reading an items x items matrix whose entry (j, i) is what having j adds to the score of i."""
+
+import numpy as np
+
+from likemind.data.entities import Entities
+from likemind.kernels.arrays import Floats
+from likemind.kernels.products import dense_scores
+from likemind.kernels.sparse import Sparse
+from likemind.models.answers import Part
+
+
+def history_parts(history: Sparse, weights: Sparse, item: int, items: Entities) -> list[Part]:
+    """What each item of a single history adds to the score of `item`."""
+    rows = weights.take(history.columns.view(np.int32))
+    hits = rows.columns == item
+    places = rows.entry_rows()[hits]
+    titles = items.titles.gather(history.columns[places])
+    amounts = rows.values[hits] * history.values[places]
+    return [
+        Part(f"{title} is in the history", float(amount))
+        for title, amount in zip(titles, amounts, strict=True)
+    ]
+
+
+def weights_row(weights: Sparse, item: int) -> Floats:
+    row: Floats = dense_scores(weights.block(item, item + 1))[0]
+    return row

@@ -1,0 +1,65 @@
+"""Finding models by name: the built-in ones, imported subclasses, and entry points."""
+
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any
+
+from likemind.models.model import SUBCLASSES, Model
+from likemind.support.errors import unknown_name
+from likemind.support.specs import expand_spec, parse_spec
+
+ENTRY_POINT_GROUP = "likemind.models"
+# Each is in the module of its name, which is imported only when the model is asked for.
+BUILT_IN = (
+    "mean",
+    "bias",
+    "popular",
+    "random",
+    "user-knn",
+    "item-knn",
+    "content",
+    "demographic",
+    "frequentist",
+    "recurrent",
+    "upe",
+    "upe2",
+    "profile-rerank",
+    "segment",
+    "mf",
+    "bayesian-fm",
+    "ials",
+    "ease",
+    "rp3beta",
+    "slim",
+    "bpr",
+    "blend",
+    "auto",
+)
+
+
+def model_names() -> list[str]:
+    plugged_in = [entry.name for entry in entry_points(group=ENTRY_POINT_GROUP)]
+    return list(dict.fromkeys([*BUILT_IN, *plugged_in, *SUBCLASSES]))
+
+
+def model_class(name: str) -> type[Model]:
+    if name not in SUBCLASSES:
+        if name in BUILT_IN:
+            import_module(f"likemind.models.{name.replace('-', '_')}")
+        for entry in () if name in BUILT_IN else entry_points(group=ENTRY_POINT_GROUP, name=name):
+            entry.load()
+    if name not in SUBCLASSES:
+        raise unknown_name("model", name, model_names())
+    return SUBCLASSES[name]
+
+
+def model(spec: str, /, **settings: Any) -> Model:
+    """An untrained model from a spec such as `item-knn:k=40`."""
+    name, values = parse_spec(spec)
+    return model_class(name)(**(values | settings))
+
+
+def model_grid(spec: str) -> list[Model]:
+    """An untrained model for each point of a spec such as `item-knn:k=20/40`."""
+    name, points = expand_spec(spec)
+    return [model_class(name)(**point) for point in points]

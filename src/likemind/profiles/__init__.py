@@ -1,0 +1,1 @@
+"""User profiles learned as rules: behaviour features, PART, extractor and analyzer."""

@@ -1,0 +1,1 @@
+"""Similarity measures and neighbour search, for ratings and attributes alike."""

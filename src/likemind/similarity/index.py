@@ -1,0 +1,82 @@
+"""Neighbour search: the similarities of any vectors to a fixed set, a block at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.neighbours import strongest
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.products import product_work
+from likemind.kernels.similarity import similarity_kernel, vector_sizes
+from likemind.kernels.sparse import Sparse
+from likemind.similarity.measures import Measure
+
+Result = TypeVar("Result")
+_BLOCK_ENTRIES = 1 << 18
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 4096
+
+
+class Targets(NamedTuple):
+    """Vectors to find neighbours for."""
+
+    vectors: Sparse
+    own: Codes  # each one's place in the indexed set, or -1: nobody is their own neighbour
+
+    def block(self, start: int, stop: int) -> "Targets":
+        return Targets(self.vectors.block(start, stop), self.own[start:stop])
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarityIndex:
+    measure: Measure
+    centres: Floats | None
+    inverted: Sparse  # features x the indexed vectors
+    sizes: Floats
+
+    @staticmethod
+    def build(vectors: Sparse, measure: Measure) -> "SimilarityIndex":
+        centres = measure.centres(vectors)
+        centred = measure.centred(vectors, centres)
+        sizes = vector_sizes(centred, measure.formula)
+        return SimilarityIndex(measure, centres, centred.transposed(), sizes)
+
+    def rows(self, targets: Targets) -> Sparse:
+        """Targets x indexed vectors, with an entry for each positive similarity. On one thread."""
+        measure = self.measure
+        vectors = measure.centred(targets.vectors, self.centres)
+        common = measure.overlap == "common" and measure.name != "jaccard"
+        parts = similarity_kernel(measure.formula, common, measure.counts_overlap)(
+            vectors,
+            vector_sizes(vectors, measure.formula),
+            targets.own,
+            product_work(vectors, self.inverted),
+            self.inverted,
+            self.sizes,
+            measure.terms,
+        )
+        return Sparse(*parts, self.inverted.width)
+
+    def map_rows(self, targets: Targets, use: Callable[[Sparse, int, int], Result]) -> list[Result]:
+        """`use(rows, start, stop)` for each block of targets, on all cores, in bounded memory."""
+        row_length = max(self.most_entries(targets) // max(len(targets.own), 1), 1)
+        size = min(max(_BLOCK_ENTRIES // row_length, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
+        return map_chunks(
+            lambda start, stop: use(self.rows(targets.block(start, stop)), start, stop),
+            len(targets.own),
+            size,
+            "Finding neighbours",
+        )
+
+    def nearest(self, targets: Targets, k: int) -> Sparse:
+        """Each target's k most similar vectors."""
+        return Sparse.stack(self.map_rows(targets, lambda rows, *_: strongest(rows, k)))
+
+    def most_entries(self, targets: Targets) -> int:
+        """A bound on the number of similarities that these targets have."""
+        if self.measure.terms.min_overlap == 0:
+            return len(targets.own) * self.inverted.width
+        work = product_work(targets.vectors, self.inverted)
+        return int(np.minimum(work, self.inverted.width).sum())

@@ -1,0 +1,17 @@
+"""Runs the conformance suite over every built-in model, and over settings that take other paths."""
+
+from likemind.models import conformance
+from likemind.models.registry import BUILT_IN
+
+VARIANTS = (
+    "mean:of=user",
+    "mean:of=item",
+    "popular:half_life=30",
+    "user-knn:similarity=pearson,overlap=common,estimator=centered,neighbours=global",
+    "user-knn:rank_by=rating",
+    "item-knn:similarity=euclidean,estimator=mean,min_overlap=0,fallback=user-mean",
+    "item-knn:rank_by=rating",
+)
+
+for spec in (*BUILT_IN, *VARIANTS):
+    globals()[f"Test[{spec}]"] = type(f"Test[{spec}]", (conformance.Conformance,), {"spec": spec})
