@@ -1,0 +1,200 @@
+"""Attributes as sparse vectors with named features.
+
+Every attribute that a row has adds a block of length 1 at most, so none outweighs the others. A
+missing or unknown value adds nothing.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.sparse import Sparse
+
+Kind = Literal["number", "category", "tags", "text"]
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, features and values
+
+# A number lights up the anchors near its place on the scale, so that close numbers are alike
+# under a cosine as well as under a distance.
+_ANCHORS, _ANCHOR_REACH = np.linspace(0, 1, 5), 0.5
+_QUANTILES = np.linspace(0, 1, 33)
+# Among fewer rows, values that all differ may be so by chance.
+_ROWS_TO_SPOT_IDS = 20
+_MOST_LABELS = 50_000
+_CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|code|zip|zipcode|postcode|sku))$|[a-z](Id|ID)$")
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """How one column becomes features."""
+
+    name: str
+    kind: Kind
+    labels: pl.Series  # a feature's value, tag or word; for a number, where its anchor lies
+    rarity: Floats | None = None  # text: each word's IDF, then that of an unknown word
+    scale: Doubles | None = None  # number: a row of values, and a row of their places in 0 to 1
+
+    @cached_property
+    def _as_enum(self) -> pl.Enum:
+        return pl.Enum(self.labels)
+
+    def entries(self, column: pl.Series) -> Entries:
+        if self.scale is not None:
+            places = np.interp(_numbers(column), *self.scale)
+            nearness = 1 - np.abs(places[:, None] - _ANCHORS) / _ANCHOR_REACH
+            rows, features = np.nonzero(nearness > 1e-6)
+            values = nearness[rows, features]
+        else:
+            tokens = _tokens(column, self.kind)
+            codes = tokens["label"].cast(self._as_enum, strict=False).to_physical()
+            features = codes.cast(pl.Int32).fill_null(-1).to_numpy()
+            rows, values = tokens["row"].to_numpy(), np.ones(len(tokens))
+            if self.rarity is not None:
+                values = (1 + np.log(tokens["count"].to_numpy())) * self.rarity[features]
+        # Unknown words count towards the length, or one shared word could make a perfect match.
+        values /= np.sqrt(np.bincount(rows, values**2))[rows]
+        known = features >= 0
+        return rows[known], features[known], values[known]
+
+
+@dataclass(frozen=True, eq=False)
+class AttributeEncoder:
+    """Numbers are scaled, categories and tags one-hot, text is TF-IDF, and ids are left out."""
+
+    attributes: tuple[Attribute, ...]
+    left_out: tuple[str, ...]
+
+    @staticmethod
+    def fit(frame: pl.DataFrame) -> "AttributeEncoder":
+        fitted = {column.name: _fit(column) for column in frame}
+        return AttributeEncoder(
+            tuple(each for each in fitted.values() if each is not None),
+            tuple(name for name, each in fitted.items() if each is None),
+        )
+
+    @property
+    def width(self) -> int:
+        return sum(len(each.labels) for each in self.attributes)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each feature in words, such as `genre: Drama` or `age: about 30`."""
+        return [f"{each.name}: {label}" for each in self.attributes for label in each.labels]
+
+    @cached_property
+    def owners(self) -> Codes:
+        """Each feature's position in `attributes`."""
+        sizes = [len(each.labels) for each in self.attributes]
+        return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+    def encode(self, frame: pl.DataFrame) -> Sparse:
+        """A row for each of the frame's, with sorted columns. The frame may lack attributes."""
+        blocks, offset = [], 0
+        for attribute in self.attributes:
+            if attribute.name in frame.columns:
+                rows, features, values = attribute.entries(frame[attribute.name])
+                blocks.append((rows.astype(np.int64) << 32 | (features + offset), values))
+            offset += len(attribute.labels)
+        if not blocks:
+            return Sparse.empty(len(frame), offset)
+        keys, values = map(np.concatenate, zip(*blocks, strict=True))
+        order = np.argsort(keys, kind="stable")
+        rows, features = (keys[order] >> 32).astype(np.int32), keys[order].astype(np.int32)
+        return Sparse.from_sorted(
+            rows, features, values[order].astype(np.float32), (len(frame), offset)
+        )
+
+
+def _fit(column: pl.Series) -> Attribute | None:
+    kind = _kind(column)
+    if kind is None:
+        return None
+    if kind == "number":
+        return _fit_number(column)
+    tokens = _tokens(column, kind)
+    rows = tokens["row"].n_unique()
+    found = tokens.group_by("label").len("rows").filter(pl.col("rows") < len(column))
+    if kind == "text" and rows >= _ROWS_TO_SPOT_IDS:
+        found = found.filter(pl.col("rows") > 1)
+    if kind == "category" and set(found["label"].head(3)) in ({"0", "1"}, {"false", "true"}):
+        # Two films are not alike for both being no westerns.
+        is_usual_no = pl.col("label").is_in(["0", "false"]) & (pl.col("rows") > rows * 2 / 3)
+        found = found.filter(~is_usual_no)
+    found = found.sort("rows", "label", descending=[True, False]).head(_MOST_LABELS).sort("label")
+    if found.is_empty():
+        return None
+    rarity = np.log((1 + rows) / np.append(found["rows"].to_numpy(), 1)).astype(np.float32)
+    return Attribute(column.name, kind, found["label"], rarity if kind == "text" else None)
+
+
+def _kind(column: pl.Series) -> Kind | None:
+    """None for a column that says nothing, or that only tells the rows apart."""
+    if isinstance(column.dtype, pl.List):
+        return "tags"
+    given = column.drop_nulls()
+    distinct = given.n_unique()
+    if not distinct or given.dtype.is_nested() or given.dtype in (pl.Binary, pl.Object):
+        return None
+    mostly_distinct, enough = distinct > len(given) / 2, len(given) >= _ROWS_TO_SPOT_IDS
+    is_code = _CODE_NAME.search(column.name) is not None
+    if given.dtype.is_numeric() or given.dtype.is_temporal():
+        numbers = _numbers(given)
+        counts_rows = distinct == len(given) == np.ptp(numbers) + 1 and numbers.min() in (0, 1)
+        if enough and counts_rows:
+            return None
+        if not is_code and not np.isin(numbers, (0, 1)).all():
+            return "number"
+    elif mostly_distinct and not is_code:
+        phrases = given.cast(pl.String).str.contains(r"\w\W*\s+\W*\w")
+        if phrases.sum() >= len(given) / 5:
+            return "text"
+    return None if mostly_distinct and enough else "category"
+
+
+def _fit_number(column: pl.Series) -> Attribute | None:
+    numbers = _numbers(column)
+    numbers = np.sort(numbers[np.isfinite(numbers)])
+    if not len(numbers) or numbers[0] == numbers[-1]:
+        return None
+    knots = np.unique(np.quantile(numbers, _QUANTILES, method="nearest"))
+    ranks = np.searchsorted(numbers, knots) + np.searchsorted(numbers, knots, "right")
+    # Half by rank, which no outlier can squeeze, and half by value, which keeps the gaps.
+    places = ((ranks - ranks[0]) / np.ptp(ranks) + (knots - knots[0]) / np.ptp(knots)) / 2
+    anchors = np.interp(_ANCHORS, places, knots)
+    if column.dtype.is_temporal():
+        texts = pl.Series(anchors).cast(pl.Int64).cast(column.dtype).to_list()
+    else:
+        texts = [f"{anchor:.{0 if abs(anchor) >= 1000 else 2}f}" for anchor in anchors]
+        texts = [text.removesuffix(".00") for text in texts]
+    labels = pl.Series([f"about {text}" for text in texts])
+    return Attribute(column.name, "number", labels, scale=np.stack([knots, places]))
+
+
+def _numbers(column: pl.Series) -> Doubles:
+    """NaN where there is none."""
+    physical = column.to_physical() if column.dtype.is_temporal() else column
+    return physical.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _tokens(column: pl.Series, kind: Kind) -> pl.DataFrame:
+    """The row, label and count of each distinct value, tag or word of each row."""
+    if column.dtype.is_float():
+        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    is_list = isinstance(column.dtype, pl.List)
+    labels = column.cast(pl.List(pl.String) if is_list else pl.String)
+    if kind == "text":
+        labels = labels.str.to_lowercase().str.extract_all(r"\w+")
+    tokens = labels.to_frame("label").with_row_index("row")
+    if labels.dtype == pl.String:
+        return tokens.drop_nulls()
+    return (
+        tokens.explode("label")
+        .drop_nulls()
+        .group_by("row", "label")
+        .len("count")
+        .sort("row", "label")
+    )
