@@ -1,0 +1,253 @@
+"""The measures of quality. Those of lists follow trec_eval.
+
+All but coverage and Gini are a sum of totals divided by a sum of weights, with one of each for
+every user. That one form covers pooled errors and means over users, and gives both their tests.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.data.dataset import Dataset
+from likemind.evaluation.fold import Fold
+from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind.kernels.metrics import preference_conflicts, summed_cosines
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import Sparse, row_starts
+from likemind.support.errors import LikemindError, unknown_name
+
+DEFAULT_LENGTH = 10
+Kind = Literal["rating", "list", "variety"]
+Terms = tuple[Any, Any]  # totals and weights
+
+
+class Rated(NamedTuple):
+    """What a rating metric is computed from. It gives terms for each row."""
+
+    fold: Fold
+    true: Doubles
+    predicted: Floats
+
+
+class Listed(NamedTuple):
+    """What a list metric is computed from. It gives terms for each list, or one figure."""
+
+    train: Dataset
+    k: int
+    items: Codes
+    hits: Mask
+    relevant: Positions
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # as the user wrote it
+    label: str
+    kind: Kind
+    higher_is_better: bool
+    definition: str
+    compute: Callable[[Any], Terms | float] = field(repr=False)
+    root: bool = False  # whether the value is the square root of the ratio
+    k: int = 0
+
+    def value(self, total: Any, weight: Any) -> Any:
+        """From summed terms, as numbers, arrays or Polars expressions."""
+        return (total / weight) ** 0.5 if self.root else total / weight
+
+
+def _squared_errors(rated: Rated) -> Terms:
+    return (rated.predicted - rated.true) ** 2, 1
+
+
+def _absolute_errors(rated: Rated) -> Terms:
+    return np.abs(rated.predicted - rated.true), 1
+
+
+def _ndpm(rated: Rated) -> Terms:
+    users = rated.fold.rating_test.pairs.query
+    distinct, levels = np.unique(rated.true, return_inverse=True)
+    order = np.lexsort([levels, rated.predicted, users])
+    starts = row_starts(users, len(rated.fold.users))
+    contradicted, tied, strict = preference_conflicts(
+        starts, levels[order].astype(np.int32), rated.predicted[order], len(distinct)
+    )[users].T
+    # A user's rows share out one value and a weight of 1.
+    weights = (strict > 0) / np.diff(starts)[users]
+    return weights * (contradicted + tied / 2) / np.maximum(strict, 1), weights
+
+
+def _above_threshold(rated: Rated) -> tuple[Mask, Mask]:
+    threshold = rated.fold.judging.threshold
+    limit = -np.inf if threshold is None else np.float32(threshold)
+    return rated.true > limit, rated.predicted > limit
+
+
+def _threshold_precision(rated: Rated) -> Terms:
+    liked, chosen = _above_threshold(rated)
+    return liked & chosen, chosen
+
+
+def _threshold_recall(rated: Rated) -> Terms:
+    liked, chosen = _above_threshold(rated)
+    return liked & chosen, liked
+
+
+def _threshold_f1(rated: Rated) -> Terms:
+    liked, chosen = _above_threshold(rated)
+    return 2 * (liked & chosen), liked.astype(np.int8) + chosen
+
+
+def _ranks(listed: Listed) -> Positions:
+    return np.arange(1, listed.hits.shape[1] + 1)
+
+
+def _precision(listed: Listed) -> Terms:
+    return listed.hits.sum(axis=1) / listed.k, 1
+
+
+def _recall(listed: Listed) -> Terms:
+    return listed.hits.sum(axis=1) / listed.relevant, 1
+
+
+def _hit(listed: Listed) -> Terms:
+    return listed.hits.any(axis=1), 1
+
+
+def _ndcg(listed: Listed) -> Terms:
+    ideal_hits = np.minimum(listed.relevant, listed.k)
+    longest = max(ideal_hits.max(initial=0), listed.hits.shape[1])
+    discounts = 1 / np.log2(np.arange(longest) + 2)
+    # Both sums run in the same order, so that a perfect list scores exactly 1.
+    gains = np.cumsum(listed.hits * discounts[: listed.hits.shape[1]], axis=1)[:, -1]
+    return gains / np.cumsum(discounts)[ideal_hits - 1], 1
+
+
+def _average_precision(listed: Listed) -> Terms:
+    precisions = np.cumsum(listed.hits, axis=1) / _ranks(listed)
+    return (precisions * listed.hits).sum(axis=1) / listed.relevant, 1
+
+
+def _reciprocal_rank(listed: Listed) -> Terms:
+    return (listed.hits / _ranks(listed)).max(axis=1), 1
+
+
+def _capped_recall(listed: Listed) -> Terms:
+    return _recall(listed._replace(relevant=np.minimum(listed.relevant, listed.k)))
+
+
+def _capped_average_precision(listed: Listed) -> Terms:
+    return _average_precision(listed._replace(relevant=np.minimum(listed.relevant, listed.k)))
+
+
+def _exposure(listed: Listed) -> Positions:
+    return np.bincount(listed.items[listed.items >= 0], minlength=len(listed.train.items))
+
+
+def _coverage(listed: Listed) -> float:
+    return float(np.mean(_exposure(listed) > 0))
+
+
+def _gini(listed: Listed) -> float:
+    counts = np.sort(_exposure(listed)).astype(np.float64)
+    places = 2 * np.arange(1, len(counts) + 1) - len(counts) - 1
+    return float((places * counts).sum() / (len(counts) * max(counts.sum(), 1)))
+
+
+def _novelty(listed: Listed) -> Terms:
+    train, filled = listed.train, listed.items >= 0
+    bits = np.log2(train.has_history.sum() / np.maximum(train.popularity, 1))
+    lengths = filled.sum(axis=1)
+    return (bits[listed.items] * filled).sum(axis=1) / np.maximum(lengths, 1), lengths > 0
+
+
+def _diversity(listed: Listed) -> Terms:
+    features, items = _item_features(listed.train), np.ascontiguousarray(listed.items)
+    sums = map_chunks(
+        lambda start, stop: summed_cosines(items[start:stop], features), len(items), 2048
+    )
+    lengths = (items >= 0).sum(axis=1)
+    pairs = lengths * (lengths - 1) / 2
+    return (pairs - np.concatenate(sums)).clip(0) / np.maximum(pairs, 1), pairs > 0
+
+
+def _item_features(train: Dataset) -> Sparse:
+    if train.items.category_column is None:
+        return train.history_by_item
+    entries = train.items.attributes.select(label=train.items.category_column).with_row_index()
+    if isinstance(entries["label"].dtype, pl.List):
+        entries = entries.explode("label")
+    entries = entries.drop_nulls().unique().sort("index", "label")
+    rows = entries["index"].cast(pl.Int32).to_numpy()
+    columns = (entries["label"].rank("dense").cast(pl.Int32) - 1).to_numpy()
+    shape = len(train.items), int(columns.max(initial=0)) + 1
+    return Sparse.from_sorted(rows, columns, np.ones(len(rows), np.float32), shape)
+
+
+_POOLED = "pooled over all test ratings, fallbacks included"
+# fmt: off
+METRICS = {metric.name: metric for metric in (
+    Metric("rmse", "RMSE", "rating", False,
+           f"The root of the mean squared error, {_POOLED}.", _squared_errors, root=True),
+    Metric("mae", "MAE", "rating", False,
+           f"The mean absolute error, {_POOLED}.", _absolute_errors),
+    Metric("ndpm", "NDPM", "rating", False,
+           "Of the pairs that a user rates unequally, the share that the predictions contradict, "
+           "with a tie counting half (Yao 1995). The mean over users.", _ndpm),
+    Metric("precision", "Precision", "rating", True,
+           "Of the predictions above the threshold, the share whose rating is above it too.",
+           _threshold_precision),
+    Metric("recall", "Recall", "rating", True,
+           "Of the ratings above the threshold, the share whose prediction is above it too.",
+           _threshold_recall),
+    Metric("f1", "F1", "rating", True,
+           "The harmonic mean of precision and recall at the threshold.", _threshold_f1),
+    Metric("ndcg@k", "nDCG@{k}", "list", True,
+           "The sum of 1 / log2(rank + 1) over the hits, divided by that of an ideal list, "
+           "which has min(relevant, {k}) hits.", _ndcg),
+    Metric("precision@k", "Precision@{k}", "list", True, "The hits divided by {k}.", _precision),
+    Metric("recall@k", "Recall@{k}", "list", True,
+           "The hits divided by the number of relevant items.", _recall),
+    Metric("hit@k", "Hit rate@{k}", "list", True, "The share of lists with a hit.", _hit),
+    Metric("map@k", "MAP@{k}", "list", True,
+           "The sum of the precision at each hit, divided by the number of relevant items.",
+           _average_precision),
+    Metric("mrr@k", "MRR@{k}", "list", True,
+           "1 / the rank of the first hit, or 0 without one.", _reciprocal_rank),
+    Metric("capped-recall@k", "Capped recall@{k}", "list", True,
+           "The hits divided by min(relevant, {k}).", _capped_recall),
+    Metric("capped-map@k", "Capped MAP@{k}", "list", True,
+           "The sum of the precision at each hit, divided by min(relevant, {k}).",
+           _capped_average_precision),
+    Metric("coverage@k", "Coverage@{k}", "variety", True,
+           "The share of the catalogue that is in some list.", _coverage),
+    Metric("novelty@k", "Novelty@{k}", "variety", True,
+           "The mean of -log2(the share of training users who had the item), in bits.", _novelty),
+    Metric("diversity@k", "Diversity@{k}", "variety", True,
+           "1 less the mean cosine between a list's items: of their categories, or in data "
+           "without categories, of their sets of users.", _diversity),
+    Metric("gini@k", "Gini@{k}", "variety", False,
+           "How unequally the catalogue's items appear in lists: 0 is evenly, 1 is one item only.",
+           _gini),
+)}
+# fmt: on
+_OTHER_NAMES = {"hit-rate": "hit", "hitrate": "hit", "hr": "hit", "ap": "map", "rr": "mrr"}
+
+
+def parse_metric(name: str | Metric) -> Metric:
+    """The metric for a name such as `rmse` or `ndcg@10`."""
+    if isinstance(name, Metric):
+        return name
+    stem, at, length = str(name).strip().lower().replace("_", "-").partition("@")
+    stem = _OTHER_NAMES.get(stem, stem)
+    if not at and stem in METRICS:
+        return replace(METRICS[stem], name=name)
+    if f"{stem}@k" not in METRICS:
+        raise unknown_name("metric", name, [n.replace("@k", f"@{DEFAULT_LENGTH}") for n in METRICS])
+    if at and not (length.isdecimal() and len(length) < 10 and int(length) > 0):
+        raise LikemindError(f"In the metric {name!r}, a whole number from 1 up should follow @.")
+    metric, k = METRICS[f"{stem}@k"], int(length) if at else DEFAULT_LENGTH
+    label, definition = metric.label.format(k=k), metric.definition.format(k=k)
+    return replace(metric, name=name, label=label, definition=definition, k=k)

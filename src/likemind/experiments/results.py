@@ -1,0 +1,154 @@
+"""What an experiment found, as plain tables and text."""
+
+import zipfile
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import polars as pl
+
+from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.experiments.verdict import Ranking, rankings
+from likemind.support.archive import read_archive, write_archive
+from likemind.support.errors import LikemindError
+from likemind.support.files import PathLike
+
+FORMAT, FORMAT_VERSION = "likemind-results", 1
+COSTS = (
+    "fit_seconds",
+    "predict_seconds",
+    "recommend_seconds",
+    "rating_fallbacks",
+    "list_fallbacks",
+)
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    name: str
+    generated: bool
+    kind: str  # "ratings" or "events"
+    interactions: int
+    users: int
+    items: int
+    scale: list[float] | None
+    fingerprint: str
+    notes: list[str]  # how it was read
+
+
+@dataclass(eq=False, repr=False)
+class Results:
+    """In every table, `model` is the spec as it was written, and null means "does not apply"."""
+
+    # model, each metric, `COSTS`, family, baseline. Best first by the first metric. Metrics and
+    # fallback shares are means over folds, and seconds are medians.
+    table: pl.DataFrame
+    # model, fold (from 1), each metric, `COSTS`, fitted (the spec after tuning)
+    by_fold: pl.DataFrame
+    # metric, model, value, low, high (95%), and against the metric's best model: difference,
+    # difference_low, difference_high, p_value, p_holm, standing ("best", "tied", "worse" or null)
+    comparisons: pl.DataFrame
+    # model, user, activity (items in the training history), each metric that has such values
+    per_user: pl.DataFrame
+    # metric, model, band (such as "5 to 19"), users, value; bands from least to most active
+    by_activity: pl.DataFrame
+    # For a few users of the first fold: user, model, rank, item, title, hit, source
+    sample_lists: pl.DataFrame
+    # The latest of what those users had: user, activity, item, title, rating
+    sample_histories: pl.DataFrame
+    # model, fold, trial (from 1), spec, metric, value (on the validation split), chosen
+    trials: pl.DataFrame
+
+    data: DataSummary
+    metric_names: list[str]
+    split: str
+    folds: int
+    repeats: bool  # "buy again" or "discover"
+    skipped_users: int  # without a relevant test item, summed over folds
+    protocol: list[str]  # sentences
+    choices: list[str]  # sentences: what was chosen or sampled because it was not given
+    left_out: dict[str, str]  # a model of the default line-up, and why
+    failures: dict[str, str]  # a model, and its error
+    overviews: dict[str, dict[str, Any]]  # what `Model.overview` gave on the first fold
+    command: str  # repeats the run
+    seed: int
+    versions: dict[str, str]
+    seconds: float
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return [parse_metric(name) for name in self.metric_names]
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        """Rating accuracy and list quality, each with its own order and verdict."""
+        return rankings(self.table, self.comparisons, self.metrics)
+
+    def __repr__(self) -> str:
+        with pl.Config(
+            tbl_rows=100,
+            tbl_cols=-1,
+            tbl_width_chars=200,
+            fmt_str_lengths=100,
+            float_precision=4,
+            tbl_hide_column_data_types=True,
+            tbl_hide_dataframe_shape=True,
+        ):
+            table = str(self.table.select("model", *self.metric_names))
+        return "\n".join([*(ranking.verdict for ranking in self.rankings), table])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `likemind bench --json` prints."""
+        compared = self.comparisons.rows_by_key(["model", "metric"], named=True, unique=True)
+        folds = self.by_fold.rows_by_key("model", named=True)
+        results = [
+            {
+                "model": row["model"],
+                "metrics": {name: row[name] for name in self.metric_names},
+                **{name: row[name] for name in ("baseline", *COSTS)},
+                "comparisons": {
+                    name: compared[row["model"], name]
+                    for name in self.metric_names
+                    if (row["model"], name) in compared
+                },
+                "folds": folds[row["model"]],
+            }
+            for row in self.table.iter_rows(named=True)
+        ]
+        verdicts = [
+            {"metric": ranking.metric.name, "winner": ranking.winner, "verdict": ranking.verdict}
+            for ranking in self.rankings
+        ]
+        facts = self._facts()
+        del facts["overviews"], facts["metric_names"]
+        return {"results": results, "rankings": verdicts, **facts, "trials": self.trials.to_dicts()}
+
+    def save(self, path: PathLike) -> None:
+        tables = {
+            f"{name}.parquet": part
+            for name, part in self.parts().items()
+            if isinstance(part, pl.DataFrame)
+        }
+        write_archive(path, {"format": FORMAT, "version": FORMAT_VERSION, **self._facts()}, tables)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        try:
+            facts, tables = read_archive(path)
+            if facts.pop("format") != FORMAT:
+                raise KeyError("format")
+            if facts.pop("version") <= FORMAT_VERSION:
+                named = {name.removesuffix(".parquet"): table for name, table in tables.items()}
+                return cls(**(facts | named | {"data": DataSummary(**facts["data"])}))
+        except OSError as error:
+            raise LikemindError(f"Cannot read {path}: {error.strerror or error}.") from None
+        except (zipfile.BadZipFile, KeyError, TypeError, ValueError):
+            raise LikemindError(f"{path} is damaged, or is not a file of results.") from None
+        raise LikemindError(f"{path} comes from a newer release of likemind. Upgrade to read it.")
+
+    def parts(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _facts(self) -> dict[str, Any]:
+        parts = self.parts() | {"data": asdict(self.data)}
+        return {name: part for name, part in parts.items() if not isinstance(part, pl.DataFrame)}
