@@ -1,0 +1,134 @@
+"""Charts with a named row for each thing, so that names stay level and easy to read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from likemind.report.plots.canvas import (
+    ACCENT,
+    CONTRAST,
+    MUTED,
+    PALE_ACCENT,
+    WIDTH,
+    Axis,
+    Canvas,
+    is_known,
+    shortened,
+    text_width,
+)
+
+_ROW_HEIGHT = 23
+_LONGEST_NAME = 30
+_ROOM_FOR_VALUES = 56
+
+
+class Estimate(NamedTuple):
+    name: str
+    value: float
+    margin: float = 0.0  # half of its confidence interval
+    hover: str = ""
+    is_muted: bool = False
+
+
+def interval_plot(estimates: Sequence[Estimate], measure: str) -> Markup:
+    """A dot for each value, on a line that spans its interval. The first row stands out."""
+    ends = [row.value + side * row.margin for row in estimates for side in (-1, 1)]
+    rows = _Rows([row.name for row in estimates], ends, measure, _ROOM_FOR_VALUES)
+    canvas, x = rows.canvas, rows.axis
+    for y, row in zip(rows.middles, estimates, strict=True):
+        colour = MUTED if row.is_muted else ACCENT
+        low, high = x(row.value - row.margin), x(row.value + row.margin)
+        canvas.line(low, y, high, y, colour, stroke_width="3", stroke_opacity=".35")
+        canvas.dot(x(row.value), y, 4.5, colour, row.hover or row.name)
+        weight = "bold" if row is estimates[0] else "normal"
+        canvas.text(WIDTH - 2, y, f"{row.value:.4f}", "end", font_weight=weight)
+    return rows.svg()
+
+
+def bar_plot(bars: Sequence[Estimate], measure: str, value_format: str = "{:,.4g}") -> Markup:
+    """Bars from zero, with those below it in a colour of their own."""
+    values = [0, *(bar.value for bar in bars)]
+    rows = _Rows([bar.name for bar in bars], values, measure, _ROOM_FOR_VALUES)
+    canvas, x = rows.canvas, rows.axis
+    for y, bar in zip(rows.middles, bars, strict=True):
+        left, right = sorted((x(0), x(bar.value)))
+        colour = MUTED if bar.is_muted else ACCENT if bar.value > 0 else CONTRAST
+        hover = bar.hover or bar.name
+        canvas.add("rect", hover, x=left, y=y - 7, width=right - left, height=14, fill=colour)
+        canvas.text(WIDTH - 2, y, value_format.format(bar.value), "end")
+    canvas.line(x(0), rows.top, x(0), rows.bottom, MUTED)
+    return rows.svg()
+
+
+def box_plot(
+    values: Mapping[str, Sequence[float]],
+    measure: str,
+    references: Mapping[str, float] | None = None,
+    hovers: Mapping[str, Sequence[str]] | None = None,
+) -> Markup:
+    """A box for each name, over a dot for each value. `references` are lines across the chart.
+
+    A box spans the quartiles, and its whiskers reach the last values within 1.5 boxes of it.
+    """
+    references = references or {}
+    every = [value for row in (*values.values(), references.values()) for value in row]
+    rows = _Rows(list(values), every, measure, 12, top=4 + 15 * len(references), row_height=28)
+    canvas, x = rows.canvas, rows.axis
+    middle = (x.start + x.end) / 2
+    # The outermost line gets the highest label, which so crosses no other line.
+    outermost_first = sorted(references.items(), key=lambda line: -abs(x(line[1]) - middle))
+    for place, (name, value) in enumerate(outermost_first):
+        y, side = 8 + 15 * place, 1 if x(value) < middle else -1
+        canvas.line(x(value), y - 5, x(value), rows.bottom, MUTED, stroke_dasharray="4 3")
+        canvas.text(x(value) + 5 * side, y, name, "start" if side > 0 else "end", MUTED)
+    for y, (name, row) in zip(rows.middles, values.items(), strict=True):
+        if len(known := list(filter(is_known, row))) > 1:
+            _draw_box(canvas, x, y, name, known)
+        for value, hover in zip(row, hovers[name] if hovers else [name] * len(row), strict=True):
+            if is_known(value):
+                radius = 2.5 if len(known) > 1 else 4
+                canvas.dot(x(value), y, radius, ACCENT, f"{hover}: {value:.4f}", fill_opacity=".7")
+    return rows.svg()
+
+
+def _draw_box(canvas: Canvas, x: Axis, y: float, name: str, values: list[float]) -> None:
+    lower, median, upper = map(float, np.quantile(values, (0.25, 0.5, 0.75)))
+    reach = 1.5 * (upper - lower)
+    inside = [value for value in values if lower - reach <= value <= upper + reach]
+    canvas.line(x(min(inside)), y, x(max(inside)), y, ACCENT)
+    for end in (min(inside), max(inside)):
+        canvas.line(x(end), y - 5, x(end), y + 5, ACCENT)
+    hover = f"{name}: median {median:.4f}, quartiles {lower:.4f} and {upper:.4f}"
+    left, width = x(lower), x(upper) - x(lower)
+    canvas.add(
+        "rect", hover, x=left, y=y - 9, width=width, height=18, fill=PALE_ACCENT, stroke=ACCENT
+    )
+    canvas.line(x(median), y - 9, x(median), y + 9, ACCENT, stroke_width="2")
+
+
+class _Rows:
+    """The names on the left, and the axis below."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        values: Iterable[float],
+        measure: str,
+        right_margin: float,
+        top: float = 2,
+        row_height: float = _ROW_HEIGHT,
+    ) -> None:
+        labels = [shortened(name, _LONGEST_NAME) for name in names]
+        left = max(map(text_width, labels), default=0) + 14
+        self.canvas, self._measure = Canvas(), measure
+        self.axis = Axis(filter(is_known, values), left, WIDTH - right_margin)
+        self.top, self.bottom = top, top + row_height * len(names)
+        self.middles = [top + row_height * (place + 0.5) for place in range(len(names))]
+        self._height = self.axis.draw_below(self.canvas, top, self.bottom, measure)
+        for y, name, label in zip(self.middles, names, labels, strict=True):
+            self.canvas.text(left - 8, y, label, "end", hover="" if label == name else name)
+
+    def svg(self) -> Markup:
+        return self.canvas.svg(self._measure, self._height)

@@ -1,0 +1,42 @@
+// Every table sorts by a click on a heading, and unfolds. Without scripts, all rows show.
+{
+  const makeButton = (text, onclick) =>
+    Object.assign(document.createElement("button"), { type: "button", textContent: text, onclick });
+
+  const sortBy = (table, heading) => {
+    const direction = heading.ariaSort === "ascending" ? -1 : 1;
+    for (const other of table.tHead.rows[0].cells) other.ariaSort = null;
+    heading.ariaSort = direction > 0 ? "ascending" : "descending";
+    const compare = (one, other) => {
+      const [a, b] = [one, other].map((row) => row.cells[heading.cellIndex]);
+      if (!a.textContent || !b.textContent) return !a.textContent - !b.textContent; // blanks last
+      if ("value" in a.dataset) return direction * (a.dataset.value - b.dataset.value);
+      return direction * a.textContent.localeCompare(b.textContent, undefined, { numeric: true });
+    };
+    table.tBodies[0].append(...[...table.tBodies[0].rows].sort(compare));
+  };
+
+  for (const table of document.querySelectorAll(".table table")) {
+    let unfold = () => {};
+    if (table.querySelector("tr.folded")) {
+      const more = makeButton(`Show all ${table.tBodies[0].rows.length} rows`, () => unfold());
+      more.className = "more";
+      table.classList.add("brief");
+      table.parentNode.after(more);
+      unfold = () => {
+        table.classList.remove("brief");
+        more.remove();
+      };
+    }
+    for (const heading of table.tHead.rows[0].cells) {
+      heading.replaceChildren(makeButton(heading.textContent, () => {
+        unfold();
+        sortBy(table, heading);
+      }));
+    }
+  }
+
+  addEventListener("beforeprint", () => {
+    for (const details of document.querySelectorAll("details")) details.open = true;
+  });
+}
