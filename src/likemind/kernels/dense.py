@@ -1,0 +1,89 @@
+"""Products with dense tables. A row's result depends on no other row, thread or batch."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.compiler import kernel
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import WIDE_REGISTERS, load, prefetch, store, zeros
+
+# Both are as many columns as keep the running sums in registers.
+_TILE = 64 if WIDE_REGISTERS else 16
+_STRIP = 128 if WIDE_REGISTERS else 64
+_PADDING = 128
+_CACHE_LINE_BYTES = 64
+
+
+def aligned_zeros(height: int, width: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A table that starts on a cache line."""
+    size = height * width * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE_BYTES, np.uint8)
+    first = -memory.ctypes.data % _CACHE_LINE_BYTES
+    return memory[first : first + size].view(dtype).reshape(height, width)
+
+
+def padded_zeros(height: int, width: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A table with the spare columns that the right side of a product needs."""
+    # An odd multiple, so that the rows of one strip do not compete for the same cache sets.
+    return aligned_zeros(height, (-(-width // _PADDING) | 1) * _PADDING, dtype)
+
+
+def product(left: Floats, right: Floats, width: int) -> Floats:
+    """`left @ right[:, :width]`, for a padded `right`. Spare columns of `left` are ignored."""
+    table = np.empty((len(left), width), np.float32)
+    multiply(left, right, table, width, False)
+    return table
+
+
+@kernel
+def multiply(left: Floats, right: Floats, out: Floats, width: int, add: bool) -> None:
+    """Write `left @ right` to `out`, or add it to a padded `out`, for `width` columns or more."""
+    last = len(left) - 1
+    for column in range(0, width, _TILE):
+        for first in range(0, len(left), 4):
+            # Past the end, the last row is computed again.
+            second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            for row in (first, second, third, fourth):
+                prefetch(out, row, column, _TILE)
+            sum1 = sum2 = sum3 = sum4 = zeros(_TILE)
+            for middle in range(np.uint64(len(right))):
+                line = load(right, middle, column, _TILE)
+                sum1 += left[first, middle] * line
+                sum2 += left[second, middle] * line
+                sum3 += left[third, middle] * line
+                sum4 += left[fourth, middle] * line
+            if add:
+                sum1 += load(out, first, column, _TILE)
+                sum2 += load(out, second, column, _TILE)
+                sum3 += load(out, third, column, _TILE)
+                sum4 += load(out, fourth, column, _TILE)
+            store(out, first, column, sum1)
+            store(out, second, column, sum2)
+            store(out, third, column, sum3)
+            store(out, fourth, column, sum4)
+
+
+@kernel
+def sum_rows(left: Sparse, right: np.ndarray, scales: Floats) -> Floats:
+    """`left @ right * scales`, for a padded, square `right` and one padded row of `scales`."""
+    starts, rows, weights, width = left
+    table = np.empty((len(starts) - 1, width), np.float32)
+    # One strip of `right` at a time, which stays in the cache for the whole batch.
+    for column in range(0, width, _STRIP):
+        for row in range(len(table)):
+            total = zeros(_STRIP)
+            for entry in range(starts[row], starts[row + 1]):
+                total += weights[entry] * load(right, rows[entry], column, _STRIP)
+            store(table, row, column, total * load(scales, 0, column, _STRIP))
+    return table
+
+
+@kernel
+def spread_columns(table: Floats, columns: Codes, width: int) -> Floats:
+    """A wider table of scores that has these columns, and no score in the others."""
+    wider = np.full((len(table), width), -np.inf, np.float32)
+    for row in range(len(table)):
+        for place in range(len(columns)):
+            wider[row, np.uint32(columns[place])] = table[row, place]
+    return wider

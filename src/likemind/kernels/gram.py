@@ -1,0 +1,134 @@
+"""Gram matrices and their inverses, in padded tables and on all cores."""
+
+from functools import partial
+
+import numpy as np
+
+from likemind.kernels.arrays import Floats
+from likemind.kernels.compiler import kernel
+from likemind.kernels.dense import multiply, padded_zeros
+from likemind.kernels.pool import map_chunks, serial_blas
+from likemind.kernels.sparse import Sparse
+from likemind.support.progress import Progress
+
+_BLOCK = 192  # a multiple of the widest tile of `multiply`
+_ROWS_PER_CHUNK = 64
+_MIRROR_TILE = 16
+_LARGEST_SHORT = 32_767
+
+
+def lower_gram(vectors: Sparse, transposed: Sparse) -> Floats:
+    """The lower triangle of `vectors @ transposed`."""
+    table = padded_zeros(vectors.height, vectors.height)
+    fill = partial(_gram_rows, vectors, transposed, table)
+    map_chunks(fill, len(table), _ROWS_PER_CHUNK, "Counting pairs")
+    return table
+
+
+@kernel
+def _gram_rows(vectors: Sparse, transposed: Sparse, table: Floats, start: int, stop: int) -> None:
+    starts, features, values, _ = vectors
+    other_starts, others, other_values, _ = transposed
+    for row in range(start, stop):
+        line = table[row]
+        for entry in range(starts[row], starts[row + 1]):
+            value, place = values[entry], np.uint64(other_starts[features[entry]])
+            # The row itself is among the sorted others, so it ends the loop.
+            while others[place] < row:
+                line[others[place]] += value * other_values[place]
+                place += np.uint64(1)
+            line[row] += value * value
+
+
+def mirror(table: Floats) -> None:
+    """Copy the lower triangle to the upper."""
+    map_chunks(partial(_mirror_rows, table), len(table), _BLOCK)
+
+
+@kernel
+def _mirror_rows(table: Floats, start: int, stop: int) -> None:
+    for first in range(start, len(table), _MIRROR_TILE):
+        last = min(first + _MIRROR_TILE, len(table))
+        for row in range(start, stop):
+            for column in range(max(first, row + 1), last):
+                table[np.uint64(row), np.uint64(column)] = table[np.uint64(column), np.uint64(row)]
+
+
+def negated_inverse(table: Floats) -> None:
+    """Replace a positive definite matrix, given by its lower triangle, with minus its inverse.
+
+    This is the sweep operator, a block at a time. It takes the n^3 operations of LAPACK's
+    Cholesky route, but its rounding does not depend on the number of threads.
+    """
+    size = len(table)
+    panel = padded_zeros(min(_BLOCK, size), size)
+    with serial_blas(), Progress("Inverting", size) as progress:
+        for first in range(0, size, _BLOCK):
+            last = min(first + _BLOCK, size)
+            _sweep(table, first, last, panel[: last - first])
+            progress.advance(last - first)
+    mirror(table)
+
+
+def _sweep(table: Floats, first: int, last: int, panel: Floats) -> None:
+    from scipy.linalg import cholesky, lapack
+
+    size = len(table)
+    root = cholesky(table[first:last, first:last].astype(np.float64), True, check_finite=False)
+    whitening = lapack.dtrtri(root, lower=True)[0].astype(np.float32)
+    table[first:last, first:last] = -np.eye(last - first, dtype=np.float32)
+
+    def move_to_panel(start: int, stop: int) -> None:
+        piece = table[first:last, start:stop] if start < last else table[start:stop, first:last].T
+        np.matmul(whitening, piece, out=panel[:, start:stop])
+        piece[:] = 0
+
+    def subtract_square(start: int, stop: int) -> None:
+        start, stop = size - stop, size - start  # the longest rows first
+        multiply(
+            np.negative(panel[:, start:stop].T, order="C"), panel, table[start:stop], stop, True
+        )
+
+    map_chunks(move_to_panel, size, _BLOCK)
+    map_chunks(subtract_square, size, _BLOCK)
+
+
+def in_16_bits(table: Floats) -> tuple[np.ndarray, Floats]:
+    """A symmetric matrix as whole numbers, and the padded row that scales each column back."""
+    size = len(table)
+    shorts, scales = padded_zeros(size, size, np.int16), padded_zeros(1, size)
+    per_unit = np.empty(size, np.float32)
+
+    def measure(start: int, stop: int) -> None:
+        rows = table[start:stop, :size]
+        largest = np.maximum(rows.max(axis=1), -rows.min(axis=1)).clip(min=1e-30)
+        scales[0, start:stop] = largest / _LARGEST_SHORT
+        per_unit[start:stop] = _LARGEST_SHORT / largest
+
+    map_chunks(measure, size, _ROWS_PER_CHUNK)
+    map_chunks(partial(_round_rows, table, per_unit, shorts), size, _BLOCK)
+    return shorts, scales
+
+
+@kernel
+def _round_rows(table: Floats, per_unit: Floats, shorts: np.ndarray, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        line, out = table[row], shorts[row]
+        for column in range(len(per_unit)):
+            out[column] = np.int32(np.rint(line[column] * per_unit[column]))
+
+
+@kernel
+def quadratic_forms(vectors: Sparse, table: Floats, start: int, stop: int) -> Floats:
+    """v' table v for each row v from `start` up to `stop`, where the table is symmetric."""
+    starts, columns, values, _ = vectors
+    forms = np.empty(stop - start, np.float32)
+    for row in range(start, stop):
+        total = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            line, value, earlier = table[columns[entry]], values[entry], np.float32(0)
+            for other in range(starts[row], entry):
+                earlier += values[other] * line[columns[other]]
+            total += value * (2 * earlier + value * line[columns[entry]])
+        forms[row - start] = total
+    return forms

@@ -1,0 +1,160 @@
+"""Gradient steps on log sigmoid(p . (q(i) - q(j))), for a chosen item i and another item j."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats, Indices
+from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.noise import mix, uniform
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import dot, load, prefetch, store, zeros
+
+_WIDEST_MARGIN, _CELLS = 8, 2048
+# The sigmoid of minus each margin. Looking it up is several times quicker than exp.
+_PULLS = (1 / (1 + np.exp(np.linspace(-_WIDEST_MARGIN, _WIDEST_MARGIN, _CELLS + 1)))).astype("f4")
+_LOOK_AHEAD = 4
+
+
+class Descent(NamedTuple):
+    rate: float
+    penalty: float
+
+
+@inline
+def _pull(margin: np.float32) -> np.float32:
+    cell = margin * np.float32(_CELLS / (2 * _WIDEST_MARGIN)) + np.float32(_CELLS / 2 + 0.5)
+    cell = cell if cell > 0 else np.float32(0)  # also for NaN
+    pull: np.float32 = _PULLS[np.uint32(min(cell, np.float32(_CELLS)))]
+    return pull
+
+
+@inline
+def _below(bits: np.uint64, count: int) -> np.uint64:
+    """A number below `count`, from the low half of the bits."""
+    return (bits & np.uint64(0xFFFFFFFF)) * np.uint64(count) >> np.uint64(32)
+
+
+@cache
+def trainer(width: int) -> Callable[..., None]:
+    """A kernel for vectors of this many floats."""
+
+    @kernel
+    def train(
+        visits: Sparse,
+        users: Codes,
+        part_of: np.ndarray,
+        part: int,
+        members: Codes,
+        seed: int,
+        descent: Descent,
+        user_vectors: Floats,
+        item_vectors: Floats,
+    ) -> None:
+        """Step through the pairs of these users with the `members` of one part of the items.
+
+        `visits` holds how often each pair is stepped on, on average. No other vector is touched.
+        """
+        starts, items, counts, _ = visits
+        rate, keep = np.float32(descent.rate), np.float32(1 - descent.rate * descent.penalty)
+        held_by = np.full(len(part_of), -1, np.int32)
+        entries = np.empty(len(members) + 1, np.uint32)
+        liked, passed = np.empty((2, 0), np.uint32)
+        for user in users:
+            found, total = np.uint64(0), np.float32(0)
+            for entry in range(starts[user], starts[user + 1]):
+                entries[found] = entry
+                found += np.uint64(part_of[items[entry]] == part)
+            for place in range(found):
+                held_by[items[entries[place]]] = user
+                total += counts[entries[place]]
+            if total + found + _LOOK_AHEAD + 2 > len(liked):
+                liked, passed = np.zeros((2, 2 * int(total + found + _LOOK_AHEAD + 2)), np.uint32)
+            stream, steps = mix(seed, user), np.uint64(0)
+            due = uniform(stream)
+            for place in range(found):
+                due += counts[entries[place]]
+                while due >= 1:
+                    # Fisher and Yates's shuffle, as the list grows.
+                    bits = mix(stream, steps)
+                    swap = _below(bits, steps + np.uint64(1))
+                    liked[steps] = liked[swap]
+                    liked[swap] = items[entries[place]]
+                    passed[steps] = members[_below(bits >> np.uint64(32), len(members))]
+                    due, steps = due - np.float32(1), steps + np.uint64(1)
+            vector = load(user_vectors, user, 0, width)
+            for step in range(steps):
+                prefetch(item_vectors, liked[step + np.uint64(_LOOK_AHEAD)], 0, width)
+                prefetch(item_vectors, passed[step + np.uint64(_LOOK_AHEAD)], 0, width)
+                if held_by[passed[step]] == user:
+                    continue
+                better = load(item_vectors, liked[step], 0, width)
+                worse = load(item_vectors, passed[step], 0, width)
+                gap = better - worse
+                pull = rate * _pull(dot(vector, gap))
+                store(item_vectors, liked[step], 0, keep * better + pull * vector)
+                store(item_vectors, passed[step], 0, keep * worse - pull * vector)
+                vector = keep * vector + pull * gap
+            store(user_vectors, user, 0, vector)
+
+    return train
+
+
+@cache
+def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
+    """A kernel for vectors of this many floats."""
+
+    @kernel
+    def fold_in(
+        histories: Sparse, item_vectors: Floats, descent: Descent, steps: int, probe: int
+    ) -> tuple[Floats, Floats]:
+        """Each history's vector, by steps that shrink to nothing and leave the items as they are.
+
+        Also, unless `probe` is -1, what the steps on each entry add to the score of that item.
+        """
+        starts, items, values, count = histories
+        vectors = np.zeros((len(starts) - 1, width), np.float32)
+        shares = np.zeros(len(items), np.float32)
+        held_by = np.full(count, -1, np.int32)
+        liked, passed = np.zeros((2, steps + _LOOK_AHEAD), np.uint32)
+        for row in range(len(vectors)):
+            first, last = starts[row], starts[row + 1]
+            if first == last:
+                continue
+            total = np.float32(0)
+            for entry in range(first, last):
+                held_by[items[entry]] = row
+                total += values[entry]
+            entry, covered = np.uint64(first), values[first]
+            for step in range(steps):
+                while covered < (step + np.float32(0.5)) * total / steps and entry + 1 < last:
+                    entry += np.uint64(1)
+                    covered += values[entry]
+                bits = mix(0, step)
+                swap = _below(bits, step + 1)
+                liked[step] = liked[swap]
+                liked[swap] = entry
+                passed[step] = _below(bits >> np.uint64(32), count)
+            # The vector is scale * unscaled, so that shrinking it shrinks the shares as well.
+            unscaled, scale = zeros(width), np.float32(1)
+            for step in range(steps):
+                prefetch(item_vectors, passed[step + _LOOK_AHEAD], 0, width)
+                if held_by[passed[step]] == row:
+                    continue
+                rate = np.float32(descent.rate) * np.float32(steps - step) / np.float32(steps)
+                gap = load(item_vectors, items[liked[step]], 0, width)
+                gap -= load(item_vectors, passed[step], 0, width)
+                pull = _pull(scale * dot(unscaled, gap))
+                scale *= np.float32(1) - rate * np.float32(descent.penalty)
+                pull *= rate / scale
+                unscaled += pull * gap
+                if probe >= 0:
+                    shares[liked[step]] += pull * dot(gap, load(item_vectors, probe, 0, width))
+            store(vectors, row, 0, scale * unscaled)
+            for entry in range(first, last):
+                shares[entry] *= scale
+        return vectors, shares
+
+    return fold_in

@@ -1,0 +1,160 @@
+"""Runs of floats that kernels hold in registers, with `+`, `-`, `*` and `/`.
+
+A vector's length is fixed at compile time. LLVM splits it over whatever registers the CPU has.
+Tables are two-dimensional and C-contiguous, and nothing here checks their bounds.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Whether the CPU has room for 512 floats in registers. AVX2 and ARM have room for 128.
+WIDE_REGISTERS: bool = "+avx512f" in _FEATURES
+
+_FLOAT, _INTEGER = ir.FloatType(), ir.IntType(32)
+_CACHE_LINE_BYTES = 64
+_literal_intrinsic: Any = intrinsic(prefer_literal=True)
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, length: int) -> None:
+        self.length = length
+        super().__init__(f"Vector{length}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.length))
+
+
+def _repeated(builder: Any, value: Any, length: int) -> Any:
+    empty = ir.VectorType(value.type, length)(ir.Undefined)
+    first = builder.insert_element(empty, value, _INTEGER(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INTEGER, length)(None))
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        return next((side for side in (left, right) if isinstance(side, _Vector)), None)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        length = signature.return_type.length
+        operands = [
+            value
+            if isinstance(kind, _Vector)
+            else _repeated(builder, context.cast(builder, value, kind, types.float32), length)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        ]
+        return getattr(builder, instruction)(*operands, flags=["contract"])
+
+    type_callable(operation)(lambda _: result_type)
+    for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(operation, *sides)(generate)
+
+
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.isub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of `table[row, column]`, which are the first three arguments."""
+    table = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row, column = (
+        context.cast(builder, arguments[place], signature.args[place], types.intp)
+        for place in (1, 2)
+    )
+    offset = builder.add(builder.mul(row, builder.extract_value(table.shape, 1)), column)
+    return builder.gep(table.data, [offset])
+
+
+def _is_table(table: Any, *kinds: Any) -> bool:
+    return bool(table.ndim == 2 and table.layout == "C" and table.dtype in kinds)
+
+
+def _call(builder: Any, name: str, returned: Any, *arguments: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(returned, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, arguments, **options)
+
+
+@_literal_intrinsic  # type: ignore[untyped-decorator]
+def zeros(_context: Any, length: Any) -> Any:
+    def generate(context: Any, _builder: Any, signature: Any, _arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return _Vector(length.literal_value)(length), generate
+
+
+@_literal_intrinsic  # type: ignore[untyped-decorator]
+def load(_context: Any, table: Any, row: Any, column: Any, length: Any) -> Any:
+    """`table[row, column : column + length]`, from float32 or int16 values."""
+    if not _is_table(table, types.float32, types.int16):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(context.get_value_type(table.dtype), length.literal_value)
+        address = _address(context, builder, signature, arguments)
+        values = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+        if table.dtype == types.float32:
+            return values
+        return builder.sitofp(values, context.get_value_type(signature.return_type))
+
+    return _Vector(length.literal_value)(table, row, column, length), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store(_context: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write a vector from `table[row, column]` on, as far as the row goes."""
+    if not _is_table(table, types.float32):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values, address = arguments[3], _address(context, builder, signature, arguments)
+        shape = context.make_array(table)(context, builder, arguments[0]).shape
+        first = context.cast(builder, arguments[2], column, types.intp)
+        room = builder.sub(builder.extract_value(shape, 1), first)
+        fits = builder.icmp_signed(">=", room, room.type(vector.length))
+        with builder.if_else(fits, likely=True) as (whole, part):
+            with whole:
+                builder.store(values, builder.bitcast(address, values.type.as_pointer()), align=1)
+            with part:
+                spare = cgutils.alloca_once_value(builder, values)
+                cgutils.raw_memcpy(builder, address, spare, room, 4)
+
+    return types.void(table, row, column, vector), generate
+
+
+@_literal_intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_context: Any, table: Any, row: Any, column: Any, length: Any) -> Any:
+    """Start to fetch what `load` will soon read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        per_line = _CACHE_LINE_BYTES * 8 // table.dtype.bitwidth
+        for offset in range(0, length.literal_value, per_line):
+            line = builder.bitcast(builder.gep(address, [_INTEGER(offset)]), cgutils.voidptr_t)
+            read_into_nearest_data_cache = map(_INTEGER, (0, 3, 1))
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *read_into_nearest_data_cache)
+
+    return types.void(table, row, column, length), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def dot(_context: Any, left: Any, right: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        name, flags = f"llvm.vector.reduce.fadd.v{left.length}f32", ("reassoc", "contract", "nsz")
+        products = builder.fmul(*arguments, flags=flags)
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), products, fastmath=flags)
+
+    return types.float32(left, right), generate

@@ -1,0 +1,59 @@
+"""SLIM (Ning and Karypis 2011): the regression of each item on a few others.
+
+s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i)
+
+The weights minimise the loss of `likemind.models.regression` plus 2 * sparsity * their sum. None is
+negative, and an item has at most k.
+"""
+
+from functools import partial
+
+from likemind.kernels.arrays import Floats
+from likemind.kernels.coordinate_descent import elastic_nets
+from likemind.kernels.gram import lower_gram, mirror
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.products import sparse_scores
+from likemind.kernels.sparse import Sparse
+from likemind.models.regression import Problem, RegressionModel, RegressionSettings
+from likemind.support.settings import Range, setting
+
+_TARGETS_PER_CHUNK = 64
+_BYTES_PER_WEIGHT = 32
+
+
+class SLIMSettings(RegressionSettings):
+    sparsity: float = setting(
+        0.5, "The penalty on the sum of the weights.", ge=0, search=Range(0.05, 20.0, log=True)
+    )
+    k: int = setting(200, "The most weights that lead to one item.", ge=1, le=5000)
+
+
+class SLIM(RegressionModel):
+    """A few positive weights for each item, from a sparse linear regression on the others."""
+
+    name = "slim"
+    settings: SLIMSettings
+    weights: Sparse
+
+    def default_regularization(self, histories: Sparse) -> float:
+        return 300.0
+
+    def learn_from(self, histories: Sparse) -> None:
+        count = histories.width
+        whole = count <= self.settings.max_size
+        self.require_room(count * (4 * count * whole + _BYTES_PER_WEIGHT * self.settings.k))
+        problem = self.problem(histories)
+        if whole:
+            self.weights = self._incoming_weights(problem, count).transposed()
+        else:
+            self.weights = self.solve_in_groups(problem, self._incoming_weights)
+
+    def _incoming_weights(self, problem: Problem, count: int) -> Sparse:
+        gram = lower_gram(problem.by_item, problem.by_user)
+        mirror(gram)
+        settings = self.settings
+        solve = partial(elastic_nets, gram, problem.penalties, settings.sparsity, settings.k)
+        return Sparse.stack(map_chunks(solve, count, _TARGETS_PER_CHUNK, "Training slim"))
+
+    def score_histories(self, histories: Sparse) -> Floats | Sparse:
+        return sparse_scores(histories, self.weights)
