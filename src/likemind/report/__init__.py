@@ -1,1 +1,2 @@
-"""Tables, plots and HTML pages."""
+"""Pages, tables and charts. `page`, `tables` and `plots` serve every page; the rest is the
+report of a comparison."""

@@ -27,8 +27,12 @@ def _environment(package: str) -> Environment:
         auto_reload=False,
     )
     environment.globals["version"] = __version__
-    environment.filters |= {"thousands": "{:,}".format, "spec": _spec}
+    environment.filters |= {"thousands": "{:,}".format, "counted": _counted, "spec": _spec}
     return environment
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _spec(spec: str) -> Markup:

@@ -55,9 +55,11 @@ class Canvas:
         baseline = y + 0.35 * FONT_SIZE
         self.add("text", text=text, x=x, y=baseline, text_anchor=anchor, fill=fill, **style)
 
-    def upright_text(self, x: float, y: float, text: str, anchor: str = "middle") -> None:
+    def upright_text(
+        self, x: float, y: float, text: str, anchor: str = "middle", hover: str = ""
+    ) -> None:
         turn = f"rotate(-90 {_number(x)} {_number(y)})"
-        self.text(x, y, text, anchor, MUTED, transform=turn)
+        self.text(x, y, text, anchor, MUTED, transform=turn, hover=hover)
 
     def svg(self, description: str, height: float, width: float = WIDTH) -> Markup:
         size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
@@ -76,6 +78,7 @@ class Axis:
     ) -> None:
         self.start, self.end, self._log = start, end, log
         places = [math.log10(value) if log else value for value in values] or [0.0]
+        self._is_whole = all(isinstance(place, int) for place in places)
         low, high = min(places), max(places)
         margin = 0.06 * (high - low) if high - low > 1e-9 else 0.05 * abs(high) or 0.5
         margin = max(margin, 0.25) if log else margin
@@ -95,6 +98,7 @@ class Axis:
             return [(self(v), f"{v:g}") for v in values if self._low <= math.log10(v) <= self._high]
         power = math.floor(math.log10(span / 6))
         step = next(lead * 10.0**power for lead in (1, 2, 5, 10) if lead * 10.0**power >= span / 6)
+        step = max(step, 1) if self._is_whole else step
         decimals = max(-math.floor(math.log10(step) + 1e-9), 0)
         counts = range(math.ceil(self._low / step), math.floor(self._high / step) + 1)
         return [(self(count * step), f"{count * step:,.{decimals}f}") for count in counts]

@@ -1,6 +1,6 @@
 """A table of numbers as colours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -18,11 +18,11 @@ _LONGEST_NAME = 24
 
 def heat_map(
     cells: Sequence[Sequence[float | None]],
-    row_names: Sequence[str],
-    column_names: Sequence[str],
+    row_names: Mapping[str, str],
+    column_names: Mapping[str, str],
     measure: str,
 ) -> Markup:
-    """Darker is higher. A cell without a value stays blank."""
+    """Darker is higher. A cell without a value stays blank. Names map to their hover text."""
     canvas = Canvas()
     rows = [shortened(name, _LONGEST_NAME) for name in row_names]
     columns = [shortened(name, _LONGEST_NAME) for name in column_names]
@@ -37,9 +37,9 @@ def heat_map(
     low, high = np.quantile(known, (0.02, 0.98)) if len(known) else (0.0, 1.0)
     shades = np.nan_to_num(np.clip((table - low) / (high - low or 1), 0, 1) * (_SHADES - 1))
     colours = _colours()
-    for row, name in enumerate(rows):
+    for row, (name, hover) in enumerate(zip(rows, row_names.values(), strict=True)):
         y = top + cell_height * row
-        canvas.text(left - 6, y + cell_height / 2, name, "end", MUTED)
+        canvas.text(left - 6, y + cell_height / 2, name, "end", MUTED, hover=hover)
         for column, value in enumerate(table[row].tolist()):
             if is_known(value):
                 canvas.add(
@@ -49,8 +49,8 @@ def heat_map(
                     f"h{1 - cell_width}",
                     fill=colours[round(shades[row, column])],
                 )
-    for column, name in enumerate(columns):
-        canvas.upright_text(left + cell_width * (column + 0.5), bottom + 5, name, "end")
+    for column, (name, hover) in enumerate(zip(columns, column_names.values(), strict=True)):
+        canvas.upright_text(left + cell_width * (column + 0.5), bottom + 5, name, "end", hover)
 
     low_label, high_label = f"{low:.3g}", f"{high:.3g}"
     canvas.text(left, 12, low_label, "start", MUTED)

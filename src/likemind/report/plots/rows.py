@@ -19,6 +19,8 @@ from likemind.report.plots.canvas import (
     text_width,
 )
 
+MOST_DOTS = 200
+
 _ROW_HEIGHT = 23
 _LONGEST_NAME = 30
 _ROOM_FOR_VALUES = 56
@@ -68,12 +70,15 @@ def box_plot(
     references: Mapping[str, float] | None = None,
     hovers: Mapping[str, Sequence[str]] | None = None,
 ) -> Markup:
-    """A box for each name, over a dot for each value. `references` are lines across the chart.
+    """A box for each name, with its values as dots if they are few. `references` are lines.
 
     A box spans the quartiles, and its whiskers reach the last values within 1.5 boxes of it.
     """
-    references = references or {}
-    every = [value for row in (*values.values(), references.values()) for value in row]
+    references, hovers = references or {}, hovers or {}
+    boxes = {name: _Box.of(row) for name, row in values.items()}
+    dotted = {name: row for name, row in values.items() if len(row) <= MOST_DOTS}
+    drawn = [*dotted.values(), *filter(None, boxes.values()), references.values()]
+    every = [value for part in drawn for value in part]
     rows = _Rows(list(values), every, measure, 12, top=4 + 15 * len(references), row_height=28)
     canvas, x = rows.canvas, rows.axis
     middle = (x.start + x.end) / 2
@@ -83,29 +88,43 @@ def box_plot(
         y, side = 8 + 15 * place, 1 if x(value) < middle else -1
         canvas.line(x(value), y - 5, x(value), rows.bottom, MUTED, stroke_dasharray="4 3")
         canvas.text(x(value) + 5 * side, y, name, "start" if side > 0 else "end", MUTED)
-    for y, (name, row) in zip(rows.middles, values.items(), strict=True):
-        if len(known := list(filter(is_known, row))) > 1:
-            _draw_box(canvas, x, y, name, known)
-        for value, hover in zip(row, hovers[name] if hovers else [name] * len(row), strict=True):
+    for y, (name, box) in zip(rows.middles, boxes.items(), strict=True):
+        if box:
+            box.draw(canvas, x, y, name)
+        row = dotted.get(name, [])
+        for value, hover in zip(row, hovers.get(name, [name] * len(row)), strict=False):
             if is_known(value):
-                radius = 2.5 if len(known) > 1 else 4
+                radius = 2.5 if box else 4
                 canvas.dot(x(value), y, radius, ACCENT, f"{hover}: {value:.4f}", fill_opacity=".7")
     return rows.svg()
 
 
-def _draw_box(canvas: Canvas, x: Axis, y: float, name: str, values: list[float]) -> None:
-    lower, median, upper = map(float, np.quantile(values, (0.25, 0.5, 0.75)))
-    reach = 1.5 * (upper - lower)
-    inside = [value for value in values if lower - reach <= value <= upper + reach]
-    canvas.line(x(min(inside)), y, x(max(inside)), y, ACCENT)
-    for end in (min(inside), max(inside)):
-        canvas.line(x(end), y - 5, x(end), y + 5, ACCENT)
-    hover = f"{name}: median {median:.4f}, quartiles {lower:.4f} and {upper:.4f}"
-    left, width = x(lower), x(upper) - x(lower)
-    canvas.add(
-        "rect", hover, x=left, y=y - 9, width=width, height=18, fill=PALE_ACCENT, stroke=ACCENT
-    )
-    canvas.line(x(median), y - 9, x(median), y + 9, ACCENT, stroke_width="2")
+class _Box(NamedTuple):
+    low: float
+    lower_quartile: float
+    median: float
+    upper_quartile: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "_Box | None":
+        every = np.array(values, np.float64)
+        if len(known := every[np.isfinite(every)]) < 2:
+            return None
+        lower, median, upper = np.quantile(known, (0.25, 0.5, 0.75))
+        reach = 1.5 * (upper - lower)
+        inside = known[(known >= lower - reach) & (known <= upper + reach)]
+        return cls(min(inside.min(), lower), lower, median, upper, max(inside.max(), upper))
+
+    def draw(self, canvas: Canvas, x: Axis, y: float, name: str) -> None:
+        low, left, middle, right, high = map(x, self)
+        canvas.line(low, y, high, y, ACCENT)
+        for end in (low, high):
+            canvas.line(end, y - 5, end, y + 5, ACCENT)
+        hover = "{}: quartiles {:.4f}, {:.4f} and {:.4f}".format(name, *self[1:4])
+        style = {"fill": PALE_ACCENT, "stroke": ACCENT}
+        canvas.add("rect", hover, x=left, y=y - 9, width=right - left, height=18, **style)
+        canvas.line(middle, y - 9, middle, y + 9, ACCENT, stroke_width="2")
 
 
 class _Rows:

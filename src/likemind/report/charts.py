@@ -1,0 +1,126 @@
+"""The charts of one ranking. Each shows the metric that decides it."""
+
+import math
+
+from likemind.experiments.results import Results
+from likemind.experiments.verdict import Ranking
+from likemind.report import plots
+from likemind.report.leaderboards import (
+    best_of_each_family,
+    direction,
+    leaders,
+    margin,
+    metric_column,
+    seconds,
+)
+from likemind.report.plots import Estimate, Figure, Point
+from likemind.report.tables import Column, Table
+
+_FAMILIES_IN_THE_VERDICT = 7
+_FAMILIES_AS_LINES = 5
+_FEWEST_FOLDS_FOR_A_BOX = 3
+_SHORTEST_SECONDS = 0.001
+
+
+def standings(ranking: Ranking) -> Figure:
+    rows = leaders(ranking, _FAMILIES_IN_THE_VERDICT)
+    estimates = [
+        Estimate(row["family"], row["value"], margin(row) or 0, row["model"], row["baseline"])
+        for row in rows
+    ]
+    caption = "Lines are 95% confidence intervals, and grey is a baseline."
+    if _has_grid(ranking):
+        caption = f"Each family at its best setting. {caption}"
+    svg = plots.interval_plot(estimates, _measure(ranking))
+    return Figure(f"{ranking.kind}-standings", "", svg, caption)
+
+
+def spread(results: Results, ranking: Ranking) -> Figure | None:
+    """Each family over its settings. With one setting each, over the folds or the users."""
+    name, rows = ranking.metric.name, ranking.table.to_dicts()
+    values: dict[str, list[float]] = {}
+    hovers: dict[str, list[str]] = {}
+    references = {}
+    if _has_grid(ranking):
+        unit = "setting"
+        for row in rows:
+            if not row["baseline"]:
+                values.setdefault(row["family"], []).append(row["value"])
+                hovers.setdefault(row["family"], []).append(row["model"])
+        references = {row["model"]: row["value"] for row in leaders(ranking, 0)}
+    else:
+        unit = "fold" if results.folds >= _FEWEST_FOLDS_FOR_A_BOX else "user"
+        table = results.by_fold if unit == "fold" else results.per_user
+        if name not in table.columns:
+            return None
+        parts = table.select("model", unit, name).drop_nulls().partition_by("model", as_dict=True)
+        for row in rows:
+            if (part := parts.get((row["model"],))) is not None:
+                values[row["family"]] = part[name].to_list()
+                if len(part) <= plots.MOST_DOTS:
+                    hovers[row["family"]] = [f"{unit} {key}" for key in part[unit]]
+    if not values:
+        return None
+    return Figure(
+        f"{ranking.kind}-spread",
+        f"{ranking.metric.label} over {unit}s",
+        plots.box_plot(values, _measure(ranking), references, hovers),
+        f"A box holds the middle half of a family's {unit}s, and the line in it is the median.",
+    )
+
+
+def speed(ranking: Ranking) -> Figure:
+    rows = ranking.table.to_dicts()
+    named = {row["model"] for row in best_of_each_family(rows)}
+    points = []
+    for row in rows:
+        time = (row["fit_seconds"] or 0) + (row["score_seconds"] or 0)
+        hover = f"{row['model']}: {row['value']:.4f} in {seconds(time)} s"
+        label = row["family"] if row["model"] in named else ""
+        time = max(time, _SHORTEST_SECONDS)
+        points.append(Point(time, row["value"], hover, label, row["baseline"]))
+    frontier: list[Point] = []
+    for point in points:
+        if not frontier or point.x < frontier[0].x:
+            frontier.insert(0, point)
+    x_label = "Seconds to fit and score one fold (log scale)"
+    return Figure(
+        f"{ranking.kind}-speed",
+        f"{ranking.metric.label} against time",
+        plots.scatter_plot(points, x_label, _measure(ranking), log_x=True, frontier=frontier),
+        "The steps trace the best result that each amount of time buys.",
+    )
+
+
+def activity(results: Results, ranking: Ranking) -> tuple[Figure, Table] | None:
+    """A chart of the leading families, and a table of every model."""
+    metric = ranking.metric
+    found = results.by_activity.filter(metric=metric.name).drop_nulls("value")
+    users = dict(found.select("band", "users").iter_rows())
+    if len(users) < 2:
+        return None
+    cells = {(row["model"], row["band"]): row["value"] for row in found.iter_rows(named=True)}
+    rows = leaders(ranking, _FAMILIES_AS_LINES)
+    lines = {
+        row["family"]: [cells.get((row["model"], band), math.nan) for band in users] for row in rows
+    }
+    baselines = [row["family"] for row in rows if row["baseline"]]
+    x_label = "Items in the user's training history"
+    key, title = f"{ranking.kind}-activity", f"{metric.label} by user activity"
+    sizes = f"Users in each band: {'; '.join(f'{count:,}' for count in users.values())}."
+    svg = plots.line_plot(list(users), lines, x_label, _measure(ranking), baselines)
+    models = ranking.table["model"].to_list()
+    columns = [
+        Column("Model", models, holds_specs=True),
+        *(metric_column(metric, [cells.get((m, band)) for m in models], band) for band in users),
+    ]
+    table = Table(f"{key}-table", title, columns, [f"{x_label}. {sizes}"])
+    return Figure(key, title, svg, sizes), table
+
+
+def _has_grid(ranking: Ranking) -> bool:
+    return ranking.table["family"].n_unique() < len(ranking.table)
+
+
+def _measure(ranking: Ranking) -> str:
+    return f"{ranking.metric.label} ({direction(ranking.metric)})"

@@ -1,0 +1,74 @@
+"""What tuning tried, and what it chose."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from likemind.evaluation.metrics import parse_metric
+from likemind.experiments.results import Results
+from likemind.report import plots
+from likemind.report.leaderboards import direction
+from likemind.report.plots import Figure, Point
+from likemind.report.tables import Column, Table
+
+_MOST_CHARTS = 12
+_MOST_TRIALS_ON_THE_PAGE = 500
+
+
+class Tuning(NamedTuple):
+    chosen: Table
+    searches: list[Figure]
+    trials: Table
+    is_short: bool  # whether the page has room for every trial
+
+
+def tuning(results: Results) -> Tuning | None:
+    trials = results.trials
+    if trials.is_empty():
+        return None
+    first_fold = trials.filter(pl.col("fold") == pl.col("fold").min().over("model"))
+    searches = first_fold.partition_by("model")[:_MOST_CHARTS]
+    return Tuning(
+        _table("tuning-choices", "The settings chosen", trials.filter("chosen")),
+        [_search(number, search) for number, search in enumerate(searches, 1)],
+        _table("tuning-trials", "Every trial", trials),
+        len(trials) <= _MOST_TRIALS_ON_THE_PAGE,
+    )
+
+
+def _table(key: str, title: str, trials: pl.DataFrame) -> Table:
+    labels = {name: parse_metric(name).label for name in trials["metric"].unique()}
+    columns = [
+        Column("Model", trials["model"].to_list(), holds_specs=True),
+        Column("Fold", trials["fold"].to_list()),
+        Column("Trial", trials["trial"].to_list()),
+        Column("Settings", trials["spec"].to_list(), holds_specs=True),
+        Column("Metric", [labels[name] for name in trials["metric"]]),
+        Column("On validation", trials["value"].to_list(), hint="Blank where the trial failed"),
+    ]
+    return Table(key, title, columns)
+
+
+def _search(number: int, trials: pl.DataFrame) -> Figure:
+    metric = parse_metric(trials["metric"][0])
+    rows = trials.filter(pl.col("value").is_finite()).to_dicts()
+    points = [
+        Point(
+            row["trial"],
+            row["value"],
+            f"{row['spec']}: {row['value']:.4f}",
+            "chosen" * row["chosen"],
+        )
+        for row in rows
+    ]
+    sign = 1 if metric.higher_is_better else -1
+    records: list[Point] = []
+    for point in points:
+        if not records or sign * point.y > sign * records[-1].y:
+            records.append(point)
+    y_label = f"Validation {metric.label} ({direction(metric)})"
+    return Figure(
+        f"tuning-{number}",
+        f"{trials['model'][0]}, fold {trials['fold'][0]}",
+        plots.scatter_plot(points, "Trial", y_label, frontier=records),
+    )
