@@ -1,4 +1,4 @@
-"""The half step of implicit alternating least squares: each row's vector, given the columns'."""
+"""The half step of alternating least squares: each row's vector, given the columns'."""
 
 from collections.abc import Callable
 from functools import cache
@@ -16,22 +16,23 @@ _TOLERANCE = np.float32(1e-9)
 
 
 @cache
-def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, int, Floats], None]:
+def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int, Floats], None]:
     """A kernel for vectors of this many floats."""
 
     @kernel
     def improve(
         weights: Sparse,
+        targets: Floats,
         others: Floats,
         spectrum: Floats,
         penalties: Floats,
         steps: int,
         vectors: Floats,
     ) -> None:
-        """Move each row's x towards the solution of (spectrum + penalty + sum w y y') x = sum w y.
+        """Move each row's x towards the solution of (spectrum + penalty + sum w y y') x = sum t y.
 
-        The sums run over the row's entries, with y from `others`. The one row of `spectrum` is a
-        diagonal matrix. The method is conjugate gradients with Jacobi's preconditioner.
+        The sums run over the row's entries, with t from `targets` and y from `others`. The one row
+        of `spectrum` is a diagonal matrix. This is conjugate gradients with Jacobi's scaling.
         """
         starts, columns, values, _ = weights
         final = np.uint64(len(columns) - 1)
@@ -44,7 +45,7 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, int, Floats]
                 prefetch(others, columns[min(entry + np.uint64(_LOOK_AHEAD), final)], 0, width)
                 other = load(others, columns[entry], 0, width)
                 weighted = values[entry] * other
-                target += weighted
+                target += targets[entry] * other
                 reached += dot(other, vector) * weighted
                 diagonal += weighted * other
             residual = target - reached

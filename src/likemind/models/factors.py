@@ -19,6 +19,25 @@ from likemind.support.settings import setting
 _WIDTH_STEP = 16
 
 
+class ItemVectors:
+    """The first `factors` columns of the items' vectors, laid out for products."""
+
+    def __init__(self, vectors: Floats, factors: int) -> None:
+        self._vectors = vectors
+        self._by_factor = padded_zeros(factors, len(vectors))
+        self._by_factor[:, : len(vectors)] = vectors[:, :factors].T
+        self._lengths = np.linalg.norm(vectors[:, :factors], axis=1).clip(min=1e-15)
+
+    def dots(self, user_vectors: Floats) -> Floats:
+        """Users x items."""
+        return product(user_vectors, self._by_factor, len(self._vectors))
+
+    def cosines(self, item: int) -> Floats:
+        dots = self.dots(self._vectors[item : item + 1])[0]
+        cosines: Floats = dots / (self._lengths * self._lengths[item])
+        return cosines
+
+
 class FactorSettings(HistorySettings):
     factors: int = setting(
         64, "The length of each vector.", ge=1, le=1024, search=[16, 32, 64, 128, 256]
@@ -48,22 +67,11 @@ class FactorModel(HistoryModel):
         return aligned_zeros(users, self.width), item_vectors
 
     @cached_property
-    def _by_factor(self) -> Floats:
-        count, factors = len(self.item_vectors), self.settings.factors
-        table = padded_zeros(factors, count)
-        table[:, :count] = self.item_vectors[:, :factors].T
-        return table
-
-    @cached_property
-    def _lengths(self) -> Floats:
-        lengths: Floats = np.linalg.norm(self.item_vectors, axis=1)
-        return lengths.clip(min=1e-15)
+    def _items(self) -> ItemVectors:
+        return ItemVectors(self.item_vectors, self.settings.factors)
 
     def score_histories(self, histories: Sparse) -> Floats:
-        return product(self.user_vectors(histories), self._by_factor, histories.width)
+        return self._items.dots(self.user_vectors(histories))
 
     def likeness(self, item: int) -> Floats:
-        """The cosine of the vectors."""
-        dots = product(self.item_vectors[item : item + 1], self._by_factor, len(self._lengths))
-        cosines: Floats = dots / (self._lengths * self._lengths[item])
-        return cosines
+        return self._items.cosines(item)[None]

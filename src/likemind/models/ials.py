@@ -91,7 +91,8 @@ class IALS(FactorModel):
         def refit(start: int, stop: int) -> Floats:
             block, rows = vectors[start:stop], confidences.block(start, stop)
             block[:] = block @ rotation
-            improve(rows, others, spectrum, penalties[start:stop], _TRAINING_STEPS, block)
+            own = penalties[start:stop]
+            improve(rows, rows.values, others, spectrum, own, _TRAINING_STEPS, block)
             return block.T @ block
 
         size = max(
@@ -109,6 +110,7 @@ class IALS(FactorModel):
         vectors = np.zeros((rows.height, self.width), np.float32)
         solver(self.width)(
             rows,
+            rows.values,
             self.item_vectors,
             self._spectrum,
             self._penalties(rows),
