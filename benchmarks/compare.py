@@ -17,7 +17,7 @@ import polars as pl
 
 from benchmarks.environments import CACHE, public_set, python_of
 
-GENERATED = "demo:rows=10000000,users=70000,items=12000,ratings_only=true"
+GENERATED = "demo:kind=ratings,rows=10M,users=70k,items=12k"
 
 
 class Job(NamedTuple):

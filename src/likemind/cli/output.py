@@ -48,6 +48,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
     console.print(table)
 
 
+def check_destination(out: Path | None, *inputs: Path) -> None:
+    from likemind.support.files import check_writable
+    from likemind.support.tables import table_format
+
+    if out is not None:
+        check_writable(out, inputs)
+        table_format(out)
+
+
 def emit(table: "pl.DataFrame", out: Path | None, json_key: str | None = None) -> None:
     """To the file `out`, or else to stdout: as JSON under `json_key`, as a table or as CSV."""
     from likemind.support.progress import notice

@@ -51,6 +51,10 @@ class Interactions:
             }
         )
 
+    def pair_keys(self) -> np.ndarray:
+        """One number for each row, which is the same for rows of the same user and item."""
+        return self.user.astype(np.int64) << 32 | self.item
+
     def pair_order(self) -> Positions:
         """The order by user and item, which keeps the rows of one pair as they came."""
         item_bits = int(self.item.max(initial=0)).bit_length()

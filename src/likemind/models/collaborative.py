@@ -10,22 +10,22 @@ from likemind.models.queries import Queries
 from likemind.similarity.measures import Measure, SimilarityName
 from likemind.support.settings import Range, setting
 
-_RATING_MEASURE: tuple[SimilarityName, float] = ("pearson-baseline", 50.0)
-_LIST_MEASURE: tuple[SimilarityName, float] = ("cosine", 5.0)
+# Enough that one shared item never makes a perfect neighbour. With overlap=all, more does harm.
+_DEFAULT_SHRINKAGE = 2.0
 # These make no sense of vectors that are all ones.
 _NEED_RATINGS = ("adjusted-cosine", "centered-cosine", "pearson", "pearson-baseline")
 _RATINGS_PER_BATCH = 1 << 22
 
 
 class CollaborativeSettings(NeighbourhoodSettings):
+    k: int = setting(60, "The number of neighbours.", ge=1, search=Range(10, 400, log=True))
     similarity: SimilarityName | None = setting(  # type: ignore[assignment]
         None, "By default, pearson-baseline for ratings, and cosine of who had what for lists."
     )
     shrinkage: float | None = setting(  # type: ignore[assignment]
         None,
-        "Shrinks a similarity by n / (n + this), for n shared. By default "
-        f"{_RATING_MEASURE[1]:g} for ratings and {_LIST_MEASURE[1]:g} for lists, "
-        "but 0 once `similarity` is named.",
+        "Shrinks a similarity by n / (n + this), for n shared. "
+        f"By default {_DEFAULT_SHRINKAGE:g}, but 0 once `similarity` is named.",
         ge=0,
         search=Range(0.5, 300.0, log=True),
     )
@@ -43,21 +43,22 @@ class CollaborativeModel(NeighbourhoodModel):
         missing = [RATINGS] if needs_ratings and not data.has_ratings else []
         return missing + super().unmet_needs(data)
 
-    def _measure(self, name: SimilarityName, shrinkage: float) -> Measure:
+    def _measure(self, default: SimilarityName) -> Measure:
         settings = self.settings
-        if settings.similarity is not None:
-            name, shrinkage = settings.similarity, 0.0
-        if settings.shrinkage is not None:
-            shrinkage = settings.shrinkage
-        return Measure(name, settings.overlap, shrinkage, settings.min_overlap)
+        shrinkage = settings.shrinkage
+        if shrinkage is None:
+            shrinkage = 0.0 if settings.similarity else _DEFAULT_SHRINKAGE
+        return Measure(
+            settings.similarity or default, settings.overlap, shrinkage, settings.min_overlap
+        )
 
     @property
     def measure(self) -> Measure:
-        return self._measure(*_RATING_MEASURE)
+        return self._measure("pearson-baseline")
 
     @property
     def list_measure(self) -> Measure:
-        return self._measure(*_LIST_MEASURE)
+        return self._measure("cosine")
 
     def rating_vectors(self, ratings: Sparse) -> Sparse:
         """Users x items, as the measure compares them to predict ratings."""

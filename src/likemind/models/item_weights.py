@@ -3,7 +3,7 @@
 import numpy as np
 
 from likemind.data.entities import Entities
-from likemind.kernels.arrays import Floats
+from likemind.kernels.arrays import Floats, Indices
 from likemind.kernels.products import dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
@@ -14,8 +14,11 @@ def history_parts(history: Sparse, weights: Sparse, item: int, items: Entities) 
     rows = weights.take(history.columns.view(np.int32))
     hits = rows.columns == item
     places = rows.entry_rows()[hits]
-    titles = items.titles.gather(history.columns[places])
-    amounts = rows.values[hits] * history.values[places]
+    return named_parts(history.columns[places], rows.values[hits] * history.values[places], items)
+
+
+def named_parts(codes: Indices, amounts: Floats, items: Entities) -> list[Part]:
+    titles = items.titles.gather(codes)
     return [
         Part(f"{title} is in the history", float(amount))
         for title, amount in zip(titles, amounts, strict=True)

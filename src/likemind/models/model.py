@@ -1,7 +1,7 @@
 """The base class. A model learns and scores; the engine does everything else."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -76,6 +76,10 @@ class Model:
         """How alike each item is to this one. By default, how often they share users."""
         return None
 
+    def overview(self) -> dict[str, Any] | None:
+        """Findings for the report, as plain JSON values."""
+        return None
+
     def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
         """The ratings for pairs on which the model has no opinion. Unknown items are -1."""
         return self.data.biases.estimate(queries.ratings, pairs.query, pairs.item)
@@ -93,6 +97,11 @@ class Model:
     def recommends_repeats(self) -> bool:
         """Whether lists include the user's own items, unless the caller says otherwise."""
         return False
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the model decided for itself in training, in sentences."""
+        return ()
 
     @property
     def batch_size(self) -> int:
@@ -113,7 +122,11 @@ class Model:
 
     @property
     def predicts_ratings(self) -> bool:
-        return type(self).rate is not Model.rate
+        return self.has_rate()
+
+    @classmethod
+    def has_rate(cls) -> bool:
+        return cls.rate is not Model.rate
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.spec}>"

@@ -7,7 +7,7 @@ of the two similarities. A model that has neighbours on one side only keeps v = 
 """
 
 from collections.abc import Callable, Hashable
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,9 @@ class NeighbourhoodSettings(Settings):
     shrinkage: float = setting(0.0, "Shrinks a similarity by n / (n + this), for n shared.", ge=0)
     min_overlap: int = setting(1, "The fewest shared entries that make a neighbour.", ge=0)
     min_neighbours: int = setting(1, "With fewer neighbours, the fallback answers.", ge=1)
-    fallback: Literal["bias", "user-mean"] = setting("bias", "The rating without neighbours.")
+    fallback: Literal["base", "bias", "user-mean"] = setting(
+        "base", "The rating without neighbours. base: the mean that `centered` adds, else bias."
+    )
 
 
 class Asked(NamedTuple):
@@ -69,6 +71,7 @@ class Asked(NamedTuple):
 class NeighbourhoodModel(Model):
     """Subclasses say where the neighbours come from; this turns them into ratings."""
 
+    side: ClassVar[Side] = "item"  # whose mean the centered estimator starts from
     settings: NeighbourhoodSettings
 
     @property
@@ -143,13 +146,19 @@ class NeighbourhoodModel(Model):
         return bases + mean
 
     def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
-        if self.settings.fallback == "bias":
+        if self.fallback_name == "bias":
             return super().fallback_ratings(queries, pairs)
-        return queries.ratings.row_means(self.data.mean_rating)[pairs.query]
+        user_means = queries.ratings.row_means(self.data.mean_rating)[pairs.query]
+        if self.fallback_name == "user-mean":
+            return user_means
+        rated = (pairs.item >= 0) & (self.data.ratings_by_item.lengths()[pairs.item] > 0)
+        return np.where(rated, self.data.item_means[pairs.item], user_means)
 
     @property
     def fallback_name(self) -> str:
-        return self.settings.fallback
+        if self.settings.fallback != "base":
+            return self.settings.fallback
+        return f"{self.side}-mean" if self.settings.estimator == "centered" else "bias"
 
 
 def shared_similarities(

@@ -107,8 +107,8 @@ class Queries:
         data, before = self.data, self.rows
         added = _in_training_columns(added.take(added.item >= 0), data)
         if before.rating is not None and added.rating is not None:
-            rerated = _pair_keys(added)[~np.isnan(added.rating)]
-            outdated = np.isin(_pair_keys(before), rerated)
+            rerated = added.pair_keys()[~np.isnan(added.rating)]
+            outdated = np.isin(before.pair_keys(), rerated)
             before = replace(before, rating=np.where(outdated, np.float32(np.nan), before.rating))
         rows = Interactions.concatenate([before, added]).sorted()
         if data.implicit is not None:
@@ -143,10 +143,6 @@ def queries_for_pairs(data: Dataset, users: Codes) -> tuple[Queries, Codes]:
     present[users + 1] = True
     positions = (np.cumsum(present, dtype=np.int32) - 1).take(users + 1)
     return Queries(data, np.flatnonzero(present).astype(np.int32) - 1), positions
-
-
-def _pair_keys(rows: Interactions) -> np.ndarray:
-    return rows.user.astype(np.int64) << 32 | rows.item
 
 
 def _in_training_columns(rows: Interactions, data: Dataset) -> Interactions:

@@ -46,8 +46,9 @@ def model_class(name: str) -> type[Model]:
     if name not in SUBCLASSES:
         if name in BUILT_IN:
             import_module(f"likemind.models.{name.replace('-', '_')}")
-        for entry in () if name in BUILT_IN else entry_points(group=ENTRY_POINT_GROUP, name=name):
-            entry.load()
+        else:
+            for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
+                entry.load()
     if name not in SUBCLASSES:
         raise unknown_name("model", name, model_names())
     return SUBCLASSES[name]

@@ -23,6 +23,7 @@ class UserKNN(CollaborativeModel):
     """What the most like-minded users chose, and how they rated it."""
 
     name = "user-knn"
+    side = "user"
 
     @cached_property
     def rating_index(self) -> SimilarityIndex:

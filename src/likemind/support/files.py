@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -13,12 +13,23 @@ from likemind.support.errors import LikemindError
 PathLike = str | os.PathLike[str]
 
 
+def check_writable(path: PathLike, inputs: Iterable[Path] = ()) -> None:
+    """Call this before long work, so that a wrong destination is refused at once."""
+    target = Path(path).expanduser()
+    if target.exists() and not target.is_file():
+        raise LikemindError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    if target.exists() and any(each.is_file() and each.samefile(target) for each in inputs):
+        raise LikemindError(f"Cannot write {path}: it is also the input. Choose another name.")
+    folder = next(parent for parent in target.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise LikemindError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error."""
     target = Path(os.path.realpath(Path(path).expanduser()))
-    if target.exists() and not target.is_file():
-        raise LikemindError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    check_writable(target)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

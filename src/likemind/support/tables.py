@@ -14,7 +14,6 @@ _NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def table_format(path: PathLike) -> str:
-    """Call this before long work, so that a wrong name is refused at once."""
     suffix = Path(path).suffix.lower()
     if suffix not in _FORMATS:
         raise LikemindError(f"Cannot write {path}: its name should end in {', '.join(_FORMATS)}.")

@@ -1,0 +1,74 @@
+"""`likemind recommend`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from likemind.cli.options import Json, assignments
+from likemind.cli.output import check_destination, emit
+from likemind.support.errors import LikemindError
+
+
+def run(
+    model: Path,
+    /,
+    *,
+    user: Annotated[tuple[str, ...], Parameter(alias="-u")] = (),
+    n: Annotated[int, Parameter(name=("-n", "--n"))] = 10,
+    history: tuple[str, ...] = (),
+    attribute: tuple[str, ...] = (),
+    similar_to: str | None = None,
+    where: tuple[str, ...] = (),
+    context: tuple[str, ...] = (),
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None,
+    titles: bool = False,
+    explain: bool = False,
+    out: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Make top-N lists with a saved model: for every user, unless some are named.
+
+    Args:
+        model: A file from `likemind train`.
+        user: A user to make a list for. Repeat it for more.
+        n: The length of each list.
+        history: An item that a stranger, or the one named user, has had. Repeat it for more.
+        attribute: NAME=VALUE: something known about a stranger.
+        similar_to: List the items most like this one instead.
+        where: NAME=VALUE: only items with this attribute. Repeat a name to allow more values.
+        context: NAME=VALUE: the situation that the lists are for.
+        repeats: Allow items that the user has already had.
+        titles: Add a column of item titles.
+        explain: Add each score's main reasons. Needs --user or --history.
+        out: Write a .csv, .tsv, .parquet or .jsonl file.
+    """
+    import polars as pl
+
+    from likemind.models.saving import load_model
+
+    check_destination(out, model)
+    if explain and (similar_to or not (user or history or attribute)):
+        raise LikemindError("--explain needs --user or --history, and no --similar-to.")
+    loaded = load_model(model, memory_map=True)
+    filters: dict[str, list[str]] = {}
+    for condition in where:
+        for name, value in assignments([condition], "--where").items():
+            filters.setdefault(name, []).append(value)
+    person: dict[str, Any] = {
+        "history": history or None,
+        "attributes": assignments(attribute, "--attribute") or None,
+        "context": assignments(context, "--context"),
+    }
+    if similar_to is not None:
+        lists = loaded.similar(similar_to, n, where=filters)
+    else:
+        lists = loaded.recommend(user or None, n, where=filters, repeats=repeats, **person)
+    if titles:
+        items = loaded.data.items
+        lists = lists.with_columns(title=items.titles.gather(items.codes(lists["item"])))
+    if explain:
+        explained = [loaded.explain(*pair, **person) for pair in lists["user", "item"].rows()]
+        reasons = ["; ".join(part.reason for part in each.parts[:3]) for each in explained]
+        lists = lists.with_columns(why=pl.Series(reasons, dtype=pl.String))
+    emit(lists, out, "recommendations" if json else None)

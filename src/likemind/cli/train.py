@@ -1,0 +1,39 @@
+"""`likemind train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from likemind.cli.options import DataOptions, Json
+from likemind.cli.output import print_json, printable
+from likemind.support.files import check_writable
+
+
+def run(
+    data: str,
+    /,
+    *,
+    out: Path,
+    model: Annotated[str, Parameter(alias="-m")] = "auto",
+    json: Json = False,
+    options: DataOptions | None = None,
+) -> None:
+    """Fit a model on all of the data, and save it.
+
+    Args:
+        data: A file, a folder, a public set's name, "demo" or a store's URL.
+        out: The model file to write.
+        model: A spec, such as item-knn:k=40.
+    """
+    from likemind.models import registry
+
+    untrained = registry.model(model)
+    check_writable(out, inputs=[Path(data)])
+    trained = untrained.fit((options or DataOptions()).load(data))
+    trained.save(out)
+    if json:
+        print_json({"model": trained.spec, "out": out, "notes": trained.notes})
+    else:
+        for line in (*trained.notes, f"Saved {trained.spec} to {out}."):
+            print(printable(line))

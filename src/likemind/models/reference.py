@@ -1,0 +1,51 @@
+"""A model's description, read from its docstrings and its settings."""
+
+import inspect
+from collections.abc import Sequence
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from likemind.models.registry import model_class
+from likemind.support.settings import Range
+from likemind.support.specs import format_value
+
+_TYPE_NAMES = {int: "whole number", float: "number", bool: "true, false", str: "text"}
+
+
+def describe(name: str) -> dict[str, Any]:
+    kind = model_class(name)
+    space = kind.settings_class.search_space()
+    return {
+        "name": name,
+        "summary": (inspect.getdoc(kind) or "").partition("\n")[0],
+        "method": inspect.cleandoc(getattr(inspect.getmodule(kind), "__doc__", None) or ""),
+        "needs": [need.name for need in kind.needs],
+        "predicts_ratings": kind.has_rate(),
+        "settings": [
+            {
+                "setting": key,
+                "default": "required" if field.is_required() else format_value(field.default),
+                "values": _values(field.annotation),
+                "tuned over": _searched(space.get(key, ())),
+                "meaning": field.description,
+            }
+            for key, field in kind.settings_class.model_fields.items()
+        ],
+    }
+
+
+def _values(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return ", ".join(map(format_value, arguments))
+    if origin in (Union, UnionType):
+        return ", ".join("none" if each is NoneType else _values(each) for each in arguments)
+    if origin is tuple:
+        return f"{_values(arguments[0])}, joined by +"
+    return _values(arguments[0]) if arguments else _TYPE_NAMES.get(annotation, "text")
+
+
+def _searched(space: Range | Sequence[Any]) -> str:
+    if isinstance(space, Range):
+        return f"{space.low:g} to {space.high:g}"
+    return ", ".join(map(format_value, space))
