@@ -28,7 +28,7 @@ class Report:
         self.standings = [charts.standings(ranking) for ranking in rankings]
         self.leaderboards = [leaderboard(ranking) for ranking in rankings]
         self.spreads = list(filter(None, (charts.spread(results, each) for each in rankings)))
-        self.speeds = [charts.speed(ranking) for ranking in rankings]
+        self.speeds = [charts.speed(results, ranking) for ranking in rankings]
         self.activities = list(filter(None, (charts.activity(results, each) for each in rankings)))
         self.samples = samples(results)
         self.groups = groups(results)

@@ -20,7 +20,7 @@ def leaderboard(ranking: Ranking) -> Table:
         Column("#", values("rank")),
         Column("Model", values("model"), holds_specs=True),
         metric_column(metric, values(metric.name)),
-        Column("±", [margin(row) for row in rows], hint="Half of the 95% confidence interval"),
+        Column("±", [_margin(row) for row in rows], hint="Half of the 95% confidence interval"),
         Column("p", values("p_holm"), _p_value, hint="Against the best model, after Holm"),
         *(metric_column(other, values(other.name)) for other in ranking.metrics[1:]),
         Column("Fit (s)", values("fit_seconds"), seconds, hint="Seconds to train on one fold"),
@@ -49,14 +49,21 @@ def best_of_each_family(rows: list[Row]) -> list[Row]:
     return list(best.values())
 
 
+def contenders(ranking: Ranking) -> list[Row]:
+    """The rows without the weaker baselines, which would only squeeze the rest of a chart."""
+    rows = ranking.table.to_dicts()
+    best_baseline = next((row for row in rows if row["baseline"]), None)
+    return [row for row in rows if not row["baseline"] or row is best_baseline]
+
+
 def leaders(ranking: Ranking, count: int) -> list[Row]:
     """The best `count` families at their best, and the best baseline."""
-    rows = best_of_each_family(ranking.table.to_dicts())
-    baseline = next((row for row in rows if row["baseline"]), None)
-    return [row for place, row in enumerate(rows) if place < count or row is baseline]
+    rows = best_of_each_family(contenders(ranking))
+    models = [row for row in rows if not row["baseline"]][:count]
+    return [row for row in rows if row["baseline"] or row in models]
 
 
-def margin(row: Row) -> float | None:
+def _margin(row: Row) -> float | None:
     return None if row["high"] is None else float(row["high"] - row["value"])
 
 

@@ -12,8 +12,8 @@ WIDTH = 480
 FONT_SIZE = 12.5
 INK, MUTED, GRID = "#1c2430", "#66707f", "#e4e7ec"
 ACCENT, PALE_ACCENT, CONTRAST = "#1f62b8", "#d6e4f7", "#c8551b"
-# Okabe and Ito's colours, which colour-blind readers can tell apart, with our blue first.
-SERIES = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK)
+# Lines and points carry their names too, so that nothing depends on telling these apart.
+SERIES = (ACCENT, CONTRAST, "#00896a", "#b0559a", "#b58500", "#2fa0cf", "#6a4bc4", "#7a4b2a", INK)
 
 _CHARACTER_WIDTH = 0.55 * FONT_SIZE
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -1,7 +1,7 @@
 """Charts with two axes."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -19,7 +19,7 @@ from likemind.report.plots.canvas import (
     text_width,
 )
 
-_LEFT, _TOP, _BOTTOM = 62, 8, 258
+_LEFT, _TOP, _BOTTOM = 62, 14, 258
 _LINE_HEIGHT = 14
 _LONGEST_NAME = 22
 
@@ -31,7 +31,7 @@ class Point(NamedTuple):
     y: float
     hover: str
     label: str = ""  # shown where there is room; earlier points have the first pick
-    is_muted: bool = False
+    colour: str = ACCENT
 
 
 def scatter_plot(
@@ -47,6 +47,7 @@ def scatter_plot(
     y = Axis([point.y for point in points], _BOTTOM, _TOP)
     height = x.draw_below(canvas, _TOP, _BOTTOM, x_label)
     y.draw_beside(canvas, x.start, x.end, y_label)
+    taken: list[Box] = []
     if frontier:
         ends = [*(x(point.x) for point in frontier[1:]), x.end]
         stairs = [
@@ -55,12 +56,12 @@ def scatter_plot(
             for place in (x(point.x), end)
         ]
         canvas.path(stairs, ACCENT, stroke_opacity=".35", stroke_width="1.5")
+        taken += [(x1, y1 - 1, x2, y1 + 1) for (x1, y1), (x2, _) in pairwise(stairs)]
     for point in reversed(points):
         radius, opacity = (4.5, "1") if point.label else (3.5, ".4")
-        colour = MUTED if point.is_muted else ACCENT
-        canvas.dot(x(point.x), y(point.y), radius, colour, point.hover, fill_opacity=opacity)
+        canvas.dot(x(point.x), y(point.y), radius, point.colour, point.hover, fill_opacity=opacity)
     labelled = [(x(point.x), y(point.y), point.label) for point in points if point.label]
-    taken = [(left - 4, top - 4, left + 4, top + 4) for left, top, _ in labelled]
+    taken += [(left - 4, top - 4, left + 4, top + 4) for left, top, _ in labelled]
     for left, top, label in labelled:
         if box := _free_box(left, top, text_width(label), taken):
             taken.append(box)
@@ -96,7 +97,7 @@ def line_plot(
     lines: Mapping[str, Sequence[float]],
     x_label: str,
     y_label: str,
-    muted: Sequence[str] = (),
+    colours: Mapping[str, str] | None = None,
 ) -> Markup:
     """A line over the named steps for each name, which stands at its end. NaN leaves a step out."""
     canvas = Canvas()
@@ -112,9 +113,9 @@ def line_plot(
         canvas.text(place, _BOTTOM + 12, step, fill=MUTED)
     canvas.text((_LEFT + right) / 2, _BOTTOM + 32, x_label, fill=MUTED)
 
-    palette, ends = cycle(SERIES), []
+    colours, ends = colours or dict(zip(lines, cycle(SERIES))), []
     for name, values in lines.items():
-        colour, dashes = (MUTED, "4 3") if name in muted else (next(palette), "none")
+        colour, dashes = colours[name], "4 3" if colours[name] == MUTED else "none"
         known = [point for point in zip(places, values, steps, strict=True) if is_known(point[1])]
         corners = [(place, y(value)) for place, value, _ in known]
         canvas.path(corners, colour, stroke_width="1.8", stroke_dasharray=dashes)

@@ -23,6 +23,7 @@ MOST_DOTS = 200
 
 _ROW_HEIGHT = 23
 _LONGEST_NAME = 30
+_DASHED = {"stroke_dasharray": "4 3"}
 _ROOM_FOR_VALUES = 56
 
 
@@ -39,6 +40,8 @@ def interval_plot(estimates: Sequence[Estimate], measure: str) -> Markup:
     ends = [row.value + side * row.margin for row in estimates for side in (-1, 1)]
     rows = _Rows([row.name for row in estimates], ends, measure, _ROOM_FOR_VALUES)
     canvas, x = rows.canvas, rows.axis
+    for first in estimates[:1]:
+        canvas.line(x(first.value), rows.top, x(first.value), rows.bottom, MUTED, **_DASHED)
     for y, row in zip(rows.middles, estimates, strict=True):
         colour = MUTED if row.is_muted else ACCENT
         low, high = x(row.value - row.margin), x(row.value + row.margin)
@@ -86,7 +89,7 @@ def box_plot(
     outermost_first = sorted(references.items(), key=lambda line: -abs(x(line[1]) - middle))
     for place, (name, value) in enumerate(outermost_first):
         y, side = 8 + 15 * place, 1 if x(value) < middle else -1
-        canvas.line(x(value), y - 5, x(value), rows.bottom, MUTED, stroke_dasharray="4 3")
+        canvas.line(x(value), y - 5, x(value), rows.bottom, MUTED, **_DASHED)
         canvas.text(x(value) + 5 * side, y, name, "start" if side > 0 else "end", MUTED)
     for y, (name, box) in zip(rows.middles, boxes.items(), strict=True):
         if box:

@@ -1,7 +1,10 @@
 // Every table sorts by a click on a heading, and unfolds. Without scripts, all rows show.
 {
-  const makeButton = (text, onclick) =>
-    Object.assign(document.createElement("button"), { type: "button", textContent: text, onclick });
+  const makeButton = (contents, onclick) => {
+    const button = Object.assign(document.createElement("button"), { type: "button", onclick });
+    button.append(...contents);
+    return button;
+  };
 
   const sortBy = (table, heading) => {
     const direction = heading.ariaSort === "ascending" ? -1 : 1;
@@ -19,7 +22,7 @@
   for (const table of document.querySelectorAll(".table table")) {
     let unfold = () => {};
     if (table.querySelector("tr.folded")) {
-      const more = makeButton(`Show all ${table.tBodies[0].rows.length} rows`, () => unfold());
+      const more = makeButton([`Show all ${table.tBodies[0].rows.length} rows`], () => unfold());
       more.className = "more";
       table.classList.add("brief");
       table.parentNode.after(more);
@@ -29,7 +32,7 @@
       };
     }
     for (const heading of table.tHead.rows[0].cells) {
-      heading.replaceChildren(makeButton(heading.textContent, () => {
+      heading.append(makeButton(heading.childNodes, () => {
         unfold();
         sortBy(table, heading);
       }));
