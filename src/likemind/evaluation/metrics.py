@@ -4,7 +4,7 @@ All but coverage and Gini are a sum of totals divided by a sum of weights, with 
 every user. That one form covers pooled errors and means over users, and gives both their tests.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -251,3 +251,10 @@ def parse_metric(name: str | Metric) -> Metric:
     metric, k = METRICS[f"{stem}@k"], int(length) if at else DEFAULT_LENGTH
     label, definition = metric.label.format(k=k), metric.definition.format(k=k)
     return replace(metric, name=name, label=label, definition=definition, k=k)
+
+
+def by_ranking(metrics: Sequence[Metric]) -> dict[str, list[Metric]]:
+    """The metrics of "rating" and of "list", where there are any. The first of each ranks."""
+    of_lists = sorted((m for m in metrics if m.k), key=lambda metric: metric.kind == "variety")
+    groups = {"rating": [metric for metric in metrics if not metric.k], "list": of_lists}
+    return {kind: group for kind, group in groups.items() if group}

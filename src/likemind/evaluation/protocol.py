@@ -62,7 +62,7 @@ class Protocol:
             split = Holdout(by="row" if self.judging.repeats else "pair", seed=seed)
         return Protocol(split, self.judging).fold(train)
 
-    def notes(self, data: Dataset) -> list[str]:
+    def list_notes(self, data: Dataset) -> list[str]:
         """The way of judging lists, in words."""
         judging = self.judging
         notes = [
@@ -72,22 +72,19 @@ class Protocol:
             else 'Lists are judged as "discover": items that a user already had are left out of '
             "the lists and of the relevant items alike."
         ]
-        reasons = []
-        if data.has_ratings and judging.threshold is not None:
-            reasons.append(f"rated it above {judging.threshold:g}")
-        if not reasons or data.event_types:
-            reasons.append("chose it without rating it" if reasons else "chose it")
-        only = f" Only {' and '.join(judging.events)} events count." if judging.events else ""
-        notes.append(f"A test item is relevant if the user {', or '.join(reasons)}.{only}")
-        if data.context:
-            notes.append(
-                "Each rating is predicted in its row's context. "
-                + (
-                    "A user gets one list for each context of their test rows."
-                    if judging.lists_per == "context"
-                    else "A user gets one list, in the context that all their test rows share."
-                )
-            )
+        rated = "rated it" + ("" if judging.threshold is None else f" above {judging.threshold:g}")
+        wanted = zip(data.event_types, data.event_weights, strict=False)
+        types = judging.events or [name for name, weight in wanted if weight > 0]
+        chosen = f"has an event with it ({', '.join(types)}; see --event)" if types else "chose it"
+        if data.has_ratings and data.implicit is None and not types:
+            chosen = rated
+        elif data.has_ratings:
+            chosen += f" and, if they gave it a rating, {rated}"
+        notes.append(f"A test item is relevant if the user {chosen}.")
+        if data.context and judging.lists_per == "context":
+            notes.append("A user gets one list for each context of their test rows.")
+        elif data.context:
+            notes.append("A user gets one list, in the context that all their test rows share.")
         return notes
 
 

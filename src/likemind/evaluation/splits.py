@@ -14,6 +14,7 @@ from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.settings import Settings, setting
 from likemind.support.specs import format_spec, parse_spec
 
+GIVEN_TEST_ROWS = "the test rows that were given"
 _BY = "Whether all rows of a user-item pair stay together (pair) or not (row)."
 _SEED = "Picks the random draw."
 _UNITS = {"pair": "user-item pairs", "row": "rows"}
@@ -285,9 +286,10 @@ class Given(Split):
         return Division(np.asarray(data.rows.fold) == self._numbers(data)[fold])
 
     def describe(self, data: Dataset) -> str:
-        if len(numbers := self._numbers(data)) == 1:
-            return f"the set's own fold {numbers[0]}"
-        return f"the set's own {len(numbers)} folds"
+        if self.fold is not None:
+            return f"the set's own fold {self.fold}"
+        count = self.count(data)
+        return f"the set's own {count} folds" if count > 1 else GIVEN_TEST_ROWS
 
 
 SPLITS: dict[str, type[Split]] = {

@@ -123,6 +123,12 @@ class Results:
         del facts["overviews"], facts["metric_names"]
         return {"results": results, "rankings": verdicts, **facts, "trials": self.trials.to_dicts()}
 
+    def flat_table(self) -> pl.DataFrame:
+        """`by_fold`, with where each row came from, so that runs can be stacked in one sheet."""
+        origin = {"data": self.data.name, "fingerprint": self.data.fingerprint, "split": self.split}
+        constants = {**origin, "seed": self.seed, **self.versions}
+        return self.by_fold.with_columns(pl.lit(v).alias(name) for name, v in constants.items())
+
     def save(self, path: PathLike) -> None:
         tables = {
             f"{name}.parquet": part

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from likemind.evaluation.metrics import Metric
+from likemind.evaluation.metrics import Metric, by_ranking
 
 _MOST_NAMED = 3
+_TITLES = {"rating": "Rating accuracy", "list": "Top-N quality"}
 Row = dict[str, Any]
 
 
@@ -41,32 +42,24 @@ def rankings(
     table: pl.DataFrame, comparisons: pl.DataFrame, metrics: Sequence[Metric]
 ) -> list[Ranking]:
     measured = [metric for metric in metrics if table[metric.name].is_not_null().any()]
-    of_lists = sorted((m for m in measured if m.k), key=lambda metric: metric.kind == "variety")
-    kinds = (
-        ("rating", "Rating accuracy", "predict_seconds", [m for m in measured if not m.k]),
-        ("list", "Top-N quality", "recommend_seconds", of_lists),
-    )
     found = []
-    for kind, title, seconds, shown in kinds:
-        if shown:
-            ranked = table.select(
-                "model",
-                "family",
-                "baseline",
-                *(metric.name for metric in shown),
-                "fit_seconds",
-                score_seconds=seconds,
-                fallbacks=f"{kind}_fallbacks",
-            )
-            compared = comparisons.filter(metric=shown[0].name).drop("metric")
-            ranked = ranked.join(compared, "model", maintain_order="right").with_row_index(
-                "rank", 1
-            )
-            found.append(_ranking(kind, title, shown, ranked))
+    for kind, shown in by_ranking(measured).items():
+        ranked = table.select(
+            "model",
+            "family",
+            "baseline",
+            *(metric.name for metric in shown),
+            "fit_seconds",
+            score_seconds="predict_seconds" if kind == "rating" else "recommend_seconds",
+            fallbacks=f"{kind}_fallbacks",
+        )
+        compared = comparisons.filter(metric=shown[0].name).drop("metric")
+        ranked = ranked.join(compared, "model", maintain_order="right")
+        found.append(_ranking(kind, shown, ranked.with_row_index("rank", 1)))
     return found
 
 
-def _ranking(kind: str, title: str, metrics: list[Metric], table: pl.DataFrame) -> Ranking:
+def _ranking(kind: str, metrics: list[Metric], table: pl.DataFrame) -> Ranking:
     rows = table.to_dicts()
     winner = rows[0]
     feat = "predicts ratings best" if kind == "rating" else "makes the best lists"
@@ -78,7 +71,7 @@ def _ranking(kind: str, title: str, metrics: list[Metric], table: pl.DataFrame) 
             f"It is the best of {rivals} settings of {winner['family']} on the test rows, so its "
             "figure is a little optimistic. Tuning (--tune) chooses without them."
         )
-    return Ranking(kind, title, metrics, table, headline, details, rivals > 1)
+    return Ranking(kind, _TITLES[kind], metrics, table, headline, details, rivals > 1)
 
 
 def _margins(rows: list[Row]) -> Iterator[str]:

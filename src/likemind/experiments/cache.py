@@ -1,0 +1,105 @@
+"""Finished work on disk, so that a run which was killed can resume.
+
+An entry's name is a hash of all that it depends on: the data, the protocol, the model's settings,
+the source code and the libraries' versions. Nothing is ever looked up by less.
+"""
+
+import hashlib
+import inspect
+import platform
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import likemind
+from likemind.evaluation.evaluate import Measurement
+from likemind.models.model import SUBCLASSES, Model
+from likemind.support.archive import read_archive, write_archive
+
+_LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn", "optuna")
+_PACKAGE = Path(inspect.getfile(likemind)).parent
+
+
+class Entry(NamedTuple):
+    facts: dict[str, Any]  # plain JSON values
+    measurements: dict[str, Measurement]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Without a folder it remembers nothing. If `fresh`, it writes and does not read."""
+
+    folder: Path | None = None
+    experiment: str = ""  # describes the data and the protocol in full
+    fresh: bool = False
+
+    def remembered(self, key: object, model: Model, compute: Callable[[], Entry]) -> Entry:
+        if self.folder is None or (code := _code_of(model)) is None:
+            return compute()
+        settings = model.settings.model_dump_json(), sorted(model.settings.model_fields_set)
+        described = self.experiment, key, model.name, settings, code, versions()
+        path = self.folder / f"{hashlib.sha256(repr(described).encode()).hexdigest()[:32]}.zip"
+        if not self.fresh:
+            # An entry that is absent or damaged is computed again.
+            with suppress(OSError, zipfile.BadZipFile, KeyError, ValueError):
+                return _read(path)
+        entry = compute()
+        _write(path, entry)
+        return entry
+
+
+@cache
+def versions() -> dict[str, str]:
+    ours = {"likemind": likemind.__version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def _code_of(model: Model) -> list[str] | None:
+    """Digests of this package and of any outside model in use, or None if one has no file."""
+    inside = model.settings.model_dump_json()
+    used = [type(model), *(kind for name, kind in SUBCLASSES.items() if name in inside)]
+    outside = [
+        ancestor
+        for kind in used
+        for ancestor in kind.__mro__
+        if issubclass(ancestor, Model) and not ancestor.__module__.startswith("likemind.")
+    ]
+    try:
+        return [_package_digest(), *map(_class_digest, outside)]
+    except (OSError, TypeError):
+        return None
+
+
+@cache
+def _package_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).hexdigest()
+
+
+@cache
+def _class_digest(kind: type) -> str:
+    source = Path(inspect.getfile(kind)).read_bytes()
+    return f"{kind.__qualname__} {hashlib.sha256(source).hexdigest()}"
+
+
+def _write(path: Path, entry: Entry) -> None:
+    values = {name: part.value for name, part in entry.measurements.items()}
+    by_user = {name: part[1:] for name, part in entry.measurements.items() if part[1] is not None}
+    manifest = {"facts": entry.facts, "values": values, "by_user": list(by_user)}
+    write_archive(path, manifest, {"terms.npy": np.array(list(by_user.values()))})
+
+
+def _read(path: Path) -> Entry:
+    manifest, members = read_archive(path)
+    terms = dict(zip(manifest["by_user"], members["terms.npy"], strict=True))
+    measurements = {
+        name: Measurement(value, *terms.get(name, ())) for name, value in manifest["values"].items()
+    }
+    return Entry(manifest["facts"], measurements)

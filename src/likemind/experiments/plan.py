@@ -1,0 +1,130 @@
+"""From what was asked to what will run. Bad input is refused here, before any long work."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from likemind.data.dataset import Dataset
+from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
+from likemind.experiments.lineup import MOST_TEST_USERS, default_lineup
+from likemind.experiments.tuning import variant
+from likemind.models.model import Model
+from likemind.models.needs import RATINGS
+from likemind.models.registry import model_class
+from likemind.support.errors import LikemindError
+from likemind.support.settings import Settings, setting
+from likemind.support.specs import expand_spec, format_spec
+
+RATING_BASELINES, LIST_BASELINES = ("mean", "bias"), ("popular", "random")
+
+
+class Options(Settings):
+    """An experiment's choices other than its data and models."""
+
+    split: str | None = setting(None, "A split's spec. By default, one that suits the data.")
+    metrics: tuple[str, ...] = setting((), "The first of each kind ranks the models.")
+    tune: int = setting(0, "Trials for each model in each fold.", ge=0)
+    seed: int = setting(0, "Seeds the split, the tuner and any sample.", ge=0, lt=2**32)
+    threshold: float | None = setting(None, "A rating above it is relevant.")
+    repeats: bool | None = setting(None, 'Lists are "buy again" (true) or "discover" (false).')
+    events: tuple[str, ...] = setting((), "The only event types that make an item relevant.")
+    lists_per: Literal["user", "context"] = setting("user", "For whom a list is made.")
+    test_users: int | None = setting(None, "Judge a sample of this many users in each fold.", ge=1)
+
+
+class Candidate(NamedTuple):
+    label: str  # the spec as it was written
+    model: Model  # not fitted
+    lists: bool = True  # whether its lists are judged
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.model.name in RATING_BASELINES + LIST_BASELINES
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    protocol: Protocol
+    folds: int
+    metrics: list[Metric]
+    candidates: list[Candidate]
+    choices: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+def expand_models(models: Sequence[str | Model]) -> list[Candidate]:
+    """One candidate for each point of each grid."""
+    candidates: dict[str, Candidate] = {}
+    for candidate in (point for model in models for point in _points(model)):
+        candidates.setdefault(candidate.label, candidate)
+    return list(candidates.values())
+
+
+def _points(model: str | Model) -> Iterator[Candidate]:
+    if isinstance(model, Model):
+        yield Candidate(model.spec, variant(model))
+    elif isinstance(model, str):
+        name, points = expand_spec(model)
+        for point in points:
+            label = model.strip() if len(points) == 1 else format_spec(name, point)
+            yield Candidate(label, model_class(name)(**point))
+    else:
+        raise LikemindError(f"A model is a spec or an instance of likemind.Model, not {model!r}.")
+
+
+def make_plan(
+    data: Dataset, models: Sequence[str | Model], options: Options, test: Dataset | None = None
+) -> Plan:
+    candidates = expand_models(models)
+    metrics = _metrics(data, options.metrics or default_metrics(data))
+    sample = options.test_users or (None if candidates else MOST_TEST_USERS)
+    judging = options.model_dump(exclude={"metrics", "tune"}) | {"test_users": sample}
+    protocol = choose_protocol(data, test=test, **judging)
+    folds = protocol.count(data)
+
+    choices = []
+    if options.split is None and protocol.split is not None:
+        choices.append(f"Split: {protocol.split.spec} (--split).")
+    if not options.metrics:
+        choices.append(f"Metrics: {', '.join(metric.name for metric in metrics)} (--metric).")
+    left_out: dict[str, str] = {}
+    if not candidates:
+        specs, left_out = default_lineup(data, metrics, folds)
+        candidates = expand_models(specs)
+        choices.append(f"Models: {', '.join(specs)} (-m).")
+
+    refused = {c.label: why for c in candidates if (why := _refusal(c.model, data, metrics))}
+    if refused and len(refused) == len(candidates):
+        raise LikemindError(next(iter(refused.values())))
+    runnable = [candidate for candidate in candidates if candidate.label not in refused]
+    named = {candidate.label for candidate in candidates}
+    baselines = expand_models([name for name in _baselines(metrics) if name not in named])
+    # `mean` scores all items alike, so its lists would only repeat those of `popular`.
+    baselines = [each._replace(lists=each.label != "mean") for each in baselines]
+    return Plan(options, protocol, folds, metrics, baselines + runnable, choices, left_out, refused)
+
+
+def _metrics(data: Dataset, names: Sequence[str]) -> list[Metric]:
+    metrics = [parse_metric(name) for name in dict.fromkeys(names)]
+    for metric in metrics:
+        if metric.kind == "rating" and not data.has_ratings:
+            for_lists = metric.name in ("precision", "recall")
+            remedy = f"For lists, write {metric.name}@10." if for_lists else RATINGS.remedy
+            raise LikemindError(f"{metric.name} needs ratings, and the data has none. {remedy}")
+    return metrics
+
+
+def _baselines(metrics: Sequence[Metric]) -> tuple[str, ...]:
+    for_ratings = RATING_BASELINES if any(not metric.k for metric in metrics) else ()
+    return for_ratings + (LIST_BASELINES if any(metric.k for metric in metrics) else ())
+
+
+def _refusal(model: Model, data: Dataset, metrics: Sequence[Metric]) -> str | None:
+    for need in model.unmet_needs(data):
+        return f"{model.name} needs {need.name}, and the data has none. {need.remedy}"
+    if not model.predicts_ratings and not any(metric.k for metric in metrics):
+        return f"{model.name} makes lists and predicts no ratings. Add a metric such as ndcg@10."
+    return None
