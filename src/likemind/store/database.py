@@ -1,0 +1,225 @@
+"""Connections and transactions: everything that differs between SQLite and PostgreSQL."""
+
+import json
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, ClassVar
+
+import sqlalchemy as sql
+from filelock import FileLock
+from sqlalchemy import URL, ColumnElement, Connection, Table, TableValuedAlias, exc
+
+from likemind.store.schema import FORMAT, VERSION_TABLE
+from likemind.support.errors import LikemindError
+
+LOCK_WAIT_SECONDS = 10
+_URL_FORMS = "Give sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+
+class StoreUnavailable(LikemindError):
+    """The database cannot be reached, read or written just now."""
+
+
+class Database(ABC):
+    # The statements that open a transaction. Outside one, each statement stands alone.
+    begin_read: ClassVar[str]
+    begin_write: ClassVar[str]
+    path: Path | None = None  # of a database that is a local file
+
+    def __init__(self, url: URL, **options: Any) -> None:
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        self.engine = sql.create_engine(
+            url, isolation_level="AUTOCOMMIT", hide_parameters=True, max_overflow=20, **options
+        )
+        driver = self.engine.dialect.loaded_dbapi
+        self._failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except self._failures as error:
+            # Further lines may quote a row.
+            reason = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
+            raise StoreUnavailable(f"Cannot use the store {self.name}: {reason}.") from None
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        with self.guarded(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A view of one moment, which holds up no writer."""
+        with self.connected() as connection:
+            connection.exec_driver_sql(self.begin_read)
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """The only writer until the block ends, when all of its work is on disk or none is."""
+        with self.connected() as connection, self.turn():
+            connection.exec_driver_sql(self.begin_write)
+            try:
+                yield connection
+                connection.commit()
+            finally:
+                connection.rollback()
+
+    def upgrade(self, create: bool) -> None:
+        """Bring the store to this release's format."""
+        with self.connected() as connection:
+            found = 0
+            if sql.inspect(connection).has_table(VERSION_TABLE):
+                found = int(connection.scalar(sql.text(f"SELECT * FROM {VERSION_TABLE}")) or 0)
+        if found > FORMAT:
+            raise LikemindError(
+                f"The store {self.name} is in format {found}, and this version reads up to "
+                f"{FORMAT}. Upgrade likemind."
+            )
+        if not found and not create:
+            raise _no_store(self.name)
+        if found < FORMAT:
+            from alembic import command, config
+
+            with self.writing() as connection:
+                settings = config.Config(attributes={"connection": connection})
+                settings.set_main_option("script_location", "likemind.store:migrations")
+                command.upgrade(settings, str(FORMAT))
+
+    def turn(self) -> AbstractContextManager[Any]:
+        """Whatever a writer must hold around its transaction."""
+        return nullcontext()
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Overwrite what remains of deleted rows, as far as that is cheap."""
+
+    @abstractmethod
+    def listing(self) -> TableValuedAlias:
+        """The texts that `listed` passes, in the column `value`."""
+
+    def among(self, column: ColumnElement[str]) -> ColumnElement[bool]:
+        return column.in_(sql.select(self.listing().c.value))
+
+    @abstractmethod
+    def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Add whole rows by the driver's fastest way."""
+
+
+class SQLite(Database):
+    begin_read, begin_write = "BEGIN", "BEGIN IMMEDIATE"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_WAIT_SECONDS}
+        )
+        self.path = path
+        self._lock = FileLock(f"{path}-lock", timeout=LOCK_WAIT_SECONDS)
+        sql.event.listen(self.engine, "connect", self._configure)
+
+    def _configure(self, connection: sqlite3.Connection, _: Any) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+            with self.turn():
+                connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(
+            """
+            PRAGMA synchronous = FULL;  -- the log is synced at every commit
+            PRAGMA fullfsync = ON;  -- on macOS, a plain sync stops short of the disk
+            PRAGMA secure_delete = ON;
+            PRAGMA cache_size = -32000;
+            PRAGMA wal_autocheckpoint = 8000;
+            PRAGMA journal_size_limit = 67108864;
+            """
+        )
+
+    def turn(self) -> AbstractContextManager[Any]:
+        # Before 3.51.3, SQLite can lose a commit that overlaps another connection's checkpoint.
+        # A checkpoint runs inside a commit, but after SQLite has let go of its own write lock.
+        return self._lock.acquire(poll_interval=0.001)
+
+    def scrub(self) -> None:
+        with self.connected() as connection, self.turn():
+            # Waiting for a long reader would hold up every writer.
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
+
+    def listing(self) -> TableValuedAlias:
+        return sql.func.json_each(sql.bindparam("listed")).table_valued("value")
+
+    def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        driver: Any = connection.connection.driver_connection
+        marks = ", ".join("?" * len(table.columns))
+        driver.executemany(f"INSERT INTO {table.name} VALUES ({marks})", rows)
+
+
+class PostgreSQL(Database):
+    begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    # With one writer at a time, positions become visible in order. The lock's number is arbitrary.
+    begin_write = f"""
+        BEGIN ISOLATION LEVEL READ COMMITTED;
+        SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';
+        SELECT set_config('synchronous_commit', 'on', true)
+            WHERE current_setting('synchronous_commit') = 'off';
+        SELECT pg_advisory_xact_lock(7811892700542398052)
+    """
+
+    def __init__(self, url: URL) -> None:
+        if find_spec("psycopg") is None:
+            raise LikemindError("A PostgreSQL store needs: pip install 'likemind[postgres]'")
+        patience = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 20}
+        super().__init__(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            connect_args={"client_encoding": "utf8", "prepare_threshold": None}
+            | {name: value for name, value in patience.items() if name not in url.query},
+        )
+        self.name = self.name.replace("+psycopg", "", 1)
+
+    def scrub(self) -> None:
+        """Autovacuum does it in its own time."""
+
+    def listing(self) -> TableValuedAlias:
+        texts = sql.cast(sql.bindparam("listed", type_=sql.Text), sql.JSON)
+        return sql.func.json_array_elements_text(texts).table_valued("value")
+
+    def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+
+def listed(texts: Iterable[str]) -> dict[str, str]:
+    """Any number of texts as the one parameter of `Database.listing`."""
+    return {"listed": json.dumps(list(texts))}
+
+
+def open_database(address: str, create: bool) -> Database:
+    """From a URL, or the path of an SQLite file."""
+    try:
+        url = sql.make_url(address) if "://" in address else URL.create("sqlite", database=address)
+    except (exc.ArgumentError, ValueError):
+        raise LikemindError(f"The store's URL cannot be read. {_URL_FORMS}") from None
+    database: Database
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        database = PostgreSQL(url)
+    elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        path = Path(str(url.database)).expanduser().resolve()
+        if not create and not path.exists():
+            raise _no_store(address)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        database = SQLite(path)
+    else:
+        raise LikemindError(f"{url.set(query={})} cannot be a store. {_URL_FORMS}")
+    database.upgrade(create)
+    return database
+
+
+def _no_store(name: str) -> LikemindError:
+    return LikemindError(f"There is no store at {name}. Make one with `likemind import`.")

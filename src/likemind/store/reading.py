@@ -1,0 +1,26 @@
+"""A store as data for models."""
+
+from typing import Any
+
+from likemind.data.dataset import Dataset
+from likemind.store.snapshot import Snapshot, Tables
+from likemind.store.store import EventStore
+
+
+def read_snapshot(url: str) -> Snapshot:
+    with EventStore(url, create=False) as store:
+        return store.snapshot()
+
+
+def read_tables(url: str) -> Tables:
+    """Events, users and items as `Dataset` takes them. A table that has no rows is None."""
+    return read_snapshot(url).tables()
+
+
+def read_dataset(url: str, **overrides: Any) -> Dataset:
+    """With the context, scale, weights and column roles of the data that was imported.
+
+    `overrides` are arguments of `Dataset`. Its name is the URL without the password.
+    """
+    with EventStore(url, create=False) as store:
+        return Dataset.of(store.snapshot().dataset(**overrides), name=store.database.name)

@@ -1,0 +1,228 @@
+"""The event store: what users did, in the order of its arrival, and what is known about both."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import polars as pl
+import sqlalchemy as sql
+from sqlalchemy import ColumnElement, Connection
+
+from likemind.store.database import listed, open_database
+from likemind.store.schema import Entity, Event, Kind, digest, entities, erasures, events, state
+from likemind.store.snapshot import ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot, beyond
+from likemind.support.errors import LikemindError
+from likemind.support.progress import Progress
+
+_ROWS_AT_ONCE = 50_000
+_POSITION = sql.select(state.c.position)
+_ENTITY_FIELDS = sql.select(entities.c.id, entities.c.attributes, entities.c.in_stock)
+
+
+class Imported(NamedTuple):
+    events: int
+    skipped: int  # there already, or a deleted user's
+    users: int
+    items: int
+
+
+class EventStore:
+    """A write is on disk when its call returns. Threads, processes and machines may share a store."""
+
+    def __init__(self, url: str, create: bool = True) -> None:
+        self.database = database = open_database(url, create)
+        with database.connected() as connection:
+            self.identity: str = connection.execute(sql.select(state.c.identity)).scalar_one()
+        self._known_ids = sql.select(events.c.id).where(database.among(events.c.id))
+
+    def close(self) -> None:
+        self.database.engine.dispose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def append(self, batches: Sequence[Sequence[Event]]) -> list[int]:
+        """Add all batches in one commit, and count the events of each whose id was new."""
+        with self._writing() as write:
+            return write.append(batches)
+
+    def put(self, kind: Kind, described: Sequence[Entity]) -> None:
+        with self._writing() as write:
+            write.put(kind, described)
+
+    def erase(self, user: str) -> int:
+        """Delete a user's attributes and events, and count the events."""
+        with self._writing() as write:
+            count = write.erase([user], {digest(user): time.time_ns() // 1000})
+        self.database.scrub()
+        return count
+
+    def add(self, snapshot: Snapshot) -> Imported:
+        """Import all that the store lacks, in one commit."""
+        _refuse_unstorable(snapshot)
+        with self._writing() as write:
+            connection, erased = write.connection, _erased(write.connection)
+            kept = snapshot.without(erased)
+            if unheard := {key: at for key, at in snapshot.erased.items() if key not in erased}:
+                described = sql.select(entities.c.id).where(entities.c.kind == "user")
+                users = connection.scalars(sql.select(events.c.user_id).union(described))
+                write.erase([user for user in users if digest(user) in unheard], unheard)
+            new = kept.events
+            if new["time"].count():
+                overlap = events.c.time.between(new["time"].min(), new["time"].max())
+                new = beyond(new, _read_events(connection, write.position, overlap))
+            added = 0
+            with Progress("Importing", len(new)) as progress:
+                for part in new.select(EVENT_COLUMNS.names()).iter_slices(_ROWS_AT_ONCE):
+                    added += write.append([part.rows()])[0]
+                    progress.advance(len(part))
+            write.put("user", list(map(Entity._make, kept.users.iter_rows())))
+            write.put("item", list(map(Entity._make, kept.items.iter_rows())))
+            options = json.dumps(_options(connection) | snapshot.options)
+            connection.execute(state.update().values(options=options))
+        return Imported(added, len(snapshot.events) - added, len(kept.users), len(kept.items))
+
+    def snapshot(self) -> Snapshot:
+        """Everything, as of one moment. The events have their `position` too."""
+        with self.database.reading() as connection:
+            position = connection.execute(_POSITION).scalar_one()
+            users, items = (
+                _frame(
+                    connection.execute(
+                        _ENTITY_FIELDS.where(entities.c.kind == kind).order_by(
+                            entities.c.position, entities.c.id
+                        )
+                    ),
+                    ENTITY_COLUMNS,
+                )
+                for kind in ("user", "item")
+            )
+            everything = _read_events(connection, position, sql.true())
+            options, erased = _options(connection), _erased(connection)
+        return Snapshot(everything, users, items, options, erased, position)
+
+    def position(self) -> int:
+        with self.database.connected() as connection:
+            return int(connection.execute(_POSITION).scalar_one())
+
+    def count(self, after: int = 0) -> int:
+        """The events beyond a position."""
+        with self.database.connected() as connection:
+            counted = sql.select(sql.func.count()).where(events.c.position > after)
+            return connection.execute(counted).scalar_one()
+
+    def events_of(
+        self, user: str, limit: int, past: int | None = None, newest_first: bool = False
+    ) -> list[tuple[int, Event]]:
+        """A page of a user's events in the order of their arrival, each with its position."""
+        position = events.c.position
+        query = events.select().where(events.c.user_id == user).limit(limit)
+        if past is not None:
+            query = query.where(position < past if newest_first else position > past)
+        with self.database.connected() as connection:
+            rows = connection.execute(query.order_by(position.desc() if newest_first else position))
+            return [(row[0], Event(*row[1:])) for row in rows]
+
+    def activity(self, after: int, until: int, span: int) -> list[tuple[int | None, str, int]]:
+        """The events between two positions, counted by type in periods of `span` microseconds."""
+        period = (events.c.time // sql.literal_column(str(span), sql.BigInteger)).label("period")
+        query = sql.select(period, events.c.type, sql.func.count())
+        query = query.where(events.c.position.between(after + 1, until))
+        with self.database.connected() as connection:
+            return list(connection.execute(query.group_by(period, events.c.type)))
+
+    @contextmanager
+    def _writing(self) -> Iterator["_Write"]:
+        with self.database.writing() as connection:
+            write = _Write(self, connection)
+            yield write
+            connection.execute(state.update(), {"position": write.position})
+
+
+class _Write:
+    """One transaction, which hands out the next positions."""
+
+    def __init__(self, store: EventStore, connection: Connection) -> None:
+        self._store, self._database, self.connection = store, store.database, connection
+        self.position: int = connection.execute(_POSITION).scalar_one()
+
+    def append(self, batches: Sequence[Sequence[tuple[Any, ...]]]) -> list[int]:
+        ids = listed(event[0] for batch in batches for event in batch)
+        taken = set(self.connection.scalars(self._store._known_ids, ids))
+        rows, counts = [], []
+        for batch in batches:
+            start = self.position
+            for event in batch:
+                if event[0] not in taken:
+                    taken.add(event[0])
+                    self.position += 1
+                    rows.append((self.position, *event))
+            counts.append(self.position - start)
+        self._database.insert(self.connection, events, rows)
+        return counts
+
+    def put(self, kind: Kind, described: Sequence[Entity]) -> None:
+        self.position += 1
+        named = (entities.c.kind == kind) & self._database.among(entities.c.id)
+        ids = listed(entity.id for entity in described)
+        before = self.connection.execute(_ENTITY_FIELDS.where(named), ids)
+        latest = {row[0]: Entity(*row) for row in before}
+        for entity in described:
+            changes = {name: value for name, value in entity._asdict().items() if value is not None}
+            latest[entity.id] = latest.get(entity.id, entity)._replace(**changes)
+        self.connection.execute(entities.delete().where(named), ids)
+        rows = ((kind, *entity, self.position) for entity in latest.values())
+        self._database.insert(self.connection, entities, rows)
+
+    def erase(self, users: Sequence[str], times: dict[str, int]) -> int:
+        self.position += 1
+        execute, among = self.connection.execute, self._database.among
+        ids, keys = listed(users), listed(times)
+        execute(entities.delete().where(entities.c.kind == "user", among(entities.c.id)), ids)
+        execute(erasures.delete().where(among(erasures.c.digest)), keys)
+        rows = ((key, at, self.position) for key, at in times.items())
+        self._database.insert(self.connection, erasures, rows)
+        return execute(events.delete().where(among(events.c.user_id)), ids).rowcount
+
+
+def _options(connection: Connection) -> dict[str, Any]:
+    return dict(json.loads(connection.execute(sql.select(state.c.options)).scalar_one()))
+
+
+def _erased(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(sql.select(erasures.c.digest, erasures.c.time)).all())
+
+
+def _read_events(connection: Connection, last: int, wanted: ColumnElement[bool]) -> pl.DataFrame:
+    columns = pl.Schema({"position": pl.Int64, **EVENT_COLUMNS})
+    query = events.select().where(wanted).order_by(events.c.position)
+    parts = [pl.DataFrame(schema=columns)]
+    with Progress("Reading the store", last) as progress:
+        for start in range(0, last, _ROWS_AT_ONCE):
+            inside = events.c.position.between(start + 1, start + _ROWS_AT_ONCE)
+            with connection.execute(query.where(inside)) as result:
+                # The driver's plain tuples are twice as fast to fetch as SQLAlchemy's rows.
+                parts.append(_frame(result.cursor.fetchall(), columns))
+            progress.advance(_ROWS_AT_ONCE)
+    return pl.concat(parts, rechunk=True)
+
+
+def _frame(rows: Iterable[Sequence[Any]], columns: pl.Schema) -> pl.DataFrame:
+    return pl.DataFrame(list(zip(*rows, strict=True)), columns, orient="col")
+
+
+def _refuse_unstorable(snapshot: Snapshot) -> None:
+    """PostgreSQL holds no NUL in text and indexes no long text. Both databases refuse alike."""
+    texts = [snapshot.events[name] for name in ("user", "item", "type")]
+    for column in (*texts, snapshot.users["id"], snapshot.items["id"]):
+        unfit = column.filter(column.str.contains("\x00") | (column.str.len_bytes() > 2000))
+        if len(unfit):
+            raise LikemindError(
+                f"The {column.name} {unfit[0][:40]!r} cannot be stored: it holds a NUL character "
+                "or is longer than 2,000 bytes. Nothing was imported."
+            )
