@@ -44,8 +44,8 @@ _HOMES = {
     "RP3Beta": "models.rp3beta",
     "SLIM": "models.slim",
     "BPR": "models.bpr",
-    "Blend": "models.blend",
-    "Auto": "models.auto",
+    "Blend": "ensembles.blend",
+    "Auto": "ensembles.auto",
 }
 __all__ = list(_HOMES)
 

@@ -13,5 +13,7 @@ VARIANTS = (
     "item-knn:rank_by=rating",
 )
 
-for spec in (*BUILT_IN, *VARIANTS):
+QUICKER = {"auto": "auto:trials=2"}
+
+for spec in (*(QUICKER.get(name, name) for name in BUILT_IN), *VARIANTS):
     globals()[f"Test[{spec}]"] = type(f"Test[{spec}]", (conformance.Conformance,), {"spec": spec})

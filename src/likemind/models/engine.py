@@ -78,6 +78,16 @@ def score_table(model: "Model", queries: Queries) -> Floats:
     return dense_scores(checked_scores(model, queries))
 
 
+def best_of(table: Floats, queries: Queries, n: int, repeats: bool) -> tuple[Codes, Floats]:
+    """The top items of a table of scores, with -1 after the last, and their scores."""
+    data = queries.data
+    items, scores = np.empty((len(table), n), np.int32), np.empty((len(table), n), np.float32)
+    seen = Sparse.empty(*table.shape) if repeats else queries.history
+    everything = np.ones(len(data.items), np.bool_)
+    top_of_dense(table, Rules(seen, everything, data.popularity_rank), items, scores)
+    return items, scores
+
+
 def common_ranking(model: "Model") -> Ranking:
     scores = score_table(model, Queries(model.data, np.array([-1], np.int32)))[0]
     order = np.lexsort([model.data.popularity_rank, -scores]).astype(np.int32)

@@ -20,10 +20,9 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.ranking import Rules, top_of_dense
 from likemind.models import registry
 from likemind.models.answers import Part
-from likemind.models.engine import score_table
+from likemind.models.engine import best_of, score_table
 from likemind.models.logistic import Logistic
 from likemind.models.model import Model
 from likemind.models.needs import TIME, Need
@@ -147,10 +146,7 @@ class Recurrent(Model):
         if self.discovery is None or self.first_time is None:
             return np.full((len(queries), len(data.items)), np.nan, np.float32)
         scores = score_table(self.discovery, queries)
-        items = np.empty((len(queries), _TOP_PLACES), np.int32)
-        top = np.empty(items.shape, np.float32)
-        everything = np.ones(len(data.items), np.bool_)
-        top_of_dense(scores, Rules(queries.history, everything, data.popularity_rank), items, top)
+        items, top = best_of(scores, queries, _TOP_PLACES, repeats=False)
         best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
         drop = best - np.where(items >= 0, top, best).min(axis=1, keepdims=True)
         # A place read off the scores, which keeps their order and spares sorting them.

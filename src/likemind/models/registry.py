@@ -9,6 +9,7 @@ from likemind.support.errors import unknown_name
 from likemind.support.specs import expand_spec, parse_spec
 
 ENTRY_POINT_GROUP = "likemind.models"
+_ENSEMBLES = ("blend", "auto")
 # Each is in the module of its name, which is imported only when the model is asked for.
 BUILT_IN = (
     "mean",
@@ -32,8 +33,7 @@ BUILT_IN = (
     "rp3beta",
     "slim",
     "bpr",
-    "blend",
-    "auto",
+    *_ENSEMBLES,
 )
 
 
@@ -45,7 +45,8 @@ def model_names() -> list[str]:
 def model_class(name: str) -> type[Model]:
     if name not in SUBCLASSES:
         if name in BUILT_IN:
-            import_module(f"likemind.models.{name.replace('-', '_')}")
+            package = "ensembles" if name in _ENSEMBLES else "models"
+            import_module(f"likemind.{package}.{name.replace('-', '_')}")
         else:
             for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
                 entry.load()

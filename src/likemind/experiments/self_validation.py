@@ -1,0 +1,91 @@
+"""Models that hold out part of their training data, to make choices on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from likemind.data.dataset import Dataset
+from likemind.evaluation.fold import Fold
+from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
+from likemind.evaluation.protocol import Protocol, choose_protocol, repeat_share
+from likemind.models.model import Model
+from likemind.support.errors import LikemindError
+from likemind.support.settings import Settings, setting
+
+_ROWS_FOR_ONE_FOLD, _MOST_FOLDS = 60_000, 5
+_MOST_JUDGED_USERS = 20_000
+
+
+class ValidationSettings(Settings):
+    goal: Literal["both", "ratings", "lists"] = setting("both", "What the model is for.")
+    split: str | None = setting(
+        None,
+        "How training rows are held out. By default as the benchmark does, or else by time for "
+        "a log of visits and at random for other data.",
+    )
+    repeats: bool | None = setting(
+        None, "Whether lists are for buying again. By default, if users often come back to items."
+    )
+    seed: int = setting(0, "Picks the held-out rows and the trials.", ge=0)
+
+
+class SelfValidating(Model):
+    settings: ValidationSettings
+
+    def __init__(self, /, **settings: object) -> None:
+        super().__init__(**settings)
+        self._protocol: Protocol | None = None
+        self._metrics = [parse_metric("rmse"), parse_metric("ndcg@10")]
+
+    def follow(self, protocol: Protocol, metrics: Sequence[Metric]) -> None:
+        """Validate in the way that a benchmark will test. A protocol holds no data."""
+        self._protocol, self._metrics = protocol, list(metrics)
+
+    def goals(self, data: Dataset) -> dict[str, Metric]:
+        """The metric to improve for "rating", for "list" or for each."""
+        unwanted = {"ratings": "list", "lists": "rating"}.get(self.settings.goal)
+        return {
+            kind: metrics[0]
+            for kind, metrics in by_ranking(self._metrics).items()
+            if kind != unwanted and (kind == "list" or data.has_ratings)
+        }
+
+    def validation_folds(self, data: Dataset) -> list[Fold]:
+        """Several for small data, so that choices do not follow noise. None for too few rows."""
+        protocol = self._validation_protocol(data)
+        seeded = protocol.split is None or "seed" in type(protocol.split).model_fields
+        count = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS) if seeded else 1
+        try:
+            return [
+                _reseeded(protocol, self.settings.seed + repeat).validation_fold(data)
+                for repeat in range(count)
+            ]
+        except LikemindError:
+            if self.settings.split:
+                raise
+            return []
+
+    def _validation_protocol(self, data: Dataset) -> Protocol:
+        settings, protocol = self.settings, self._protocol
+        if protocol is None or settings.split:
+            # Given folds are for testing, and say nothing of how the model will be used.
+            data = Dataset.of(data, rows=replace(data.rows, fold=None))
+            has_visits = data.event_types or data.rows.basket is not None or repeat_share(data)
+            usual = None if has_visits and len(data) > 1 else "holdout:by=row"
+            protocol = choose_protocol(data, settings.split or usual)
+        judging = protocol.judging
+        return replace(
+            protocol,
+            judging=replace(
+                judging,
+                repeats=judging.repeats if settings.repeats is None else settings.repeats,
+                test_users=min(judging.test_users or _MOST_JUDGED_USERS, _MOST_JUDGED_USERS),
+            ),
+        )
+
+
+def _reseeded(protocol: Protocol, seed: int) -> Protocol:
+    split = protocol.split
+    if split is not None and "seed" in type(split).model_fields:
+        split = split.model_copy(update={"seed": seed})
+    return Protocol(split, replace(protocol.judging, seed=seed))
