@@ -1,1 +1,1 @@
-"""Groups of users and categories of items: k-means, fuzzy c-means and EM."""
+"""Groups of users and categories of items: k-means, fuzzy c-means and EM on sparse vectors."""

@@ -14,6 +14,7 @@ import polars as pl
 
 from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.sparse import Sparse
+from likemind.support.errors import LikemindError
 
 Kind = Literal["number", "category", "tags", "text"]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, features and values
@@ -90,6 +91,17 @@ class AttributeEncoder:
         """Each feature's position in `attributes`."""
         sizes = [len(each.labels) for each in self.attributes]
         return np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+
+    def require_features(self, job: str, side: str) -> None:
+        """Refuse `job` if there is nothing to encode. `side` is `users` or `items`."""
+        if not self.width:
+            useless = (
+                f" but ids and constants ({', '.join(self.left_out)})" if self.left_out else ""
+            )
+            raise LikemindError(
+                f"{job} needs attributes of the {side}, and the data has none{useless}. "
+                f"Add a table of {side} with --{side} FILE (in Python, {side}=)."
+            )
 
     def encode(self, frame: pl.DataFrame) -> Sparse:
         """A row for each of the frame's, with sorted columns. The frame may lack attributes."""

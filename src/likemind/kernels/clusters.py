@@ -1,0 +1,98 @@
+"""Distances from sparse rows to dense centres, and the centres of weighted rows.
+
+A table has a column for each cluster.
+"""
+
+import numpy as np
+
+from likemind.kernels.arrays import Floats
+from likemind.kernels.compiler import kernel
+from likemind.kernels.dense import aligned_zeros
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import load, store, zeros
+
+_STRIP = 32
+_ENTRIES_PER_CHUNK = 1 << 18
+
+
+def rows_per_chunk(matrix: Sparse) -> int:
+    return max(matrix.height * _ENTRIES_PER_CHUNK // max(len(matrix.values), 1), 1)
+
+
+def times_table(matrix: Sparse, table: np.ndarray) -> Floats:
+    """`matrix @ table`, for a narrow table, on all cores."""
+    padded = aligned_zeros(len(table), -(-table.shape[1] // _STRIP) * _STRIP)
+    padded[:, : table.shape[1]] = table
+    out = np.empty((matrix.height, table.shape[1]), np.float32)
+    map_chunks(
+        lambda start, stop: _times_table(matrix.block(start, stop), padded, out[start:stop]),
+        matrix.height,
+        rows_per_chunk(matrix),
+    )
+    return out
+
+
+@kernel
+def _times_table(matrix: Sparse, table: Floats, out: Floats) -> None:
+    starts, columns, values, _ = matrix
+    for row in range(len(out)):
+        for first in range(0, out.shape[1], _STRIP):
+            total = zeros(_STRIP)
+            for entry in range(starts[row], starts[row + 1]):
+                total += values[entry] * load(table, columns[entry], first, _STRIP)
+            store(out, row, first, total)
+
+
+@kernel
+def absolute_differences(vectors: Sparse, centres: Floats, less_centre: bool) -> Floats:
+    """The sum of |x - c| over each row's entries; with `less_centre`, of |x - c| - |c|."""
+    starts, columns, values, _ = vectors
+    sums = np.zeros((len(starts) - 1, centres.shape[1]), np.float32)
+    share = np.float32(less_centre)
+    for row in range(len(sums)):
+        line = sums[row]
+        for entry in range(starts[row], starts[row + 1]):
+            value, column = values[entry], columns[entry]
+            for cluster in range(len(line)):
+                centre = centres[column, cluster]
+                line[cluster] += abs(value - centre) - share * abs(centre)
+    return sums
+
+
+@kernel
+def weighted_medians(
+    by_column: Sparse, weights: Floats, totals: Floats, height: int, prior: float
+) -> Floats:
+    """Each cluster's median of each column, whose entries come in rising order.
+
+    With a `height`, a column has that many values, which weigh `totals`, and the absent ones are
+    zeros. Every cluster also gives the weight `prior` to the column as a whole.
+    """
+    starts, rows, values, _ = by_column
+    count = weights.shape[1]
+    medians = np.zeros((len(starts) - 1, count), np.float32)
+    stored, wanting = np.empty(count, np.float32), np.empty(count, np.float32)
+    for column in range(len(medians)):
+        first, last = np.int64(starts[column]), np.int64(starts[column + 1])
+        extra, line = np.float32(prior / max(height, last - first, 1)), medians[column]
+        for cluster in range(count):
+            stored[cluster] = 0
+        for entry in range(first, last):
+            for cluster in range(count):
+                stored[cluster] += weights[rows[entry], cluster] + extra
+        for cluster in range(count):
+            wanting[cluster] = (totals[cluster] + prior if height else stored[cluster]) / 2
+        zeros_due = height > 0
+        for entry in range(first, last + 1):
+            if zeros_due and (entry == last or values[entry] >= 0):
+                zeros_due = False
+                for cluster in range(count):
+                    line[cluster] = 0 if wanting[cluster] > 0 else line[cluster]
+                    wanting[cluster] -= totals[cluster] + prior - stored[cluster]
+            if entry < last:
+                value, row = values[entry], rows[entry]
+                for cluster in range(count):
+                    line[cluster] = value if wanting[cluster] > 0 else line[cluster]
+                    wanting[cluster] -= weights[row, cluster] + extra
+    return medians

@@ -1,0 +1,65 @@
+"""From interactions to what the tables count: rating levels, or choices."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.data.interactions import Interactions
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.sparse import Sparse
+
+_MOST_LEVELS, _BINS = 21, 10
+
+
+class Observations(NamedTuple):
+    """Users' rows, with an item, a weight and a rating level each. Choices all have level 0."""
+
+    rows: Sparse
+    levels: Codes
+    context: Codes | None
+
+
+def rating_levels(data: Dataset) -> Floats | None:
+    """The ratings that occur or, where they are many, their means in bins of equal width."""
+    if data.rows.rating is None or not data.has_ratings:
+        return None
+    ratings = data.rows.rating[~np.isnan(data.rows.rating)]
+    distinct: Floats = np.unique(ratings)
+    if len(distinct) <= _MOST_LEVELS:
+        return distinct
+    edges = np.linspace(distinct[0], distinct[-1], _BINS + 1)[1:-1]
+    bins = np.searchsorted(edges, ratings)
+    counts = np.bincount(bins)
+    return (np.bincount(bins, ratings)[counts > 0] / counts[counts > 0]).astype(np.float32)
+
+
+def observe(rows: Interactions, shape: tuple[int, int], levels: Floats | None) -> Observations:
+    """Ratings or, without `levels`, choices."""
+    return _choices(rows, shape) if levels is None else _ratings(rows, shape, levels)
+
+
+def _ratings(rows: Interactions, shape: tuple[int, int], levels: Floats) -> Observations:
+    """Each rated row, at its nearest level."""
+    assert rows.rating is not None
+    ratings = rows.rating
+    if (unrated := np.isnan(ratings)).any():
+        rows, ratings = rows.take(~unrated), ratings[~unrated]
+    codes = np.zeros(len(rows), np.int32)
+    for edge in (levels[1:] + levels[:-1]) / 2:
+        codes += ratings > edge
+    weights = np.ones(len(rows), np.float32)
+    return Observations(
+        Sparse.from_sorted(rows.user, rows.item, weights, shape), codes, rows.context
+    )
+
+
+def _choices(rows: Interactions, shape: tuple[int, int]) -> Observations:
+    """Each pair counts once. Its rows, which may differ in context, share that."""
+    sizes = np.diff(rows.pair_starts)
+    if rows.context is None:
+        choices = rows.pair_matrix(np.ones(len(sizes), np.float32), shape)
+    else:
+        weights = np.reciprocal(sizes, dtype=np.float32).repeat(sizes)
+        choices = Sparse.from_sorted(rows.user, rows.item, weights, shape)
+    return Observations(choices, np.zeros(len(choices.values), np.int32), rows.context)

@@ -1,0 +1,144 @@
+"""The context-aware frequentist model (Haddad et al. 2015, equations 1 and 4).
+
+p(e | u, i, q) = sum over groups g and categories c of p(e | g, c, q) * p(g | u) * p(c | i)
+r(u, i, q) = sum over rating levels e of e * p(e | u, i, q), or the median of that distribution
+
+A high expected rating does not make an item wanted, so lists have groups, categories and a table
+of their own, whose outcome is "chosen or not":
+
+s(u, i, q) = popularity(i) * lift(u, i, q) * liking(u, i, q)
+
+The lift is equation 1 over how many times more often than everyone a group picks from a category.
+The liking is the chance of a rating at the mean or above, and 1 for data without ratings.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likemind.clustering.description import Description
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Floats
+from likemind.models import asking
+from likemind.models.answers import Part
+from likemind.models.frequencies import overview
+from likemind.models.frequencies.fitting import fit_mixture
+from likemind.models.frequencies.mixture import Mixture, Reader
+from likemind.models.frequencies.observing import rating_levels
+from likemind.models.frequencies.settings import FrequentistSettings
+from likemind.models.model import Model, stored
+from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
+from likemind.models.queries import Pairs, Queries
+
+_HEAD_START = np.float32(0.5)  # users that every item is credited with, so that new ones rank too
+
+
+class Frequentist(Model):
+    """How each group of users rates and picks each category of items, in each context."""
+
+    name = "frequentist"
+    settings: FrequentistSettings
+    main: Mixture  # of the ratings or, in data without any, of the choices
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        views = {USER_ATTRIBUTES: self.settings.user_view, ITEM_ATTRIBUTES: self.settings.item_view}
+        wanted = [need for need, view in views.items() if view in ("attributes", "mixed")]
+        return [need for need in wanted if not need.is_met(data)]
+
+    def learn(self, data: Dataset) -> None:
+        self.main = fit_mixture(data, self.settings, rating_levels(data))
+
+    @stored
+    def choices(self) -> Mixture | None:
+        """The second mixture that lists need, where the main one is of ratings."""
+        if self.main.levels is None or self.settings.rank_by == "rating":
+            return None
+        return fit_mixture(self.data, self.settings, None)
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        levels = self.main.outcomes
+        if self.settings.estimate == "median":
+            below = self.probabilities(queries, pairs).cumsum(axis=1)[:, :-1] < 0.5
+            return levels.take(below.sum(axis=1))
+        # Counted from the lowest level, so that rounding cannot move a rating that is certain.
+        above = self.main.of_pairs(queries, pairs, self.main.weighing(levels - levels[0]))
+        ratings: Floats = above[:, 0] + levels[0]
+        return ratings
+
+    fallback_ratings = rate
+
+    @property
+    def fallback_name(self) -> str:
+        return "average-membership"
+
+    def probabilities(self, queries: Queries, pairs: Pairs) -> Floats:
+        """Equation 1: pairs x `main.outcomes`."""
+        return self.main.of_pairs(queries, pairs, self.main.distributions)
+
+    def distribution(
+        self, users: Any, items: Any, context: asking.Context | None = None, time: Any = None
+    ) -> pl.DataFrame:
+        """The chance of each rating level, or of 0 and 1 (chosen), with a row for each pair."""
+        chances = self.probabilities(
+            *asking.ask_for_ratings(self.data, users, items, context, time)
+        )
+        names = [np.format_float_positional(level, trim="-") for level in self.main.outcomes]
+        return pl.DataFrame(chances, schema=names, orient="row")
+
+    @cached_property
+    def _ranking(self) -> tuple[Mixture, Reader]:
+        """The mixture that orders lists, and what is read from its cells."""
+        if self.settings.rank_by == "rating":
+            return self.main, self.main.weighing(self.main.outcomes)
+        choices = self.choices or self.main
+        return choices, choices.lifts
+
+    def _weighed(self, queries: Queries, scores: Floats) -> Floats:
+        if self.settings.rank_by == "choice":
+            scores *= self.data.popularity + _HEAD_START
+        if self.choices is not None:
+            levels = self.main.outcomes
+            liked = levels >= min(self.data.mean_rating, levels[-1])
+            scores *= self.main.of_every_item(queries, self.main.weighing(liked))
+        return scores
+
+    def score(self, queries: Queries) -> Floats:
+        mixture, read = self._ranking
+        return self._weighed(queries, mixture.of_every_item(queries, read))
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        mixture, read = self._ranking
+        weight = self._weighed(query, np.ones((1, len(self.data.items)), np.float32))[0, item]
+        values = mixture.of_categories(query, read)[0]
+        if self.settings.rank_by == "choice":
+            verdict = "pick {} {:.1f} times as often as others do"
+        else:
+            verdict = (
+                "pick {} with the chance {:.3f}" if mixture.levels is None else "rate {} {:.2f}"
+            )
+        return [
+            Part(
+                f"similar users {verdict.format(overview.items_like(category), value)}",
+                float(weight * share * value),
+            )
+            for category, share, value in zip(
+                self._categories, mixture.categories[item], values, strict=True
+            )
+            if share > 0
+        ]
+
+    @cached_property
+    def _categories(self) -> list[Description]:
+        return overview.descriptions(self._ranking[0], self.data, "items")
+
+    def related(self, item: int) -> Floats:
+        """The overlap of two items' memberships: the Bhattacharyya coefficient."""
+        categories = self._ranking[0].categories[:-1]
+        overlaps: Floats = np.einsum("ic,c->i", np.sqrt(categories), np.sqrt(categories[item]))
+        return overlaps
+
+    def overview(self) -> dict[str, Any]:
+        """The groups and categories in words, the table, and the effect of each context."""
+        return overview.summarise(self.main, self.data)
