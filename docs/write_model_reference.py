@@ -15,7 +15,7 @@ For advice, see [choosing a model](choosing-a-model.md).
 | r(u, i) | a rating: known on the right of a formula, predicted on the left |
 | s(u, i) | the score that ranks a list |
 | H(u) | the user's history: the items that they have had |
-| x(u, i) | the [strength](implicit-ratings.md) of the user's events on the item; 1 for a single one |
+| x(u, i) | the [strength](implicit-ratings.md) of the events on a pair; 1 for a plain rating |
 | sim(a, b) | a [similarity](neighbourhoods.md) |
 """
 COLUMNS = ["setting", "default", "values", "tuned over", "meaning"]
