@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint reference
 
 demo: .venv/has-likemind
 	$(BIN)/likemind bench demo
@@ -14,6 +14,9 @@ lint: .venv/has-dev-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/has-dev-tools
+	$(BIN)/python docs/write_model_reference.py > docs/models.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
