@@ -27,10 +27,12 @@ def tuning(results: Results) -> Tuning | None:
     if trials.is_empty():
         return None
     first_fold = trials.filter(pl.col("fold") == pl.col("fold").min().over("model"))
-    searches = first_fold.partition_by("model")[:_MOST_CHARTS]
+    places = {model: place for place, model in enumerate(results.table["model"])}
+    searches = first_fold.partition_by("model", "metric")
+    searches.sort(key=lambda search: places.get(search["model"][0], len(places)))
     return Tuning(
         _table("tuning-choices", "The settings chosen", trials.filter("chosen")),
-        [_search(number, search) for number, search in enumerate(searches, 1)],
+        [_search(number, search) for number, search in enumerate(searches[:_MOST_CHARTS], 1)],
         _table("tuning-trials", "Every trial", trials),
         len(trials) <= _MOST_TRIALS_ON_THE_PAGE,
     )
@@ -69,6 +71,6 @@ def _search(number: int, trials: pl.DataFrame) -> Figure:
     y_label = f"Validation {metric.label} ({direction(metric)})"
     return Figure(
         f"tuning-{number}",
-        f"{trials['model'][0]}, fold {trials['fold'][0]}",
+        f"{trials['model'][0]}: {metric.label}, fold {trials['fold'][0]}",
         plots.scatter_plot(points, "Trial", y_label, frontier=records),
     )

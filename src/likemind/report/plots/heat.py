@@ -12,7 +12,7 @@ _LOW_TO_HIGH = np.array(
 )
 _SHADES = 32
 _LEGEND_WIDTH = 160
-_GRID_WIDTH = 720
+_GRID_WIDTH = 960
 _LONGEST_NAME = 24
 
 
@@ -27,7 +27,7 @@ def heat_map(
     rows = [shortened(name, _LONGEST_NAME) for name in row_names]
     columns = [shortened(name, _LONGEST_NAME) for name in column_names]
     left = max(map(text_width, rows), default=0) + 12
-    cell_width, cell_height = max(min(_GRID_WIDTH // max(len(columns), 1), 44), 15), 17
+    cell_width, cell_height = max(min(_GRID_WIDTH // max(len(columns), 1), 56), 15), 18
     top = 34
     bottom = top + cell_height * len(rows)
 
