@@ -1,12 +1,12 @@
 """What counts as the same id, and how ids become codes."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from likemind.kernels.arrays import Codes
+from likemind.kernels.arrays import Codes, Mask, Positions
 
 
 def id_text(id_: object) -> str:
@@ -44,21 +44,103 @@ def _text_or_none(value: object) -> str | None:
 
 
 def encode(ids: pl.Series) -> tuple[pl.Series, Codes]:
-    """The distinct ids in order, and each row's position among them. No id may be null.
+    """The distinct ids in order, and each row's position among them, or -1 for a null.
 
     Text sorts by length first, which puts digits in the order of the numbers they spell.
     """
-    if ids.dtype.is_integer() and len(ids):
-        numbers = ids.to_numpy()
-        low, high = int(numbers.min()), int(numbers.max())
-        if low >= 0 and high < 4 * len(numbers):
-            present = np.zeros(high + 1, np.bool_)
-            present[numbers] = True
-            codes = np.cumsum(present, dtype=np.int32) - 1
-            return pl.Series(np.flatnonzero(present)).cast(ids.dtype), codes.take(numbers)
-    distinct = ids.unique().rename("").sort()
-    if distinct.dtype == pl.String:
-        distinct = distinct.gather(np.argsort(distinct.str.len_bytes().to_numpy(), kind="stable"))
-    positions = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
-    found = ids.replace_strict(distinct, positions, return_dtype=pl.Int32)
-    return distinct, found.to_numpy(writable=True)
+    coded = Coded.of(ids)
+    if ids.dtype.is_integer():
+        return coded
+    order = coded.values.arg_sort().to_numpy().astype(np.intp)
+    if coded.values.dtype == pl.String:
+        order = order[np.argsort(coded.values.str.len_bytes().to_numpy()[order], kind="stable")]
+    return coded.in_order(order)
+
+
+class Coded(NamedTuple):
+    """A column as its distinct values, and each row's position among them or -1.
+
+    Whatever is done to the few values need not be done to the many rows.
+    """
+
+    values: pl.Series
+    codes: Codes
+
+    @staticmethod
+    def of(column: pl.Series) -> "Coded":
+        """Integers come in order, and other values in none."""
+        if column.dtype.is_integer() and (dense := _dense_integers(column)):
+            return dense
+        if isinstance(column.dtype, pl.Enum):
+            return Coded(column.dtype.categories, _filled(column.to_physical())).compacted()
+        if column.dtype in (pl.String, pl.Categorical, pl.Null):
+            categories = pl.Categories.random()
+            column = column.cast(pl.String).cast(pl.Categorical(categories))
+            codes = _filled(column.to_physical())
+            # Threads may leave gaps as they number the categories.
+            return Coded(categories.to_series(), codes).compacted()
+        values = column.drop_nulls().unique().sort().rename("")
+        positions = pl.int_range(len(values), dtype=pl.Int32, eager=True)
+        found = column.replace_strict(values, positions, default=-1, return_dtype=pl.Int32)
+        return Coded(values, found.to_numpy(writable=True))
+
+    def positions(self) -> pl.Series:
+        """The codes, with null for -1, to `gather` with."""
+        codes = pl.Series(self.codes)
+        return codes.set(codes < 0, None) if self.codes.min(initial=0) < 0 else codes
+
+    def column(self) -> pl.Series:
+        return self.values.gather(self.positions())
+
+    def counts(self) -> Positions:
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+    def rows_with(self, chosen: pl.Series) -> Mask:
+        """The rows whose value is among the `chosen`."""
+        return np.append(chosen.fill_null(False).to_numpy(), False)[self.codes]
+
+    def renamed(self, values: pl.Series, alphabetical: bool = False) -> "Coded":
+        """With new values in place of the old, in order. Equal ones merge, and null is missing."""
+        merged = Coded(*encode(values))
+        if alphabetical:
+            merged = merged.in_order(merged.values.arg_sort().to_numpy())
+        return self._through(merged)
+
+    def in_order(self, order: Positions) -> "Coded":
+        places = np.empty(len(order), np.int32)
+        places[order] = np.arange(len(order))
+        return self._through(Coded(self.values.gather(order).rename(""), places))
+
+    def compacted(self, rows: Mask | None = None) -> "Coded":
+        """These rows, or all, without the values that they do not use."""
+        kept = self if rows is None else self._replace(codes=self.codes[rows])
+        used = np.zeros(len(self.values) + 1, np.bool_)
+        used[kept.codes] = True
+        if used[:-1].all():
+            return kept
+        places = np.cumsum(used[:-1], dtype=np.int32) - 1
+        return kept._through(Coded(self.values.filter(pl.Series(used[:-1])), places))
+
+    def _through(self, new: "Coded") -> "Coded":
+        """`new` holds a code for each of the present values."""
+        if np.array_equal(new.codes, np.arange(len(new.codes))):
+            return Coded(new.values, self.codes)
+        return Coded(new.values, np.append(new.codes, np.int32(-1))[self.codes])
+
+
+def _filled(codes: pl.Series) -> Codes:
+    return codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+def _dense_integers(column: pl.Series) -> Coded | None:
+    """Codes from a table of all the numbers in the column's range, if that is small."""
+    if column.has_nulls() or not len(column) or column.dtype in (pl.Int128, pl.UInt128):
+        return None
+    numbers = column.to_numpy()
+    low, high = int(numbers.min()), int(numbers.max())
+    if low < 0 or high >= 8 * len(numbers):
+        return None
+    present = np.zeros(high + 1, np.bool_)
+    present[numbers] = True
+    codes = np.cumsum(present, dtype=np.int32) - 1
+    return Coded(pl.Series(np.flatnonzero(present)).cast(column.dtype), codes.take(numbers))

@@ -1,17 +1,28 @@
-"""From tables to a dataset's contents."""
+"""From tables to a dataset's contents, with an account of every row that is left out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from likemind.data import leftovers
+from likemind.data.attributes import Catalogue
 from likemind.data.contents import Contents
-from likemind.data.entities import Entities
-from likemind.data.ids import as_ids, encode
+from likemind.data.events import is_known_type, typed_weights
+from likemind.data.frames import table_of
+from likemind.data.ids import Coded
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes
-from likemind.support.errors import LikemindError
+from likemind.data.occasions import FACTORS, calendar_context, calendar_factor
+from likemind.data.options import ReadOptions
+from likemind.data.records import Records
+from likemind.data.repeats import superseded
+from likemind.data.roles import looks_like_ratings, recognise
+from likemind.data.spellings import doubtful_ids
+from likemind.data.table import Table, counted, listed
+from likemind.data.values import labels
+from likemind.support.errors import LikemindError, unknown_name
+from likemind.support.progress import notice
 
 
 def take_in(
@@ -23,56 +34,189 @@ def take_in(
     scale: tuple[float, float] | None,
     weights: Mapping[str, float],
 ) -> Contents:
-    table = pl.DataFrame(frame).rename({name: role for role, name in columns.items()}, strict=False)
-    for role in ("user", "item"):
-        if role not in table.columns:
-            raise LikemindError(f"The data has no {role} column.")
-    known_users, user = _entities(table["user"], users, "user")
-    known_items, item = _entities(table["item"], items, "item")
-    parts: dict[str, Any] = {}
-    for role in {"rating", "quantity"} & set(table.columns):
-        parts[role] = table[role].cast(pl.Float32).to_numpy()
-    if "time" in table.columns:
-        time = table["time"]
-        seconds = time.dt.epoch("us") / 1e6 if time.dtype.is_temporal() else time
-        parts["time"] = seconds.cast(pl.Float64).to_numpy()
-    if "basket" in table.columns:
-        parts["basket"] = encode(as_ids(table["basket"]))[1]
-    if "fold" in table.columns:
-        parts["fold"] = table["fold"].cast(pl.Int32).to_numpy()
-    event_types: tuple[str, ...] = ()
-    if "event" in table.columns:
-        event_types, parts["event"] = _labels(table["event"])
-    factors = {name: _labels(table[name]) for name in context or ()}
-    if factors:
-        parts["context"] = np.column_stack([codes for _, codes in factors.values()])
-    return Contents(
-        Interactions(user, item, **parts).sorted(),
-        known_users,
-        known_items,
-        {name: values for name, (values, _) in factors.items()},
-        event_types,
-        dict(weights),
-        scale,
+    intake = Intake(
+        table_of(frame, "the frame"),
+        [] if users is None else [table_of(users, "the user table")],
+        [] if items is None else [table_of(items, "the item table")],
+        ReadOptions(columns, context, scale, weights),
     )
+    intake.announce_losses()
+    return intake.contents
 
 
-def _labels(column: pl.Series) -> tuple[tuple[str, ...], Codes]:
-    text = column.cast(pl.String)
-    values = tuple(text.drop_nulls().unique().sort())
-    codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1)
-    return values, codes.to_numpy()
+class Intake:
+    """One reading of a table: its `contents`, and the `roles`, `uses` and `sieve` behind them."""
+
+    def __init__(
+        self, table: Table, users: Sequence[Table], items: Sequence[Table], options: ReadOptions
+    ) -> None:
+        self.table, self._options = table, options
+        self.roles = recognise(table, options)
+        self._records = records = Records(table, self.roles, options)
+        self.sieve = records.sieve
+        self.uses: dict[str, str] = {}  # of the columns without a role: context, user or item
+        self._notes = records.notes
+        self._catalogues = {
+            role: Catalogue(role, self.roles[role], options, ids)
+            for role, ids in (("user", records.user), ("item", records.item))
+        }
+        self._catalogues["user"].add_tables(users)
+        self._catalogues["item"].add_tables(items)
+        self._context = self._given_context()
+        self._use_leftovers()
+        rows, context = self._rows()
+        types = () if records.event is None else tuple(records.event.values)
+        weights = typed_weights(options.weights, types)
+        self._note_doubts(
+            [name for name in types if not is_known_type(name) and name not in weights]
+        )
+        self.contents = Contents(
+            rows,
+            self._catalogues["user"].entities(),
+            self._catalogues["item"].entities(),
+            context,
+            types,
+            weights,
+            options.scale and (float(options.scale[0]), float(options.scale[1])),
+            notes=self._account(context, [*users, *items]),
+        )
+
+    def announce_losses(self) -> None:
+        if self.sieve.counts():
+            notice(self._losses())
+
+    def _given_context(self) -> dict[str, Coded]:
+        context = {}
+        for name in self._options.context or ():
+            if (column := self.table.find(name)) is not None:
+                if column in self.roles.values():
+                    raise LikemindError(f"The column {column!r} cannot be context and have a role.")
+                context[column], self.uses[column] = self._labels(column), "context"
+            elif calendar_factor(name) is None:
+                known = [*self.table.frame.columns, *FACTORS]
+                raise LikemindError(f"{self.table.name}: {unknown_name('context', name, known)}")
+            elif self._records.time is None:
+                raise LikemindError(
+                    f"The context {name!r} needs times, and {self.table.name} has none."
+                )
+        return context
+
+    def _labels(self, name: str) -> Coded:
+        return labels(self.table, name).compacted(self._records.chosen)
+
+    def _use_leftovers(self) -> None:
+        user, item = (self._catalogues[role].ids.codes for role in ("user", "item"))
+        of_items = {self.roles.get("title"), self.roles.get("category")}
+        taken = {*self.roles.values(), *self.uses} - of_items
+        for name in self.table.frame.columns:
+            if name in taken or self.table.frame[name].dtype.is_nested():
+                continue
+            if name not in of_items and not leftovers.is_candidate(self.table, name):
+                continue
+            column = self._labels(name)
+            use = (
+                "item"
+                if name in of_items
+                else leftovers.described(name, column, user, item, self._records.rating)
+            )
+            if use == "context" and self._options.context is None:
+                self._context[name], self.uses[name] = column, use
+            elif use is not None and (catalogue := self._catalogues.get(use)):
+                values = leftovers.commonest(column, catalogue.ids.codes, len(catalogue.listed))
+                table = replace(Table.of(values.to_frame(name), self.table.name), from_file=False)
+                if (typed := catalogue.typed(table, name)) is not None:
+                    catalogue.add(typed)
+                    self.uses[name] = use
+
+    def _rows(self) -> tuple[Interactions, dict[str, tuple[str, ...]]]:
+        """The sorted rows without superseded ratings, and the values of each context factor."""
+        records, context = self._records, self._context
+        rows = records.interactions(
+            *(self._catalogues[role].ids.codes for role in ("user", "item"))
+        )
+        rows = replace(rows, context=_side_by_side(context))
+        if rows.rating is None:
+            rows = rows.sorted()
+        else:
+            order = rows.pair_order()
+            rows = rows.take(order)
+            if len(rows.pair_starts) - 1 < len(rows):
+                rows = records.without(rows, superseded(rows), order).sorted()
+        if rows.context is not None:
+            columns = zip(context.items(), rows.context.T, strict=True)
+            context = {name: Coded(coded.values, codes) for (name, coded), codes in columns}
+        if rows.time is not None:
+            derived = (
+                calendar_factor(name)
+                for name in self._options.context or ()
+                if not self.table.find(name)
+            )
+            if extra := {name: calendar_context(name, rows.time) for name in derived if name}:
+                context = context | extra
+                rows = replace(rows, context=_side_by_side(context))
+            rows = records.with_every_time(rows)
+        return rows, {name: tuple(coded.values) for name, coded in context.items()}
+
+    def _note_doubts(self, unknown_types: list[str]) -> None:
+        if unknown_types:
+            example = {unknown_types[0]: 2}
+            option = (
+                self.table.option("weight", f"{unknown_types[0]}=2")
+                if self.table.from_file
+                else f"weights={example}"
+            )
+            self._notes.append(
+                f"Unknown event types weigh 1, like a view: {listed(unknown_types)}. "
+                f"Set a weight with {option}."
+            )
+        for role, catalogue in self._catalogues.items():
+            self._notes.extend(catalogue.notes)
+            if doubtful := doubtful_ids(catalogue.ids.values):
+                self._notes.append(f"Read as {role} ids, not as missing: {listed(doubtful)}.")
+        if self.roles.keys() <= {"user", "item", "time"}:
+            for name in [name for name in self.unused[:2] if looks_like_ratings(self.table, name)][
+                :1
+            ]:
+                option = self.table.column_option({"rating": name})
+                self._notes.append(f"If {name} holds ratings, add {option}.")
+
+    @property
+    def unused(self) -> list[str]:
+        used = {*self.roles.values(), *self.uses}
+        return [
+            column.name
+            for column in self.table.frame
+            if column.name not in used and column.null_count() < len(column)
+        ]
+
+    def _losses(self) -> str:
+        total = sum(self.sieve.counts().values())
+        return f"Set aside {counted(total, 'row')}: {self.sieve.summary()}."
+
+    def _account(self, context: Mapping[str, Any], tables: Sequence[Table]) -> tuple[str, ...]:
+        """How the table was read in one note, and then a note for each thing to know."""
+        roles = ", ".join(
+            f"{role}={'column ' * name.isdecimal()}{name}" for role, name in self.roles.items()
+        )
+        groups = {
+            "context": list(context),
+            **{
+                f"{role} attributes": [
+                    name
+                    for name, use in self.uses.items()
+                    if use == role and name not in self.roles.values()
+                ]
+                for role in ("user", "item")
+            },
+            "attributes from": [table.name for table in tables],
+            "not used": self.unused,
+        }
+        clauses = [f"{label}: {listed(names)}" for label, names in groups.items() if names]
+        reading = f"Read {self.table.name} with {'; '.join([roles, *clauses])}."
+        losses = [self._losses()] if self.sieve.counts() else []
+        of_readers = dict.fromkeys(note for table in (self.table, *tables) for note in table.notes)
+        return (reading, *losses, *self._notes, *of_readers)
 
 
-def _entities(ids: pl.Series, attributes: Any, role: str) -> tuple[Entities, Codes]:
-    ids = as_ids(ids)
-    if attributes is None:
-        distinct, codes = encode(ids)
-        return Entities(distinct, pl.DataFrame(), np.zeros(len(distinct), np.bool_)), codes
-    table = pl.DataFrame(attributes)
-    distinct, codes = encode(pl.concat([ids, as_ids(table[role]).cast(ids.dtype)]))
-    source = np.full(len(distinct), -1)
-    source[codes[len(ids) :]] = np.arange(len(table))
-    table = table.drop(role).select(pl.all().gather(pl.Series(source).replace(-1, None)))
-    title, category = (name if name in table.columns else None for name in ("title", "category"))
-    return Entities(distinct, table, source >= 0, title, category), codes[: len(ids)]
+def _side_by_side(context: Mapping[str, Coded]) -> Any:
+    return np.column_stack([coded.codes for coded in context.values()]) if context else None

@@ -1,0 +1,117 @@
+"""`likemind inspect`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from likemind.cli.options import DataOptions, Json
+from likemind.cli.output import check_destination, print_json, print_table, printable
+
+
+def run(
+    data: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    set_aside: Path | None = None,
+    json: Json = False,
+    options: DataOptions | None = None,
+) -> None:
+    """Show how the data was read, its shape and what is odd about it.
+
+    Args:
+        data: A file, a folder, a glob, - for standard input, a public set, demo or a store's URL.
+        set_aside: Write the rows that were set aside to this file, each with its line and reason.
+    """
+    import polars as pl
+
+    from likemind.data.summary import summarise
+    from likemind.support.progress import notice
+    from likemind.support.tables import write_table
+
+    options = options or DataOptions()
+    if set_aside is not None:
+        check_destination(
+            set_aside, *(Path(each) for each in (data, options.users, options.items) if each)
+        )
+    reading = options.read(data)
+    summary = summarise(reading.data, reading.intake)
+    if set_aside is not None:
+        nothing = pl.DataFrame(schema={"file": pl.String, "line": pl.Int64, "reason": pl.String})
+        rows = nothing if reading.intake is None else reading.intake.sieve.frame()
+        write_table(rows, set_aside)
+        notice(f"Wrote the rows that were set aside, {len(rows):,} in all, to {set_aside}.")
+    if json:
+        print_json(summary)
+    else:
+        _show(summary)
+
+
+def _show(summary: dict[str, Any]) -> None:
+    print(printable(f"{summary['name']}: {summary['description']}\n"))
+    if summary["columns"]:
+        print_table(
+            ["Column", "Read as", "Example"], [list(each.values()) for each in summary["columns"]]
+        )
+        print()
+    facts = list(_facts(summary))
+    width = max(len(label) for label, _ in facts)
+    for label, text in facts:
+        print(printable(f"{label:<{width}}  {text}"))
+    for title, lines in (("Notes", summary["notes"]), ("Worth a look", summary["oddities"])):
+        if lines:
+            print(f"\n{title}", *(printable(f"- {line}") for line in lines), sep="\n")
+
+
+def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for side, others in (("users", "items"), ("items", "users")):
+        spread = summary[f"{others}_per_{side[:-1]}"]
+        text = f"{summary[side]:,}, with {spread['least']:,} to {spread['most']:,} {others} each (median {spread['median']:,g})"
+        idle = summary[f"known_{side}"] - summary[side]
+        yield side.capitalize(), text + (f"; {idle:,} more have no interactions" if idle else "")
+    yield (
+        "Pairs",
+        (
+            f"{summary['pairs']:,}, or {100 * summary['density']:.3g}% of all possible; "
+            f"{summary['repeat_share']:.0%} of the rows repeat a pair"
+        ),
+    )
+    if ratings := summary["ratings"]:
+        low, high = ratings["scale"]
+        yield (
+            "Ratings",
+            f"{ratings['count']:,} from {low:g} to {high:g}, mean {ratings['mean']:.2f}",
+        )
+        if ratings["values"]:
+            yield "", _counts(ratings["values"])
+    if events := summary["events"]:
+        yield (
+            "Events",
+            ", ".join(
+                f"{name} {each['count']:,} (weight {each['weight']:g})"
+                for name, each in events.items()
+            ),
+        )
+    if time := summary["time"]:
+        yield "Time", f"{time['first']} to {time['last']} (UTC)"
+    if summary["baskets"]:
+        yield "Baskets", f"{summary['baskets']:,}"
+    if folds := summary["folds"]:
+        yield "Given folds", _counts(folds)
+    for name, values in summary["context"].items():
+        yield "Context", f"{name}: {_counts(values)}"
+    for side in ("user", "item"):
+        for each in summary[f"{side}_attributes"]:
+            role = f", the {each['role']}" if each["role"] else ""
+            yield (
+                f"{side.capitalize()} attribute",
+                f"{each['name']}: {each['kind']}{role}; {each['distinct']:,} distinct; "
+                f"{each['missing']:,} missing",
+            )
+
+
+def _counts(counts: dict[str, int]) -> str:
+    from likemind.data.table import listed
+
+    return listed(f"{value}: {count:,}" for value, count in counts.items())

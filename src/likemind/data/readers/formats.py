@@ -1,0 +1,91 @@
+"""The tables in one file, whose format its first bytes tell."""
+
+import io
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import polars as pl
+
+from likemind.data.frames import flattened
+from likemind.data.options import ReadOptions
+from likemind.data.readers import movielens
+from likemind.data.readers.delimited import read_delimited
+from likemind.data.readers.json_files import looks_like_json, read_json
+from likemind.data.readers.limits import check_shape
+from likemind.data.readers.sources import Source, as_utf8, is_zip, members
+from likemind.data.readers.workbooks import read_workbook
+from likemind.data.table import Table
+from likemind.support.errors import LikemindError
+
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_OTHER_FORMATS = {
+    rb"\x28\xb5\x2f\xfd": "packed with Zstandard. Unpack it first",
+    rb"(?s).{257}ustar": "a tar archive. Unpack it first",
+    rb"7z\xbc\xaf|Rar!\x1a": "an archive that is not a zip. Unpack it first",
+    rb"SQLite format 3": "a SQLite database. For an event store, give its URL: sqlite:///FILE",
+    rb"%PDF-": "a PDF document. Export the data as CSV",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Export the data as CSV",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
+}
+
+
+class Found(NamedTuple):
+    """A table, and the name of its sheet or file, which may tell what it holds."""
+
+    label: str
+    table: Table
+
+
+def tables_in(source: Source, content: bytes, options: ReadOptions) -> list[Found]:
+    name = source.name
+    if is_zip(content) and (inside := members(source, content)) is not None:
+        return [found for each in inside for found in tables_in(each, each.content(), options)]
+    if is_zip(content) or content[:4] == _OLD_EXCEL:
+        tables = read_workbook(content, name, options)
+    elif content[:4] == b"PAR1" or content[:6] == b"ARROW1":
+        tables = {"": _columnar(content, name)}
+    else:
+        tables = _text(source, content, options)
+    return [
+        Found(label if len(tables) > 1 else source.file_name, with_partitions(table))
+        for label, table in tables.items()
+    ]
+
+
+def with_partitions(table: Table) -> Table:
+    """A folder named `key=value` stands for a column, as Spark and Hive write them."""
+    folders = (part.partition("=") for part in PurePosixPath(table.name).parent.parts)
+    values = {key: pl.lit(value) for key, _, value in folders if value and key not in table.frame}
+    return (
+        table.with_frame(table.frame.with_columns(**values)) if values and table.headed else table
+    )
+
+
+def _text(source: Source, content: bytes, options: ReadOptions) -> dict[str, Table]:
+    name = source.name
+    for magic, advice in _OTHER_FORMATS.items():
+        if re.match(magic, content):
+            raise LikemindError(f"{name} is {advice}.")
+    if (table := movielens.attribute_table(source, content)) is not None:
+        return {"": table}
+    content, notes = as_utf8(content, name, options.encoding)
+    if re.fullmatch(rb"\s*", content):
+        return {}
+    if looks_like_json(content) or source.file_name.endswith(_JSON_SUFFIXES):
+        tables = read_json(content, name)
+    else:
+        tables = {"": read_delimited(content, name, options)}
+    return {label: replace(table, notes=table.notes + notes) for label, table in tables.items()}
+
+
+def _columnar(content: bytes, name: str) -> Table:
+    try:
+        scan = (pl.scan_parquet if content[:4] == b"PAR1" else pl.scan_ipc)(io.BytesIO(content))
+        check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), name)
+        return Table.of(flattened(scan.collect()), name)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise LikemindError(f"Cannot read {name}: it is damaged or cut off ({cause}).") from None

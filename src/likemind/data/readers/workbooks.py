@@ -1,0 +1,73 @@
+"""Excel and OpenDocument workbooks: a table for each sheet."""
+
+import re
+
+import polars as pl
+
+from likemind.data.options import ReadOptions
+from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
+from likemind.data.readers.limits import MOST_SHEET_CELLS, check_shape
+from likemind.data.readers.sources import is_zip, workbook_parts
+from likemind.data.table import Part, Table, name_key
+from likemind.support.errors import LikemindError, unknown_name
+
+_LETTERS = 26
+
+
+def read_workbook(content: bytes, name: str, options: ReadOptions) -> dict[str, Table]:
+    import fastexcel
+
+    for part, xml in workbook_parts(name, content) if is_zip(content) else ():
+        if "worksheets/" in part:
+            _check_extent(xml, name)
+    try:
+        workbook = fastexcel.read_excel(content)
+        sheets = {
+            sheet: workbook.load_sheet(
+                sheet, header_row=None, skip_rows=0, dtypes="string"
+            ).to_polars()
+            for sheet in workbook.sheet_names
+        }
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise LikemindError(f"Cannot read {name} as a workbook: {cause}.") from None
+    return {
+        sheet: _table(cells, name if len(sheets) == 1 else f"{name} [{sheet}]", options)
+        for sheet, cells in sheets.items()
+        if len(cells)
+    }
+
+
+def chosen_sheet(sheets: list[str], wanted: str) -> str:
+    for sheet in sheets:
+        if name_key(sheet) == name_key(wanted):
+            return sheet
+    raise unknown_name("sheet", wanted, sheets)
+
+
+def _table(cells: pl.DataFrame, name: str, options: ReadOptions) -> Table:
+    check_shape(1, cells.width, name)
+    rows = cells.head(HEAD_ROWS).fill_null("").rows()
+    layout = find_layout(rows, options)._replace(width=cells.width)
+    start = layout.above + (layout.header is not None)
+    table = Table(cells[start:], name, (Part(name, range(start + 1, len(cells) + 1), "row"),))
+    return laid_out(table, layout, rows[: layout.above])
+
+
+def _check_extent(xml: bytes, name: str) -> None:
+    """One stray cell far from the others makes the reader allocate all those between."""
+    last_row = re.compile(rb'<row [^>]*?r="(\d+)"').match(xml, max(xml.rfind(b"<row "), 0))
+    columns = set(re.findall(rb' r="([A-Z]{2,3})\d', xml))
+    width = max(map(_column_number, columns), default=_LETTERS)
+    if last_row and int(last_row[1]) * width > MOST_SHEET_CELLS:
+        raise LikemindError(
+            f"{name} has a sheet of {int(last_row[1]):,} rows by {width:,} columns, and the limit "
+            f"is {MOST_SHEET_CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
+        )
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = number * _LETTERS + letter - ord("A") + 1
+    return number

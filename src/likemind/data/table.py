@@ -1,0 +1,189 @@
+"""A table as it was read, which can say where each of its rows came from."""
+
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.kernels.arrays import Mask, Positions
+from likemind.support.errors import LikemindError
+
+_LONGEST_VALUE_SHOWN = 60
+
+
+class Part(NamedTuple):
+    """The rows that one file or sheet gave."""
+
+    name: str
+    lines: range | Positions
+    unit: str = "line"
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    name: str
+    parts: tuple[Part, ...]
+    from_file: bool = True
+    # Every cell was text, even in a column that the reader has already turned into integers.
+    textual: bool = False
+    headed: bool = True  # if not, the columns are named 1, 2, 3...
+    separator: str | None = None
+    flaws: Mapping[int, str] = field(default_factory=dict)  # rows that are no records, and why
+    notes: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(frame: pl.DataFrame, name: str, from_file: bool = True) -> "Table":
+        """From typed columns. Rows count from 1 in a file, and from 0 in a frame."""
+        rows = range(from_file, len(frame) + from_file)
+        return Table(frame, name, (Part(name, rows, "row"),), from_file)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def with_frame(self, frame: pl.DataFrame) -> "Table":
+        return replace(self, frame=frame)
+
+    def take(self, kept: Mask) -> "Table":
+        """These rows, which still know where they came from."""
+        if kept.all():
+            return self
+        ends = np.cumsum([len(part.lines) for part in self.parts])
+        parts = zip(self.parts, np.split(kept, ends[:-1]), strict=True)
+        lines = tuple(part._replace(lines=_as_array(part.lines)[rows]) for part, rows in parts)
+        return replace(self, frame=self.frame.filter(kept), parts=lines, flaws={})
+
+    def find(self, name: object) -> str | None:
+        """The column of this name, in any letter case and spacing, or else at this position."""
+        columns = self.frame.columns
+        if (name := str(name)) in columns:
+            return name
+        same = [column for column in columns if name_key(column) == name_key(name)]
+        if not same and name.isdecimal():
+            same = columns[int(name) - 1 : int(name)]
+        return same[0] if same else None
+
+    def place(self, row: int) -> str:
+        for part in self.parts:
+            if row < len(part.lines):
+                break
+            row -= len(part.lines)
+        return f"{part.name}, {part.unit} {part.lines[row]}"
+
+    def origins(self, rows: Positions) -> pl.DataFrame:
+        """The file and line of each of these rows."""
+        sizes = [len(part.lines) for part in self.parts]
+        lines = np.concatenate([_as_array(part.lines) for part in self.parts])
+        files = np.searchsorted(np.cumsum(sizes), rows, side="right")
+        names = pl.Series([part.name for part in self.parts])
+        return pl.DataFrame({"file": names.gather(files), "line": lines[rows]})
+
+    def refuse(self, column: str, bad: Mask | pl.Series, problem: str) -> None:
+        """Raise an error about the first bad cell, if there is one."""
+        rows = np.flatnonzero(
+            bad.fill_null(False).to_numpy() if isinstance(bad, pl.Series) else bad
+        )
+        if len(rows):
+            value = shown(self.frame[column][int(rows[0])])
+            more = f" There are {len(rows):,} such rows." if len(rows) > 1 else ""
+            raise LikemindError(
+                f"{self.place(rows[0])}, column {column!r}: {value} {problem}{more}"
+            )
+
+    def column_option(self, roles: Mapping[str, str]) -> str:
+        """How to assign these roles, as the user would type it."""
+        if not self.from_file:
+            return f"columns={dict(roles)!r}"
+        return " ".join(f"--column {shlex.quote(f'{role}={name}')}" for role, name in roles.items())
+
+    def option(self, name: str, value: str) -> str:
+        if self.from_file:
+            return f"--{name.replace('_', '-')} {shlex.quote(value)}"
+        return f"{name}={value!r} in likemind.load"
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).lower()
+
+
+def name_words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def distinct_names(names: Iterable[object]) -> list[str]:
+    """Column names without outer spaces. A blank one is its position; a repeat gets a number."""
+    taken: dict[str, None] = {}
+    for place, name in enumerate(names, 1):
+        label = str(name).strip() or str(place)
+        while label in taken:
+            label = f"{label} ({place})"
+        taken[label] = None
+    return list(taken)
+
+
+def shown(value: object) -> str:
+    text = repr(value) if isinstance(value, str) else str(value)
+    return text if len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}..."
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:_LONGEST_VALUE_SHOWN] for name in names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def stacked(tables: Sequence[Table], name: str) -> Table:
+    """One table of several, whose columns are matched by name."""
+    if len(tables) == 1:
+        return tables[0]
+    spellings: dict[str, str] = {}
+    types: dict[str, set[pl.DataType]] = {}
+    frames, flaws, start = [], {}, 0
+    for table in tables:
+        names = (spellings.setdefault(name_key(each), each) for each in table.frame.columns)
+        frame = table.frame.rename(
+            dict(zip(table.frame.columns, distinct_names(names), strict=True))
+        )
+        frames.append(frame)
+        for column in frame:
+            if column.null_count() < len(column):
+                types.setdefault(column.name, set()).add(column.dtype)
+        flaws |= {start + row: reason for row, reason in table.flaws.items()}
+        start += len(table)
+    # Left to itself, Polars would join integers and dates, or round long ids to floats.
+    mixed = [
+        column
+        for column, found in types.items()
+        if isinstance(next(iter(found)), pl.Enum)
+        or (len(found) > 1 and not all(each.is_integer() or each.is_nested() for each in found))
+    ]
+    try:
+        whole = pl.concat(
+            [frame.cast({each: pl.String for each in mixed if each in frame}) for frame in frames],
+            how="diagonal_relaxed",
+        )
+    except pl.exceptions.PolarsError as error:
+        raise LikemindError(f"The parts of {name} do not fit together: {error}") from None
+    return replace(
+        tables[0],
+        frame=whole,
+        name=name,
+        parts=tuple(part for table in tables for part in table.parts),
+        textual=any(table.textual for table in tables),
+        flaws=flaws,
+        notes=tuple(note for table in tables for note in table.notes),
+    )
+
+
+def _as_array(lines: range | Positions) -> Positions:
+    return np.arange(lines.start, lines.stop) if isinstance(lines, range) else lines

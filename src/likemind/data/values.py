@@ -1,0 +1,125 @@
+"""Numbers and labels, as people and spreadsheets spell them."""
+
+import polars as pl
+
+from likemind.data.ids import Coded
+from likemind.data.table import Table
+from likemind.support.tables import unescaped
+
+# "none" is left out: it is a real answer to "which companion?".
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "(null)", "<na>", "\\n", "?", "-", "--"),
+    *("undefined", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    "(no genres listed)",
+)
+NO_VALUE = (*MISSING, "none", "nil", ".", "\N{EN DASH}", "\N{EM DASH}")
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_THOUSANDS = r"^-?[1-9]\d{0,2}(MARK\d{3})+(POINT\d*)?$"
+
+
+def tidy(text: pl.Series, table: Table) -> pl.Series:
+    """Without outer spaces, and with one spelling of each accented letter."""
+    cell = pl.first().str.strip_chars().str.strip_chars("\0\ufeff").str.normalize("NFC")
+    return text.to_frame().select(unescaped(cell) if table.separator else cell).to_series()
+
+
+def blank_as_null(text: pl.Series, markers: tuple[str, ...] = MISSING) -> pl.Series:
+    return text.set(text.str.to_lowercase().is_in(markers).fill_null(False), None)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any single values as text, and whole numbers without a `.0`."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
+
+
+def labels(table: Table, name: str) -> Coded:
+    """A column of categories. Spellings that differ only in letter case are the commonest one."""
+    require_single_values(table, name)
+    coded = Coded.of(table.frame[name])
+    text = blank_as_null(tidy(as_text(coded.values), table))
+    if text.str.to_lowercase().n_unique() < text.n_unique():
+        spelling = pl.col("text")
+        commonest = spelling.sort_by("rows", spelling, descending=[True, False]).first()
+        spellings = pl.DataFrame({"text": text, "rows": coded.counts()})
+        text = spellings.select(commonest.over(spelling.str.to_lowercase())).to_series()
+    return coded.renamed(text, alphabetical=True)
+
+
+def require_single_values(table: Table, name: str) -> None:
+    column = table.frame[name]
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        table.refuse(name, column.is_not_null(), "is not a single number or text.")
+
+
+def numbers(table: Table, name: str, decimal: str | None, small: bool = False) -> pl.Series:
+    """A column as finite numbers, or null. `small` ones never have marks between thousands."""
+    parsed, wrong = parse_numbers(table, name, decimal, small)
+    if wrong is not None:
+        table.refuse(name, wrong, "is not a number.")
+    return parsed
+
+
+def parse_numbers(
+    table: Table, name: str, decimal: str | None, small: bool = False
+) -> tuple[pl.Series, pl.Series | None]:
+    """The numbers, and which cells hold something else, if any does."""
+    require_single_values(table, name)
+    column = table.frame[name]
+    if column.dtype.is_integer():
+        return column, None
+    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        column = column if column.dtype.is_float() else column.cast(pl.Float64)
+        if column.is_finite().all():
+            return column, None
+        return column.set(~column.is_finite().fill_null(True), None), column.is_infinite()
+    coded = Coded.of(column)
+    text = blank_as_null(tidy(coded.values.cast(pl.String), table), NO_VALUE)
+    bare = _bare_numbers(text)
+    mark = decimal or _decimal_mark(bare, table, small)
+    if mark is None:
+        options = " or ".join(table.option("decimal", each) for each in ".,")
+        unsure = bare.str.contains("[.,]").gather(coded.positions())
+        table.refuse(name, unsure, f"may have a decimal mark or a thousands mark. Add {options}.")
+    group = "." if mark == "," else ","
+    grouped = bare.str.contains(_grouping(group)).fill_null(False)
+    bare = bare.str.replace_all(group, "", literal=True).zip_with(grouped, bare)
+    values = bare.str.replace(mark or ".", ".", literal=True).cast(pl.Float64, strict=False)
+    wrong = text.is_not_null() & ~values.is_finite().fill_null(False)
+    rows = coded.positions()
+    return values.set(wrong, None).gather(rows), wrong.gather(rows) if wrong.any() else None
+
+
+def _bare_numbers(text: pl.Series) -> pl.Series:
+    """Without currency signs and spaces between thousands, and with a plain minus in front."""
+    return (
+        text.str.normalize("NFKC")
+        .str.to_lowercase()
+        .replace(_TRUTHS)
+        .str.replace("\N{MINUS SIGN}", "-")
+        .str.replace(r"\s*\p{Sc}\s*", "")
+        .str.replace_all("[ '\N{RIGHT SINGLE QUOTATION MARK}](\\d{3})", "$1")
+        .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
+    )
+
+
+def _grouping(mark: str) -> str:
+    point = "," if mark == "." else "."
+    return _THOUSANDS.replace("MARK", f"[{mark}]").replace("POINT", f"[{point}]")
+
+
+def _decimal_mark(bare: pl.Series, table: Table, small: bool) -> str | None:
+    """What the column shows the decimal mark to be. `1,234` alone shows nothing."""
+    bare = bare.filter(bare.str.contains(r"^[-+]?[\d.,]+(e[-+]?\d+)?$"))
+    unsure = bare.str.contains(r"^-?[1-9]\d{0,2}[.,]\d{3}$") & (not small)
+    sure = bare.filter(~unsure)
+    if sure.str.contains(r"^[^,]*,[^,.]*$|\.\d{3}\.").any():
+        return ","
+    if sure.str.contains(r"[.,]").any() or not unsure.any():
+        return "."
+    if bare.str.contains(",").any():
+        return "." if table.separator == "," else None
+    # Where semicolons separate fields, 1.200 beside 950 may well be twelve hundred.
+    beside_hundreds = len(sure) and not sure.str.contains(r"\d{4}").any()
+    return None if table.separator == ";" and beside_hundreds else "."
