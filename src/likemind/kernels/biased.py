@@ -1,0 +1,72 @@
+"""Tables whose rows are a bias, then factors, then zeros up to a multiple of `LANES`.
+
+A row on the left and a row on the right predict the sum of their biases plus the dot product of
+their factors.
+"""
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.compiler import kernel
+from likemind.kernels.dense import aligned_zeros
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import dot, load, store
+
+LANES = 16
+_PAIRS_PER_CHUNK = 1 << 17
+
+
+def biased_zeros(height: int, factors: int) -> Floats:
+    return aligned_zeros(height, (factors // LANES + 1) * LANES)
+
+
+def regressors(table: Floats) -> Floats:
+    """What multiplies a row of the other side: 1 for its bias, then these factors."""
+    copy = aligned_zeros(*table.shape)
+    copy[:] = table
+    copy[:, 0] = 1
+    return copy
+
+
+def pair_predictions(left: Floats, rows: Codes, right: Floats, columns: Codes) -> Floats:
+    predictions = np.empty(len(rows), np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        _predict(left, rows[start:stop], right, columns[start:stop], predictions[start:stop])
+
+    map_chunks(fill, len(rows), _PAIRS_PER_CHUNK)
+    return predictions
+
+
+@kernel
+def _predict(left: Floats, rows: Codes, right: Floats, columns: Codes, out: Floats) -> None:
+    for pair in range(len(out)):
+        row, column = np.uint32(rows[pair]), np.uint32(columns[pair])
+        total = left[row, 0] + right[column, 0] - left[row, 0] * right[column, 0]
+        for lane in range(0, left.shape[1], LANES):
+            total += dot(load(left, row, lane, LANES), load(right, column, lane, LANES))
+        out[pair] = total
+
+
+@kernel
+def summed_loadings(features: Sparse, loadings: Floats) -> Floats:
+    """`features.T @ loadings`: a row for each holder of the features."""
+    starts, holders, values, count = features
+    sums = np.zeros((count, loadings.shape[1]), np.float32)
+    for feature in range(len(loadings)):
+        for entry in range(starts[feature], starts[feature + 1]):
+            for lane in range(0, loadings.shape[1], LANES):
+                added = values[entry] * load(loadings, feature, lane, LANES)
+                store(sums, holders[entry], lane, load(sums, holders[entry], lane, LANES) + added)
+    return sums
+
+
+@kernel
+def add_rows(matrix: Sparse, rows: Codes, scale: float, table: Floats) -> None:
+    """`table += scale * matrix[rows]`, where -1 is an empty row."""
+    starts, columns, values, _ = matrix
+    for place in range(len(rows)):
+        if rows[place] >= 0:
+            for entry in range(starts[rows[place]], starts[rows[place] + 1]):
+                table[place, columns[entry]] += np.float32(scale) * values[entry]

@@ -1,0 +1,215 @@
+"""The conditional draws of a Gibbs sampler for ratings.
+
+Each draw is over-relaxed (Adler 1981): it lands on the far side of the conditional mean from the
+old value. That leaves the posterior as it is, and makes averages over draws settle sooner. The
+standard normal `noise` comes from the caller, so no thread changes it.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
+from likemind.kernels.biased import LANES
+from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import load, store, zeros
+
+# new = mean + OVERSHOOT * (mean - old) + sqrt(1 - OVERSHOOT^2) * deviation * noise
+OVERSHOOT = np.float32(0.6)
+_GAIN, _JITTER = 1 + OVERSHOOT, np.sqrt(1 - OVERSHOOT**2)
+_BLOCK = 128
+
+
+class Groups(NamedTuple):
+    """Ratings grouped by whose vector they inform."""
+
+    starts: Indices
+    ratings: Indices  # positions in the targets and the weights
+    partners: Indices  # rows of the other side's table
+
+
+class Prior(NamedTuple):
+    """Independent normal distributions."""
+
+    means: Floats  # a row for each vector
+    precisions: Floats  # one for the bias and for each factor
+
+
+@cache
+def vector_sampler(width: int) -> Callable[..., None]:
+    """A kernel for tables of this width, as `likemind.kernels.biased` lays them out."""
+
+    @kernel
+    def draw_vectors(
+        groups: Groups,
+        others: Floats,
+        targets: Floats,
+        weights: Floats,
+        prior: Prior,
+        noise: Floats,
+        vectors: Floats,
+    ) -> None:
+        """Draw each row of `vectors` as a whole. A row without ratings is left as it is."""
+        starts, ratings, partners = groups
+        means, precisions = prior
+        size = len(precisions)
+        system = np.zeros((width, width), np.float32)
+        plain = np.empty((_BLOCK, width), np.float32)
+        weighted = np.empty((_BLOCK, width), np.float32)
+        # The right side, the solution, and two rows that put a 1 in the place of a bias.
+        lines = np.zeros((4, width), np.float32)
+        lines[2, 1:], lines[3, 0] = 1, 1
+        factors_only, one_for_bias = load(lines, 2, 0, width), load(lines, 3, 0, width)
+        for row in range(len(vectors)):
+            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+            if first == last:
+                continue
+            for lane in range(size):
+                store(system, lane, 0, zeros(width))
+                system[lane, lane] = precisions[lane]
+            pull = zeros(width)
+            for start in range(first, last, _BLOCK):
+                count = min(_BLOCK, last - start)
+                for place in range(count):
+                    entry = np.uint64(start + place)
+                    rating, partner = ratings[entry], partners[entry]
+                    other = load(others, partner, 0, width) * factors_only + one_for_bias
+                    store(plain, place, 0, other)
+                    other = other * weights[rating]
+                    store(weighted, place, 0, other)
+                    pull += (targets[rating] - others[partner, 0]) * other
+                _add_products(weighted, plain, count, size, system)
+            store(lines, 0, 0, pull)
+            for lane in range(size):
+                lines[0, lane] = _GAIN * (lines[0, lane] + precisions[lane] * means[row, lane])
+            # Elimination leaves U, with system = U' D^-1 U for the diagonal D of U.
+            for lane in range(np.uint64(size)):
+                # No pivot lies below the prior's precision, unless by rounding.
+                pivot = max(system[lane, lane], precisions[lane])
+                scaled, value = (
+                    load(system, lane, 0, width) * (np.float32(1) / pivot),
+                    lines[0, lane],
+                )
+                for later in range(lane + np.uint64(1), np.uint64(size)):
+                    reduced = load(system, later, 0, width) - system[lane, later] * scaled
+                    store(system, later, 0, reduced)
+                store(system, lane, 0, scaled)
+                store(lines, 0, 0, load(lines, 0, 0, width) - value * scaled)
+                lines[1, lane] = (value + _JITTER * np.sqrt(pivot) * noise[row, lane]) / pivot
+            for lane in range(size - 1, 0, -1):
+                solved = lines[1, np.uint64(lane)]
+                for earlier in range(np.uint64(lane)):
+                    lines[1, earlier] -= system[earlier, np.uint64(lane)] * solved
+            store(
+                vectors, row, 0, load(lines, 1, 0, width) - OVERSHOOT * load(vectors, row, 0, width)
+            )
+
+    return draw_vectors
+
+
+@inline
+def _add_products(left: Floats, right: Floats, count: int, size: int, total: Floats) -> None:
+    """Add `left[:count].T @ right[:count]` to the upper triangle of the first `size` rows."""
+    for column in range(0, size, LANES):
+        for row in range(0, min(size, column + LANES), 4):
+            sum1, sum2 = load(total, row, column, LANES), load(total, row + 1, column, LANES)
+            sum3, sum4 = load(total, row + 2, column, LANES), load(total, row + 3, column, LANES)
+            for place in range(np.uint64(count)):
+                line = load(right, place, column, LANES)
+                sum1 += left[place, np.uint64(row)] * line
+                sum2 += left[place, np.uint64(row + 1)] * line
+                sum3 += left[place, np.uint64(row + 2)] * line
+                sum4 += left[place, np.uint64(row + 3)] * line
+            store(total, row, column, sum1)
+            store(total, row + 1, column, sum2)
+            store(total, row + 2, column, sum3)
+            store(total, row + 3, column, sum4)
+
+
+@kernel
+def draw_loadings(
+    features: Sparse,
+    groups: Codes,
+    ratios: Floats,
+    noise: Floats,
+    loadings: Floats,
+    residuals: Floats,
+) -> None:
+    """Draw each feature's loadings in turn, and keep `residuals` up to date.
+
+    `features` is features x holders, and a residual is a holder's vector less its features'
+    loadings. For each lane, `ratios` has a group's prior precision over that of the residuals, and
+    `noise` has the residuals' deviation.
+    """
+    starts, holders, values, _ = features
+    line = np.empty((1, LANES), np.float32)
+    for lane in range(0, loadings.shape[1], LANES):
+        for feature in range(len(loadings)):
+            first, last = starts[feature], starts[feature + 1]
+            if first == last:
+                continue
+            total, squares = zeros(LANES), np.float32(0)
+            for entry in range(first, last):
+                total += values[entry] * load(residuals, holders[entry], lane, LANES)
+                squares += values[entry] * values[entry]
+            old = load(loadings, feature, lane, LANES)
+            ratio = load(ratios, groups[feature], lane, LANES)
+            store(line, 0, 0, ratio + squares)
+            for place in range(LANES):
+                line[0, place] = np.sqrt(line[0, place])
+            root = load(line, 0, 0, LANES)
+            step = _GAIN * (total - ratio * old) / root + _JITTER * load(
+                noise, feature, lane, LANES
+            )
+            step = step / root
+            store(loadings, feature, lane, old + step)
+            for entry in range(first, last):
+                residual = load(residuals, holders[entry], lane, LANES) - values[entry] * step
+                store(residuals, holders[entry], lane, residual)
+
+
+@kernel
+def draw_offsets(
+    cells: Indices,
+    weights: Floats,
+    precision: float,
+    noise: Floats,
+    offsets: Floats,
+    residuals: Floats,
+) -> None:
+    """Draw the offset that the ratings of each cell share, and keep `residuals` up to date."""
+    steps = np.zeros(len(offsets), np.float32)
+    precisions = np.full(len(offsets), precision, np.float32)
+    for rating in range(len(cells)):
+        steps[cells[rating]] += weights[rating] * residuals[rating]
+        precisions[cells[rating]] += weights[rating]
+    for cell in range(len(offsets)):
+        pull = steps[cell] - np.float32(precision) * offsets[cell]
+        steps[cell] = (
+            _GAIN * pull + _JITTER * np.sqrt(precisions[cell]) * noise[cell]
+        ) / precisions[cell]
+        offsets[cell] += steps[cell]
+    for rating in range(len(cells)):
+        residuals[rating] -= steps[cells[rating]]
+
+
+@kernel
+def weighted_squares(
+    residuals: Floats, owners: Indices, count: int, others: Indices, other_weights: Floats
+) -> Doubles:
+    """For each owner, the sum of its squared residuals, each times the other party's weight."""
+    sums = np.zeros(count, np.float64)
+    for rating in range(len(residuals)):
+        sums[owners[rating]] += (
+            other_weights[others[rating]] * residuals[rating] * residuals[rating]
+        )
+    return sums
+
+
+@kernel
+def pair_weights(left: Floats, rows: Indices, right: Floats, columns: Indices, out: Floats) -> None:
+    for rating in range(len(out)):
+        out[rating] = left[rows[rating]] * right[columns[rating]]

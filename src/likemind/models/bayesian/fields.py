@@ -1,0 +1,145 @@
+"""The vectors of the users, of the items or of one context's values, and their priors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from likemind.data.entities import Entities
+from likemind.data.features import AttributeEncoder
+from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.biased import biased_zeros, summed_loadings
+from likemind.kernels.gibbs import Groups, Prior, draw_loadings, vector_sampler
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import Sparse
+
+# The prior of every precision counts as one value with this square, in units of the ratings'
+# variance. It is vague enough for the data to decide.
+_PRIOR_SQUARE = 0.02
+_FIRST_PRECISION, _FIRST_LOADING_PRECISION = 10.0, 20.0
+_RATINGS_PER_CHUNK = 1 << 14
+
+
+def draw_precisions(
+    random: np.random.Generator, squares: Doubles | float, count: np.ndarray | int
+) -> Floats:
+    """The precision of `count` normal values with mean 0 whose squares add up to `squares`."""
+    return np.asarray(random.gamma((count + 1) / 2, 2 / (squares + _PRIOR_SQUARE)), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """What predicts a vector before its ratings do: a constant, the history and the attributes."""
+
+    implicit: bool
+    encoder: AttributeEncoder | None
+
+    @staticmethod
+    def choose(entities: Entities, implicit: bool, attributes: bool) -> "Features":
+        if not attributes:
+            return Features(implicit, None)
+        # A title's words name the item, and seldom say what it is like.
+        columns = [name for name in entities.attributes.columns if name != entities.title_column]
+        encoder = AttributeEncoder.fit(entities.attributes.select(columns))
+        return Features(implicit, encoder if encoder.width else None)
+
+    def table(self, history: Sparse, attributes: pl.DataFrame) -> tuple[Sparse, Codes]:
+        """Features x holders, and each feature's group. A group's loadings share their prior."""
+        count = history.height
+        everyone = np.array([0, count], np.uint32), np.arange(count, dtype=np.uint32)
+        blocks = [Sparse(*everyone, np.ones(count, np.float32), count)]
+        groups = [np.zeros(1, np.int32)]
+        if self.implicit:
+            lengths = history.lengths()
+            shares = np.repeat(lengths.clip(min=1).astype(np.float32) ** -0.5, lengths)
+            blocks.append(history.with_values(shares).transposed())
+            groups.append(np.ones(history.width, np.int32))
+        if self.encoder is not None:
+            blocks.append(self.encoder.encode(attributes).transposed())
+            groups.append(self.encoder.owners + len(groups))
+        return Sparse.stack(blocks), np.concatenate(groups)
+
+
+class Field:
+    """Each vector is the sum of its features' loadings, plus a normal deviation of its own."""
+
+    def __init__(
+        self,
+        codes: Codes,
+        partners: Codes,
+        features: tuple[Sparse, Codes],
+        factors: int,
+        random: np.random.Generator,
+    ) -> None:
+        """`codes` and `partners` give each rating's row in this table and in the other side's."""
+        table, self._feature_groups = features
+        self.codes, self._random, self._size = codes, random, factors + 1
+        self._groups = _grouped(codes, table.width, partners)
+        self.counts = np.diff(self._groups.starts)
+        self._rated = int(np.count_nonzero(self.counts))
+        # Holders without ratings say nothing about the loadings, and would only slow the chain.
+        self._features, self._unrated = _split_holders(table, self.counts > 0)
+        self._group_starts = np.flatnonzero(np.diff(self._feature_groups, prepend=-1))
+        self._group_sizes = np.add.reduceat(self._features.lengths() > 0, self._group_starts)
+        self.vectors = biased_zeros(table.width, factors)
+        self.loadings = biased_zeros(table.height, factors)
+        self.precisions = np.full(self._size, _FIRST_PRECISION, np.float32)
+        self._means = np.zeros_like(self.vectors)
+        self._ratios = np.ones((len(self._group_sizes), self.vectors.shape[1]), np.float32)
+        self._loading_precisions = np.float32(_FIRST_LOADING_PRECISION)
+        self._noise = random.standard_normal((table.width, self._size), np.float32)
+
+    def draw_vectors(self, others: Floats, targets: Floats, weights: Floats) -> None:
+        draw, (starts, ratings, partners) = vector_sampler(others.shape[1]), self._groups
+
+        def draw_chunk(start: int, stop: int) -> None:
+            groups = Groups(starts[start : stop + 1], ratings, partners)
+            prior = Prior(self._means[start:stop], self.precisions)
+            noise, vectors = self._noise[start:stop], self.vectors[start:stop]
+            draw(groups, others, targets, weights, prior, noise, vectors)
+
+        count = len(self.vectors)
+        map_chunks(
+            draw_chunk, count, max(_RATINGS_PER_CHUNK * count // len(ratings), count >> 6, 1)
+        )
+
+    def draw_prior(self) -> None:
+        """Given the vectors. It touches nothing outside this field, so fields may run at once."""
+        random, size, loadings = self._random, self._size, self.loadings
+        deviations = self.vectors - self._means
+        noise = np.zeros_like(loadings)
+        noise[:, :size] = random.standard_normal((len(noise), size), np.float32)
+        noise[:, :size] *= self.precisions**-0.5
+        self._ratios[:, :size] = self._loading_precisions / self.precisions
+        draw_loadings(
+            self._features, self._feature_groups, self._ratios, noise, loadings, deviations
+        )
+        np.subtract(self.vectors, deviations, out=self._means)
+        squares = np.add.reduceat(np.square(loadings), self._group_starts)[:, :size]
+        self._loading_precisions = draw_precisions(random, squares, self._group_sizes[:, None])
+        squares = np.einsum("ij,ij->j", deviations, deviations)[:size]
+        self.precisions = draw_precisions(random, squares, self._rated)
+        random.standard_normal(dtype=np.float32, out=self._noise)
+
+    def completed(self, vectors: Floats, loadings: Floats) -> Floats:
+        """With what their features say for the holders that have no ratings."""
+        if not len(self._unrated.values):
+            return vectors
+        return vectors + summed_loadings(self._unrated, loadings)
+
+
+def _grouped(codes: Codes, count: int, partners: Codes) -> Groups:
+    # Transposing a table with one entry for each rating is a counting sort by code.
+    each = np.arange(len(codes) + 1, dtype=np.uint32)
+    starts, ratings, moved, _ = Sparse(
+        each, codes.view(np.uint32), partners.view(np.float32), count
+    ).transposed()
+    return Groups(starts, ratings, moved.view(np.uint32))
+
+
+def _split_holders(table: Sparse, chosen: np.ndarray) -> tuple[Sparse, Sparse]:
+    if chosen.all():
+        return table, Sparse.empty(table.height, table.width)
+    by_holder, codes = table.transposed(), np.arange(table.width, dtype=np.int32)
+    kept, others = np.where(chosen, codes, -1), np.where(chosen, -1, codes)
+    return by_holder.take(kept).transposed(), by_holder.take(others).transposed()

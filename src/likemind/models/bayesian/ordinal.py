@@ -1,0 +1,65 @@
+"""The ordered probit (Albert and Chib 1993): a rating names the interval of a latent value.
+
+Ratings then need only be in order: the step from 4 to 5 may be longer than that from 3 to 4.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from likemind.kernels.arrays import Doubles, Floats
+from likemind.kernels.probit import confine_shares
+
+_MOST_LEVELS = 21
+
+
+@dataclass(frozen=True, eq=False)
+class OrdinalScale:
+    levels: Doubles  # in the same units as the latent values
+    cuts: Doubles  # between the levels
+    centres: Doubles  # the mean latent value of each level
+
+    def latent(self, ratings: Floats) -> Floats:
+        return np.interp(ratings, self.levels, self.centres).astype(np.float32)
+
+    def moments(self, latent: Floats, variances: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of the rating, for normal latent values."""
+        mean, square = np.full(len(latent), self.levels[0]), self.levels[0] ** 2
+        deviations = np.sqrt(variances)
+        for cut, below, above in zip(self.cuts, self.levels[:-1], self.levels[1:], strict=True):
+            chance = ndtr((latent - cut) / deviations)
+            mean += (above - below) * chance
+            square += (above**2 - below**2) * chance
+        return mean.astype(np.float32), (square - mean**2).clip(min=0).astype(np.float32)
+
+
+class OrdinalSampler:
+    def __init__(self, ratings: Floats) -> None:
+        """Ratings with too many distinct values are binned by their quantiles."""
+        tops = np.unique(ratings)
+        if len(tops) > _MOST_LEVELS:
+            shares = np.linspace(0, 1, _MOST_LEVELS + 1)[1:]
+            tops = np.unique(np.quantile(ratings, shares, method="inverted_cdf"))
+        self._codes = np.searchsorted(tops, ratings).astype(np.uint32)
+        self._counts = np.bincount(self._codes)
+        self.levels = self.level_means(ratings)
+        self._bounds = np.array([-np.inf, *(self.levels[1:] + self.levels[:-1]) / 2, np.inf])
+
+    @property
+    def cuts(self) -> Doubles:
+        return self._bounds[1:-1]
+
+    def level_means(self, values: Floats) -> Doubles:
+        return np.bincount(self._codes, values) / self._counts
+
+    def draw(self, random: np.random.Generator, predictions: Floats, weights: Floats) -> Floats:
+        """A latent value for each rating. The cuts then take a step towards the likeliest."""
+        bounds, shares = self._bounds, random.random(len(predictions))
+        slopes, information = confine_shares(predictions, weights, self._codes, bounds, shares)
+        latent: Floats = ndtri(shares).astype(np.float32) / np.sqrt(weights) + predictions
+        # The outermost cuts stay, which fixes the latent origin and unit. Order is kept.
+        gaps = np.diff(self.cuts)
+        steps = slopes[2:-2] / (2 * information[2:-2] + 1)
+        bounds[2:-2] += steps.clip(-gaps[:-1] / 3, gaps[1:] / 3)
+        return latent

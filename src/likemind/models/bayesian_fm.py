@@ -1,0 +1,220 @@
+"""A Bayesian factorisation machine, by Gibbs sampling (Freudenthaler et al. 2011).
+
+r(u, i) = mean + unit * (b(u) + b(c) + b(i) + (p(u) + p(c)) . q(i) + offsets + noise)
+
+p(c) and b(c) are sums over the row's context values. A user's (b(u), p(u)) is a vector of its own,
+plus the loadings of each item in H(u) divided by sqrt |H(u)|, plus those of the user's attributes.
+Items mirror that. These sums are kept once for each user and item, not for each rating (the block
+structure of Rendle 2013). Offsets are shared by the ratings of a user in one window of time, of a
+user or an item in one context, and of a pair that is rated more than once. The noise has a
+variance for each user times one for each item.
+
+Every prior's precision is drawn too, so there is no penalty to tune. The prediction is the mean
+over the draws. With `ordinal`, the sum is a latent value that thresholds turn into a rating.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likemind.data.dataset import Dataset
+from likemind.data.interactions import Interactions
+from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.biased import LANES, pair_predictions, summed_loadings
+from likemind.kernels.pool import serial_blas
+from likemind.kernels.sparse import Sparse
+from likemind.models import asking
+from likemind.models.answers import Part
+from likemind.models.bayesian.chain import Chain, Posterior
+from likemind.models.bayesian.effects import context_levels
+from likemind.models.bayesian.fields import Features
+from likemind.models.queries import Pairs, Queries
+from likemind.models.rating_factors import Evidence, RatingFactorModel
+from likemind.support.memory import require_memory
+from likemind.support.progress import Progress
+from likemind.support.settings import Settings, setting
+
+_SWEEPS_PER_DRAW = 5
+_BURN_IN = 0.15
+
+
+class BayesianFMSettings(Settings):
+    factors: int = setting(15, "The length of each vector.", ge=1, le=255, search=[7, 15, 31])
+    iterations: int = setting(200, "Sweeps of the sampler. More never overfit.", ge=1)
+    ordinal: bool = setting(
+        False, "Treat the ratings as ordered levels, not as numbers.", search=[False, True]
+    )
+    implicit: bool = setting(
+        True,
+        "Learn from which items a user has, and which users an item has.",
+        search=[True, False],
+    )
+    attributes: bool = setting(True, "Learn from the users' and the items' attributes.")
+    time: bool = setting(True, "Learn how a user's ratings shift over days and minutes.")
+    context: bool = setting(True, "Learn how the context changes ratings.")
+    seed: int = setting(0, "Seeds the sampler.", ge=0, lt=2**63)
+
+
+class BayesianFM(RatingFactorModel):
+    """Ratings from ids, histories, attributes, time and context, with their uncertainty."""
+
+    name = "bayesian-fm"
+    settings: BayesianFMSettings
+    posterior: Posterior
+
+    def learn(self, data: Dataset) -> None:
+        settings = self.settings
+        require_memory(self._bytes_needed(data), self.spec, "Use fewer factors, or implicit=false.")
+        rows, ratings = _rated(data.rows)
+        rows = replace(
+            rows,
+            time=rows.time if settings.time else None,
+            context=rows.context if settings.context else None,
+        )
+        self.set_units(ratings)
+        features = (
+            Features.choose(data.users, settings.implicit, settings.attributes),
+            Features.choose(data.items, settings.implicit, settings.attributes),
+        )
+        draws = max(int(settings.iterations * (1 - _BURN_IN)) // _SWEEPS_PER_DRAW, 1)
+        sweeps = min(_SWEEPS_PER_DRAW, settings.iterations)
+        with serial_blas(), Progress("Training bayesian-fm", settings.iterations) as progress:
+            chain = Chain(
+                data,
+                rows,
+                self.in_units(ratings),
+                features,
+                settings.factors,
+                settings.ordinal,
+                settings.seed,
+            )
+            for _ in range(settings.iterations - draws * sweeps):
+                chain.sweep()
+                progress.advance()
+            for _ in range(draws):
+                chain.run(sweeps)
+                progress.advance(sweeps)
+            self.user_vectors, self.item_vectors, self.posterior = chain.result()
+
+    def _bytes_needed(self, data: Dataset) -> float:
+        settings, contexts = self.settings, len(data.context) * self.settings.context
+        row_bytes = 4 * (settings.factors + LANES)
+        tables = 16 * (1 + settings.implicit) * sum(data.shape) + 3 * len(data) * bool(contexts)
+        effects = 2 * contexts + 4 * (settings.time and data.rows.time is not None)
+        return row_bytes * tables + len(data) * (70 + 30 * settings.implicit + 30 * effects)
+
+    def fitted(self, queries: Queries) -> Mask:
+        described = self.posterior.user_features.encoder is not None
+        return queries.fitted & (queries.own_attributes is None or not described)
+
+    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+        posterior = self.posterior
+        features, _ = posterior.user_features.table(queries.history, queries.attributes)
+        priors = summed_loadings(features, posterior.loadings)
+        rows, ratings = _rated(queries.rows)
+        targets = self.in_units(ratings)
+        if posterior.scale is not None:
+            targets = posterior.scale.latent(targets)
+        pairs = Pairs(rows.user, rows.item, rows.context, rows.time)
+        predictions, errors = self._latent(priors, queries.users, pairs)
+        errors += posterior.uncertainty.noise(queries.users[rows.user], rows.item)
+        shape = len(queries), len(self.item_vectors)
+        weights = Sparse.from_sorted(rows.user, rows.item, 1 / errors, shape)
+        lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
+        no_doubts = np.zeros(len(queries), np.float32)
+        return priors, Evidence(weights, (targets - predictions) / errors, lanes, no_doubts)
+
+    def _latent(self, tastes: Floats, users: Codes, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Each pair's expectation in units, and its variance given the user's vector."""
+        items, posterior = self.item_vectors, self.posterior
+        rows = Interactions(users[pairs.query], pairs.item, time=pairs.time, context=pairs.context)
+        known = pairs.item.clip(min=0)  # for an unknown item, only the variance is of use
+        latent = pair_predictions(tastes, pairs.query, items, known)
+        errors = posterior.uncertainty.item_errors[pairs.item]
+        for factor, table in enumerate(posterior.contexts):
+            latent += pair_predictions(table, context_levels(rows, factor), items, known)
+            latent -= items[known, 0]
+        for effect in posterior.effects:
+            offsets, variances = effect.at(rows)
+            latent += offsets
+            errors += variances
+        return latent, errors
+
+    def _beliefs(self, queries: Queries, pairs: Pairs) -> tuple[Floats, Floats, Floats]:
+        """Each pair's expectation in units, the variance of that, and the noise's variance."""
+        uncertainty = self.posterior.uncertainty
+        latent, errors = self._latent(self.tastes(queries), queries.users, pairs)
+        errors += uncertainty.user_errors(queries.users, queries.ratings)[pairs.query]
+        return latent, errors, uncertainty.noise(queries.users[pairs.query], pairs.item)
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        if (scale := self.posterior.scale) is None:
+            return self.on_scale(self._latent(self.tastes(queries), queries.users, pairs)[0])
+        latent, errors, noise = self._beliefs(queries, pairs)
+        return self.on_scale(scale.moments(latent, errors + noise)[0])
+
+    def uncertainty(
+        self, users: Any, items: Any, context: asking.Context | None = None, time: Any = None
+    ) -> pl.DataFrame:
+        """The ratings of `predict` in the column `prediction`, and two standard deviations.
+
+        `standard_error` is that of the prediction, which more data would shrink. `spread` is that
+        of the rating itself around the prediction.
+        """
+        queries, pairs = asking.ask_for_ratings(self.data, users, items, context, time)
+        predictions, from_model = self.estimates(queries, pairs)
+        latent, errors, noise = self._beliefs(queries, pairs)
+        standard_errors, variances = np.sqrt(errors), errors + noise
+        if (scale := self.posterior.scale) is not None:
+            latent = np.where(from_model, latent, scale.latent(self.in_units(predictions)))
+            above, below = (
+                scale.moments(latent + step, noise)[0]
+                for step in (standard_errors, -standard_errors)
+            )
+            standard_errors, variances = (above - below) / 2, scale.moments(latent, variances)[1]
+        return pl.DataFrame(
+            {
+                "prediction": predictions,
+                "standard_error": standard_errors * np.float32(self.unit),
+                "spread": np.sqrt(variances) * np.float32(self.unit),
+            }
+        )
+
+    def score(self, queries: Queries) -> Floats:
+        """The expectation before clipping, or with `ordinal` before the thresholds."""
+        tastes, rows, effects = self.tastes(queries), _as_rows(queries, 0), self.posterior.effects
+        for factor, table in enumerate(self.posterior.contexts):
+            tastes += table[context_levels(rows, factor)]
+        for effect in effects:
+            if not effect.crossing.varies_by_item:
+                tastes[:, 0] += effect.at(rows)[0]
+        scores = self.score_tastes(tastes)
+        for effect in effects:
+            if effect.crossing.varies_by_item:
+                effect.add_to(scores, rows, self.unit)
+        return scores
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        row, factors = _as_rows(query, item), list(self.data.context)
+        amounts = {
+            f"what suits this {factors[factor]}": table[context_levels(row, factor)[0]]
+            @ self._regressors[item]
+            for factor, table in enumerate(self.posterior.contexts)
+        }
+        for effect in self.posterior.effects:
+            amounts[effect.crossing.describe(factors)] = effect.at(row)[0][0]
+        parts = [Part(reason, float(each * self.unit)) for reason, each in amounts.items() if each]
+        return super().contributions(query, item) + parts
+
+
+def _rated(rows: Interactions) -> tuple[Interactions, Floats]:
+    assert rows.rating is not None
+    rated = ~np.isnan(rows.rating)
+    return (rows, rows.rating) if rated.all() else (rows.take(rated), rows.rating[rated])
+
+
+def _as_rows(queries: Queries, item: int) -> Interactions:
+    items = np.full(len(queries), item, np.int32)
+    return Interactions(queries.users, items, time=queries.time, context=queries.context)

@@ -1,0 +1,192 @@
+"""Biased matrix factorisation (Koren, Bell and Volinsky 2009), by alternating least squares.
+
+r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where the unit is the ratings' deviation
+
+The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
+
+    noise / prior(f) + the sum over the user's items i of variance(q(i, f))
+
+and the items mirror it. prior(f) is the factor's mean square, so a factor that the data does not
+need fades away. The second term keeps a user from leaning on items that are hardly known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Doubles, Floats
+from likemind.kernels.biased import biased_zeros, pair_predictions, regressors
+from likemind.kernels.noise import uniform_table
+from likemind.kernels.pool import map_chunks, serial_blas
+from likemind.kernels.sparse import Sparse
+from likemind.models.queries import Queries
+from likemind.models.rating_factors import Evidence, RatingFactorModel
+from likemind.support.memory import require_memory
+from likemind.support.progress import steps
+from likemind.support.settings import Range, Settings, setting
+
+# Variances, in units.
+_FIRST_NOISE, _FIRST_BIAS_PRIOR = 0.6, 0.15
+_LEAST_NOISE, _LEAST_PRIOR = 1e-3, 0.003
+_TRAINING_STEPS = 2
+_RATINGS_PER_CHUNK = 1 << 15
+_RATINGS_TO_MEASURE_NOISE = 1 << 16
+
+
+class MFSettings(Settings):
+    factors: int = setting(
+        31, "The length of each vector. Spare factors fade away.", ge=1, le=1023, search=[15, 31, 63]
+    )
+    iterations: int = setting(12, "Passes over the items and the users.", ge=1)
+    regularization: float = setting(
+        1.0,
+        "Multiplies the penalties, which are learned.",
+        gt=0,
+        le=1e12,
+        search=Range(0.7, 1.5, log=True),
+    )
+    seed: int = setting(0, "Seeds the first vectors.", ge=0, lt=2**63)
+
+
+class Penalties(NamedTuple):
+    """A lane's penalty is `lanes[0] + lanes[1] * the sum of the rated partners' doubts`."""
+
+    lanes: Floats
+    doubts: Floats
+
+    def evidence(self, ratings: Sparse, baselines: Floats, unit: float) -> Evidence:
+        surprises = ratings.shifted(by_column=baselines).values / np.float32(unit)
+        doubts = ratings.with_values(self.doubts.take(ratings.columns)).row_sums()
+        return Evidence(ratings.ones(), surprises, self.lanes, doubts.astype(np.float32))
+
+
+class MF(RatingFactorModel):
+    """Biases and vectors for users and items, fitted by least squares to the ratings."""
+
+    name = "mf"
+    settings: MFSettings
+    penalties: Penalties
+
+    def learn(self, data: Dataset) -> None:
+        settings, ratings = self.settings, data.ratings
+        needed = 16 * (settings.factors + 16) * sum(data.shape) + 12 * len(ratings.values)
+        require_memory(needed, self.spec, "Use fewer factors.")
+        self.set_units(ratings.values)
+        users, items = (
+            _Side(ratings, settings.factors),
+            _Side(data.ratings_by_item, settings.factors),
+        )
+        users.scatter(settings.seed)
+        sample = slice(None, None, len(ratings.values) // _RATINGS_TO_MEASURE_NOISE + 1)
+        rows, columns = (
+            ratings.entry_rows()[sample].copy(),
+            ratings.columns[sample].astype(np.int32),
+        )
+        targets, noise = self.in_units(ratings.values[sample]), _FIRST_NOISE
+        with serial_blas():
+            for _ in steps("Training mf", settings.iterations):
+                noise = max(noise * settings.regularization, _LEAST_NOISE)
+                self._refit(items, users, noise)
+                _balance(users, items)
+                self.penalties = self._refit(users, items, noise)
+                errors = targets - pair_predictions(users.vectors, rows, items.vectors, columns)
+                noise = float(errors @ errors) / len(errors) + _unseen_error(users, items)
+        self.user_vectors, self.item_vectors = users.vectors, items.vectors
+
+    def _refit(self, side: "_Side", other: "_Side", noise: float) -> Penalties:
+        inputs, baselines = regressors(other.vectors), self.on_scale(other.vectors[:, 0])
+        penalties = other.penalties(noise / side.priors)
+
+        def refit(start: int, stop: int) -> None:
+            evidence = penalties.evidence(side.ratings.block(start, stop), baselines, self.unit)
+            evidence.solve(inputs, _TRAINING_STEPS, side.vectors[start:stop])
+
+        count = len(side.vectors)
+        map_chunks(
+            refit, count, max(_RATINGS_PER_CHUNK * count // len(side.ratings.values), count >> 6, 1)
+        )
+        side.update_variances(other.input_squares(), noise)
+        return penalties
+
+    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+        priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)
+        return priors, self.penalties.evidence(queries.ratings, self.item_ratings, self.unit)
+
+
+class _Side:
+    """The users or the items. Rows with equally many ratings share their variances."""
+
+    def __init__(self, ratings: Sparse, factors: int) -> None:
+        self.ratings, self.lanes = ratings, slice(1, factors + 1)
+        self.vectors = biased_zeros(ratings.height, factors)
+        self._lengths = ratings.lengths().astype(np.float32)
+        self._counts, self._kinds, holders = np.unique(
+            self._lengths, return_inverse=True, return_counts=True
+        )
+        self._rated = np.count_nonzero(self._lengths)
+        self._row_shares = holders * (self._counts > 0) / self._rated
+        self._rating_shares = holders * self._counts / len(ratings.values)
+        self.priors = np.append(_FIRST_BIAS_PRIOR, np.full(factors, factors**-0.5))
+        self._variances = np.zeros((len(self._counts), factors + 1))
+
+    def scatter(self, seed: int) -> None:
+        rated = np.flatnonzero(self._lengths).astype(np.int32)
+        draws = uniform_table(seed, rated, len(self.priors) - 1) - 0.5
+        self.vectors[rated, self.lanes] = draws * np.sqrt(12 * self.priors[1:], dtype=np.float32)
+
+    def mean_variances(self) -> Doubles:
+        """Of each lane, over the ratings."""
+        return self._rating_shares @ self._variances
+
+    def input_squares(self) -> Doubles:
+        """The expected square, over the ratings, of what multiplies each lane of the other side."""
+        squares = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)[self.lanes]
+        return np.append(1, squares / len(self.ratings.values) + self.mean_variances()[1:])
+
+    def penalties(self, of_priors: Doubles) -> Penalties:
+        """For the other side."""
+        lanes, variances = np.zeros((2, self.vectors.shape[1]), np.float32), self.mean_variances()
+        lanes[0] = 1
+        lanes[0, : len(of_priors)] = of_priors
+        lanes[1, self.lanes] = variances[1:] / (variances[1:].sum() or 1)
+        return Penalties(lanes, self._variances[:, 1:].sum(axis=1, dtype=np.float32)[self._kinds])
+
+    def update_variances(self, input_squares: Doubles, noise: float) -> None:
+        self._variances = 1 / (1 / self.priors + np.outer(self._counts, input_squares / noise))
+        biases = self.vectors[:, 0]
+        self.priors[0] = (
+            biases @ biases / self._rated + self._row_shares @ self._variances[:, 0] + _LEAST_PRIOR
+        )
+
+    def second_moments(self) -> Doubles:
+        factors = self.vectors[:, self.lanes]
+        return factors.T @ factors / self._rated + np.diag(
+            self._row_shares @ self._variances[:, 1:]
+        )
+
+    def transform(self, matrix: Doubles, priors: Doubles) -> None:
+        self.vectors[:, self.lanes] = self.vectors[:, self.lanes] @ matrix.astype(np.float32)
+        self._variances[:, 1:] = self._variances[:, 1:] @ matrix**2
+        self.priors[1:] = priors + _LEAST_PRIOR
+
+
+def _balance(users: _Side, items: _Side) -> None:
+    """Make the factors uncorrelated, and as large on both sides (Ilin and Raiko 2010).
+
+    No prediction changes, but each factor's prior then settles in a few passes.
+    """
+    root = np.linalg.cholesky(items.second_moments())
+    squares, axes = np.linalg.eigh(root.T @ users.second_moments() @ root)
+    priors = np.sqrt(squares.clip(min=_LEAST_PRIOR**4))
+    items.transform(np.linalg.solve(root.T, axes) * np.sqrt(priors), priors)
+    users.transform(root @ axes / np.sqrt(priors), priors)
+
+
+def _unseen_error(users: _Side, items: _Side) -> float:
+    """What the vectors' variances add to the mean squared error."""
+    of_users, of_items = users.mean_variances(), items.mean_variances()
+    twice_counted = of_users[1:] @ of_items[1:]
+    return float(
+        of_users @ items.input_squares() + of_items @ users.input_squares() - twice_counted
+    )
