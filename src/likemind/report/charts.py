@@ -112,7 +112,8 @@ def activity(results: Results, ranking: Ranking) -> tuple[Figure, Table] | None:
     x_label = "Items in the user's training history"
     key, title = f"{ranking.kind}-activity", f"{metric.label} by user activity"
     sizes = f"Users in each band: {'; '.join(f'{count:,}' for count in users.values())}."
-    svg = plots.line_plot(list(users), lines, x_label, _measure(ranking), _colours(results))
+    bands = [band.replace(" to ", "\N{EN DASH}") for band in users]
+    svg = plots.line_plot(bands, lines, x_label, _measure(ranking), _colours(results))
     models = ranking.table["model"].to_list()
     columns = [
         Column("Model", models, holds_specs=True),

@@ -52,7 +52,8 @@ def heat_map(
     for column, (name, hover) in enumerate(zip(columns, column_names.values(), strict=True)):
         canvas.upright_text(left + cell_width * (column + 0.5), bottom + 5, name, "end", hover)
 
-    low_label, high_label = f"{low:.3g}", f"{high:.3g}"
+    decimals = max(2 - int(np.floor(np.log10(max(abs(low), abs(high)) or 1))), 0)
+    low_label, high_label = f"{low:.{decimals}f}", f"{high:.{decimals}f}"
     canvas.text(left, 12, low_label, "start", MUTED)
     start, step = left + text_width(low_label) + 6, _LEGEND_WIDTH / _SHADES
     for shade, colour in enumerate(colours):

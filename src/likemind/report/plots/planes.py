@@ -108,10 +108,12 @@ def line_plot(
     y.draw_beside(canvas, _LEFT, right, y_label)
     spacing = (right - _LEFT) / max(len(steps), 1)
     places = [_LEFT + spacing * (step + 0.5) for step in range(len(steps))]
-    every = int(max(map(text_width, steps), default=0) / spacing) + 1
-    for place, step in list(zip(places, steps, strict=True))[::every]:
-        canvas.text(place, _BOTTOM + 12, step, fill=MUTED)
-    canvas.text((_LEFT + right) / 2, _BOTTOM + 32, x_label, fill=MUTED)
+    # Names that would touch take two rows, and if that is not enough, some are left out.
+    crowding = max(map(text_width, steps), default=0) / spacing
+    shown = list(zip(places, steps, strict=True))[:: int(crowding / 2) + 1]
+    for number, (place, step) in enumerate(shown):
+        canvas.text(place, _BOTTOM + 10 + 12 * (crowding > 1 and number % 2), step, fill=MUTED)
+    canvas.text((_LEFT + right) / 2, _BOTTOM + 36, x_label, fill=MUTED)
 
     colours, ends = colours or dict(zip(lines, cycle(SERIES))), []
     for name, values in lines.items():
