@@ -6,20 +6,19 @@ from numpy.typing import DTypeLike
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.compiler import kernel
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.vectors import WIDE_REGISTERS, load, prefetch, store, zeros
+from likemind.kernels.vectors import CACHE_LINE_BYTES, WIDE_REGISTERS, load, prefetch, store, zeros
 
 # Both are as many columns as keep the running sums in registers.
 _TILE = 64 if WIDE_REGISTERS else 16
 _STRIP = 128 if WIDE_REGISTERS else 64
 _PADDING = 128
-_CACHE_LINE_BYTES = 64
 
 
 def aligned_zeros(height: int, width: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     """A table that starts on a cache line."""
     size = height * width * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE_BYTES, np.uint8)
-    first = -memory.ctypes.data % _CACHE_LINE_BYTES
+    memory = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
+    first = -memory.ctypes.data % CACHE_LINE_BYTES
     return memory[first : first + size].view(dtype).reshape(height, width)
 
 

@@ -24,22 +24,22 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
         weights: Sparse,
         targets: Floats,
         others: Floats,
-        spectrum: Floats,
+        diagonals: Floats,
         penalties: Floats,
         steps: int,
         vectors: Floats,
     ) -> None:
-        """Move each row's x towards the solution of (spectrum + penalty + sum w y y') x = sum t y.
+        """Move each row's x towards the solution of (A + penalty B + sum w y y') x = sum t y.
 
-        The sums run over the row's entries, with t from `targets` and y from `others`. The one row
-        of `spectrum` is a diagonal matrix. This is conjugate gradients with Jacobi's scaling.
+        The sums run over the row's entries, with t from `targets` and y from `others`. A and B are the
+        two rows of `diagonals`. The method is conjugate gradients with Jacobi's preconditioner.
         """
         starts, columns, values, _ = weights
         final = np.uint64(len(columns) - 1)
         for row in range(len(vectors)):
             first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
             vector = load(vectors, row, 0, width)
-            base = load(spectrum, 0, 0, width) + penalties[row]
+            base = load(diagonals, 0, 0, width) + penalties[row] * load(diagonals, 1, 0, width)
             target, reached, diagonal = zeros(width), base * vector, base
             for entry in range(first, last):
                 prefetch(others, columns[min(entry + np.uint64(_LOOK_AHEAD), final)], 0, width)

@@ -58,22 +58,23 @@ def trainer(width: int) -> Callable[..., None]:
         `visits` holds how often each pair is stepped on, on average. No other vector is touched.
         """
         starts, items, counts, _ = visits
-        rate, keep = np.float32(descent.rate), np.float32(1 - descent.rate * descent.penalty)
+        rate, keep = np.float32(descent.rate), np.float32(1 / (1 + descent.rate * descent.penalty))
         held_by = np.full(len(part_of), -1, np.int32)
         entries = np.empty(len(members) + 1, np.uint32)
-        liked, passed = np.empty((2, 0), np.uint32)
+        liked = passed = np.empty(0, np.uint32)
         for user in users:
-            found, total = np.uint64(0), np.float32(0)
+            found, total = np.uint64(0), 0.0
             for entry in range(starts[user], starts[user + 1]):
                 entries[found] = entry
                 found += np.uint64(part_of[items[entry]] == part)
             for place in range(found):
                 held_by[items[entries[place]]] = user
                 total += counts[entries[place]]
-            if total + found + _LOOK_AHEAD + 2 > len(liked):
-                liked, passed = np.zeros((2, 2 * int(total + found + _LOOK_AHEAD + 2)), np.uint32)
+            room = int(total) + 2 + _LOOK_AHEAD
+            if room > len(liked):
+                liked, passed = np.zeros(2 * room, np.uint32), np.zeros(2 * room, np.uint32)
             stream, steps = mix(seed, user), np.uint64(0)
-            due = uniform(stream)
+            due = np.float64(uniform(stream))
             for place in range(found):
                 due += counts[entries[place]]
                 while due >= 1:
@@ -83,7 +84,7 @@ def trainer(width: int) -> Callable[..., None]:
                     liked[steps] = liked[swap]
                     liked[swap] = items[entries[place]]
                     passed[steps] = members[_below(bits >> np.uint64(32), len(members))]
-                    due, steps = due - np.float32(1), steps + np.uint64(1)
+                    due, steps = due - 1, steps + np.uint64(1)
             vector = load(user_vectors, user, 0, width)
             for step in range(steps):
                 prefetch(item_vectors, liked[step + np.uint64(_LOOK_AHEAD)], 0, width)

@@ -7,7 +7,7 @@ from likemind.kernels.compiler import kernel
 from likemind.kernels.sparse import Sparse
 
 # Products of two or three smaller values would be subnormal, which is slow and imprecise.
-_NEGLIGIBLE = np.float32(1e-12)
+NEGLIGIBLE = np.float32(1e-12)
 
 
 def renumbered(matrix: Sparse, places: Codes, width: int, scale: float) -> Sparse:
@@ -25,6 +25,6 @@ def _renumbered(matrix: Sparse, places: Codes, scale: float) -> tuple[Indices, I
         for entry in range(starts[row], starts[row + 1]):
             place, value = places[columns[entry]], values[entry]
             new_columns[kept], new_values[kept] = place, value * np.float32(scale)
-            kept += np.uint64((place >= 0) & (value > _NEGLIGIBLE))
+            kept += np.uint64((place >= 0) & (value > NEGLIGIBLE))
         new_starts[row + 1] = kept
     return new_starts, new_columns[:kept], new_values[:kept]

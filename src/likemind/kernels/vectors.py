@@ -4,7 +4,9 @@ A vector's length is fixed at compile time. LLVM splits it over whatever registe
 Tables are two-dimensional and C-contiguous, and nothing here checks their bounds.
 """
 
+import math
 import operator
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -18,26 +20,34 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 WIDE_REGISTERS: bool = "+avx512f" in _FEATURES
 
 _FLOAT, _INTEGER = ir.FloatType(), ir.IntType(32)
-_CACHE_LINE_BYTES = 64
+_LONGEST_PIECE = 16
+CACHE_LINE_BYTES = 64
 _literal_intrinsic: Any = intrinsic(prefer_literal=True)
 
 
 class _Vector(types.Type):  # type: ignore[misc]
+    """An array of pieces, because LLVM handles a vector well only if its length is a power of 2."""
+
     def __init__(self, length: int) -> None:
         self.length = length
+        self.piece = ir.VectorType(_FLOAT, math.gcd(length, _LONGEST_PIECE))
+        self.whole = ir.ArrayType(self.piece, length // self.piece.count)
         super().__init__(f"Vector{length}")
+
+    def pieces(self, context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
+        """Those of a vector, or of a number that is repeated to make one."""
+        if isinstance(kind, _Vector):
+            return list(cgutils.unpack_tuple(builder, value, self.whole.count))
+        number, empty = context.cast(builder, value, kind, types.float32), self.piece(ir.Undefined)
+        first = builder.insert_element(empty, number, _INTEGER(0))
+        everywhere = ir.VectorType(_INTEGER, self.piece.count)(None)
+        return [builder.shuffle_vector(first, empty, everywhere)] * int(self.whole.count)
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.length))
-
-
-def _repeated(builder: Any, value: Any, length: int) -> Any:
-    empty = ir.VectorType(value.type, length)(ir.Undefined)
-    first = builder.insert_element(empty, value, _INTEGER(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(_INTEGER, length)(None))
+        super().__init__(manager, vector, vector.whole)
 
 
 def _define(operation: Any, instruction: str) -> None:
@@ -45,14 +55,11 @@ def _define(operation: Any, instruction: str) -> None:
         return next((side for side in (left, right) if isinstance(side, _Vector)), None)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        length = signature.return_type.length
-        operands = [
-            value
-            if isinstance(kind, _Vector)
-            else _repeated(builder, context.cast(builder, value, kind, types.float32), length)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        ]
-        return getattr(builder, instruction)(*operands, flags=["contract"])
+        pieces = partial(signature.return_type.pieces, context, builder)
+        apply = partial(getattr(builder, instruction), flags=["contract"])
+        return cgutils.pack_array(
+            builder, list(map(apply, *map(pieces, arguments, signature.args)))
+        )
 
     type_callable(operation)(lambda _: result_type)
     for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
@@ -103,12 +110,16 @@ def load(_context: Any, table: Any, row: Any, column: Any, length: Any) -> Any:
         return None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.VectorType(context.get_value_type(table.dtype), length.literal_value)
-        address = _address(context, builder, signature, arguments)
-        values = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
-        if table.dtype == types.float32:
-            return values
-        return builder.sitofp(values, context.get_value_type(signature.return_type))
+        vector, address = signature.return_type, _address(context, builder, signature, arguments)
+        stored = ir.VectorType(context.get_value_type(table.dtype), vector.piece.count)
+        address = builder.bitcast(address, stored.as_pointer())
+        pieces = [
+            builder.load(builder.gep(address, [_INTEGER(place)]), align=1)
+            for place in range(vector.whole.count)
+        ]
+        if table.dtype == types.int16:
+            pieces = [builder.sitofp(piece, vector.piece) for piece in pieces]
+        return cgutils.pack_array(builder, pieces)
 
     return _Vector(length.literal_value)(table, row, column, length), generate
 
@@ -141,7 +152,7 @@ def prefetch(_context: Any, table: Any, row: Any, column: Any, length: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments)
-        per_line = _CACHE_LINE_BYTES * 8 // table.dtype.bitwidth
+        per_line = CACHE_LINE_BYTES * 8 // table.dtype.bitwidth
         for offset in range(0, length.literal_value, per_line):
             line = builder.bitcast(builder.gep(address, [_INTEGER(offset)]), cgutils.voidptr_t)
             read_into_nearest_data_cache = map(_INTEGER, (0, 3, 1))
@@ -152,9 +163,12 @@ def prefetch(_context: Any, table: Any, row: Any, column: Any, length: Any) -> A
 
 @intrinsic  # type: ignore[untyped-decorator]
 def dot(_context: Any, left: Any, right: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        name, flags = f"llvm.vector.reduce.fadd.v{left.length}f32", ("reassoc", "contract", "nsz")
-        products = builder.fmul(*arguments, flags=flags)
-        return _call(builder, name, _FLOAT, _FLOAT(-0.0), products, fastmath=flags)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = ("reassoc", "contract", "nsz")
+        sides = map(partial(left.pieces, context, builder), arguments, signature.args)
+        products = map(partial(builder.fmul, flags=flags), *sides)
+        sums = reduce(partial(builder.fadd, flags=flags), products)
+        name = f"llvm.vector.reduce.fadd.v{left.piece.count}f32"
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), sums, fastmath=flags)
 
     return types.float32(left, right), generate

@@ -4,7 +4,10 @@ s(u, i) = p(u) . q(i)
 
 Each step takes an item i of H(u), in proportion to x(u, i), and a random item j outside H(u). It
 climbs log sigmoid(s(u, i) - s(u, j)) - regularization * (|p(u)|^2 + |q(i)|^2 + |q(j)|^2) / 2.
+For a list, p(u) comes from such steps on H(u) with the items held still.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -18,20 +21,22 @@ from likemind.support.progress import steps
 from likemind.support.settings import Range, setting
 
 _STEPS_PER_TASK, _ITEMS_PER_PART, _MOST_PARTS = 40_000, 100, 16
-FOLD = [2048, 0.05, 1.0]
+_INITIAL_LENGTH = 0.3
+_FOLD_IN_STEPS, _FOLD_IN_RATE = 1536, 0.08
+_MOST_SHRINKING = 0.02  # in one step, or the product over all steps would underflow
 
 
 class BPRSettings(FactorSettings):
     iterations: int = setting(100, "Passes over the interactions.", ge=1)
     learning_rate: float = setting(
-        0.1,
+        0.2,
         "The size of the first steps. It falls to 0 over the passes.",
         gt=0,
         le=1,
-        search=Range(0.02, 0.3, log=True),
+        search=Range(0.05, 0.4, log=True),
     )
     regularization: float = setting(
-        0.01, "The penalty on long vectors.", gt=0, le=0.5, search=Range(0.002, 0.1, log=True)
+        0.015, "The penalty on long vectors.", gt=0, le=1e12, search=Range(0.004, 0.05, log=True)
     )
 
 
@@ -44,12 +49,12 @@ class BPR(FactorModel):
     def learn_from(self, histories: Sparse) -> None:
         settings = self.settings
         visits = histories.with_values(histories.values / histories.values.mean(dtype=np.float64))
-        self._users, self.item_vectors = self.initial_vectors(histories, 0.3)
+        users, self.item_vectors = self.initial_vectors(histories, _INITIAL_LENGTH)
         random = np.random.default_rng(settings.seed)
         with serial_blas():
             for done in steps("Training bpr", settings.iterations):
                 rate = settings.learning_rate * (1 - done / settings.iterations)
-                self._one_pass(visits, self._users, Descent(rate, settings.regularization), random)
+                self._one_pass(visits, users, Descent(rate, settings.regularization), random)
         if not np.isfinite(self.item_vectors).all():
             raise LikemindError(f"{self.spec} diverged. Lower its learning_rate.")
 
@@ -69,17 +74,18 @@ class BPR(FactorModel):
         for part, members in enumerate(items):
             part_of[members] = part
         train, vectors = trainer(self.width), (user_vectors, self.item_vectors)
-        for shift, seed in enumerate(random.integers(1 << 62, size=parts).tolist()):
 
-            def task(group: int, _: int, shift: int = shift, seed: int = seed) -> None:
-                part = (group + shift) % parts
-                train(visits, users[group], part_of, part, items[part], seed, descent, *vectors)
+        def task(shift: int, seed: int, group: int, _: int) -> None:
+            part = (group + shift) % parts
+            train(visits, users[group], part_of, part, items[part], seed, descent, *vectors)
 
-            map_chunks(task, parts, 1)
+        for shift in range(parts):
+            map_chunks(partial(task, shift, int(random.integers(1 << 62))), parts, 1)
 
     def _fold_in(self, histories: Sparse, probe: int) -> tuple[Floats, Floats]:
-        descent = Descent(FOLD[1], self.settings.regularization * FOLD[2])
-        return folder(self.width)(histories, self.item_vectors, descent, FOLD[0], probe)
+        penalty = self.settings.regularization
+        descent = Descent(min(_FOLD_IN_RATE, _MOST_SHRINKING / penalty), penalty)
+        return folder(self.width)(histories, self.item_vectors, descent, _FOLD_IN_STEPS, probe)
 
     def user_vectors(self, histories: Sparse) -> Floats:
         return self._fold_in(histories, -1)[0]

@@ -11,14 +11,14 @@ import numpy as np
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import strengths
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.dense import spread_columns
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.products import dense_scores
-from likemind.kernels.selection import renumbered
+from likemind.kernels.selection import NEGLIGIBLE, renumbered
 from likemind.kernels.sparse import Sparse
-from likemind.models import item_weights
 from likemind.models.answers import Part
+from likemind.models.item_weights import named_parts
 from likemind.models.model import Model
 from likemind.models.needs import TIME, Need
 from likemind.models.queries import Queries
@@ -65,23 +65,28 @@ class HistoryModel(Model):
         return [TIME] if self.settings.half_life and not TIME.is_met(data) else []
 
     def learn(self, data: Dataset) -> None:
-        strength = self._training_strengths
-        self.learned_items = np.arange(len(data.items), dtype=np.int32)
-        weighty = renumbered(strength, self.learned_items, len(data.items), 1.0)
-        if not len(weighty.values):
+        _, items, values, _ = self._training_strengths
+        if not (weighty := values > NEGLIGIBLE).all():
+            items, values = items[weighty], values[weighty]
+        if not len(values):
             raise LikemindError(
                 f"{self.name} has nothing to learn from: no interaction has a positive weight."
             )
-        present = np.zeros(len(data.items), np.bool_)
-        present[weighty.columns.view(np.int32)] = True
-        self.learned_items = self.learned_items[present]
-        squares = weighty.with_values(np.square(weighty.values)).row_sums().sum()
-        self.typical_strength = float(np.sqrt(squares / len(weighty.values)))
+        self.learned_items = np.flatnonzero(np.bincount(items)).astype(np.int32)
+        self.typical_strength = float(np.sqrt(np.square(values).mean(dtype=np.float64)))
         self.learn_from(self.training_histories())
 
     def training_histories(self) -> Sparse:
+        """x, without the users that have no entry."""
         histories = self._in_own_terms(self._training_strengths)
         return histories._replace(starts=np.unique(histories.starts))
+
+    def training_times(self) -> Doubles | None:
+        """When each entry of the training histories first happened."""
+        rows = self.data.rows
+        if rows.time is None:
+            return None
+        return rows.time[rows.pair_starts[:-1][self._training_strengths.values > NEGLIGIBLE]]
 
     def score(self, queries: Queries) -> Floats | Sparse:
         histories = self._histories(queries)
@@ -94,7 +99,7 @@ class HistoryModel(Model):
         history = self._histories(query)
         shares = self.shares(history, self._places[item])
         codes = self.learned_items[history.columns]
-        return item_weights.named_parts(codes[shares != 0], shares[shares != 0], self.data.items)
+        return named_parts(codes[shares != 0], shares[shares != 0], self.data.items)
 
     def related(self, item: int) -> Floats:
         if (place := self._places[item]) < 0:

@@ -3,11 +3,15 @@
 s(u, i) = p(u) . q(i), where the vectors minimise
 
     the sum over all pairs of s(u, i)^2
-    + the sum over i in H(u) of confidence * x(u, i) * (1 - s(u, i))^2
+    + the sum over i in H(u) of c(u, i) * (1 - s(u, i))^2
     + the sum over users and items of penalty * |vector|^2
 
-A penalty is regularization * (n + confidence * the sum of the row's x)^penalty_exponent, where n
-is the number of items for a user, and of users for an item.
+c(u, i) = confidence * x(u, i) * (|H(u)| / typical |H|)^-normalization
+
+A vector's penalty is in proportion to the weight of its terms in the first two sums. The average
+one is regularization * confidence * (sqrt(mean x per user) + sqrt(mean x per item)). The last
+factor is about the largest singular value that noise alone would give x, so that one
+regularization suits data of many shapes.
 """
 
 from functools import cached_property
@@ -22,24 +26,35 @@ from likemind.models.factors import FactorModel, FactorSettings
 from likemind.support.progress import steps
 from likemind.support.settings import Range, setting
 
-_TRAINING_STEPS = 3
-_MOST_FOLD_IN_STEPS = 100
-_ENTRIES_PER_CHUNK = 1 << 15
+_TRAINING_STEPS, _MOST_FOLD_IN_STEPS = 3, 100
+_INITIAL_LENGTH = 0.1
+_ENTRIES_PER_CHUNK, _MOST_CHUNKS = 1 << 15, 256
 _ROWS_PER_ROTATION = 4096
 
 
 class IALSSettings(FactorSettings):
     iterations: int = setting(15, "Passes over the users and the items.", ge=1)
     regularization: float = setting(
-        0.01, "The penalty on long vectors.", gt=0, search=Range(0.001, 0.1, log=True)
+        0.6,
+        "The penalty on long vectors, relative to the noise in data of this shape.",
+        ge=1e-6,
+        le=1e12,
+        search=Range(0.3, 1.2, log=True),
     )
     confidence: float = setting(
-        3.0,
-        "The weight of a chosen item against any other.",
-        gt=0,
-        search=Range(1.0, 100.0, log=True),
+        5.0,
+        "The weight of a chosen item against that of any item.",
+        ge=1e-3,
+        le=1e6,
+        search=Range(1.5, 40.0, log=True),
     )
-    penalty_exponent: float = setting(1.0, "x", ge=0, le=1)
+    normalization: float = setting(
+        0.3,
+        "How far users with long histories are weighed down.",
+        ge=0,
+        le=1,
+        search=Range(0.0, 0.6),
+    )
 
 
 class IALS(FactorModel):
@@ -47,89 +62,96 @@ class IALS(FactorModel):
 
     name = "ials"
     settings: IALSSettings
+    typical_length: float  # of the history that an entry is in
+    user_penalty: float  # for each unit of weight
 
     def learn_from(self, histories: Sparse) -> None:
+        settings, lengths = self.settings, histories.lengths()
+        users, items = self.initial_vectors(histories, _INITIAL_LENGTH)
+        self.typical_length = float(np.average(lengths, weights=lengths))
         by_user = self._confidences(histories)
         by_item = by_user.transposed()
-        users, items = self.initial_vectors(histories, 0.1)
-        user_penalties, item_penalties = self._penalties(by_user), self._penalties(by_item)
+        total = histories.row_sums().sum()
+        noise = np.sqrt(total / len(users)) + np.sqrt(total / len(items))
+        penalty = settings.regularization * settings.confidence * noise
+        self.user_penalty = float(penalty / _weights(by_user).mean(dtype=np.float64))
+        user_penalties = _weights(by_user) * self.user_penalty
+        item_penalties = _weights(by_item) * float(self.user_penalty * len(items) / len(users))
         with serial_blas():
             gram = items.T @ items
-            for _ in steps("Training ials", self.settings.iterations):
+            for _ in steps("Training ials", settings.iterations):
                 gram = self._half_step(by_user, user_penalties, users, items, gram)
                 gram = self._half_step(by_item, item_penalties, items, users, gram)
-            self.item_vectors = items
-            _rotate(items, self._axes(gram)[1])
+            self._diagonalise(items, gram)
+        self.item_vectors = items
 
     def _confidences(self, histories: Sparse) -> Sparse:
-        return histories.with_values(histories.values * np.float32(self.settings.confidence))
-
-    def _penalties(self, confidences: Sparse) -> Floats:
-        settings = self.settings
-        weights = confidences.row_sums() + confidences.width
-        return (settings.regularization * weights**settings.penalty_exponent).astype(np.float32)
-
-    def _axes(self, gram: Floats) -> tuple[Floats, Floats]:
-        """A row of the eigenvalues, and the rotation that makes the Gram matrix diagonal."""
-        factors = self.settings.factors
-        spectrum, rotation = np.zeros((1, self.width), np.float32), np.zeros_like(gram)
-        values, rotation[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
-        spectrum[0, :factors] = values.clip(min=0)
-        return spectrum, rotation
+        settings, lengths = self.settings, histories.lengths()
+        relative = np.maximum(lengths, 1, dtype=np.float32) / self.typical_length
+        factors = settings.confidence * relative**-settings.normalization
+        return histories.with_values(histories.values * factors.repeat(lengths))
 
     def _half_step(
         self, confidences: Sparse, penalties: Floats, vectors: Floats, others: Floats, gram: Floats
     ) -> Floats:
-        """Refit `vectors` to `others`, whose Gram matrix is given. Returns their own.
-
-        Rotating both sides changes no score, and turns the sum over all pairs into a diagonal.
-        """
-        spectrum, rotation = self._axes(gram)
-        _rotate(others, rotation)
+        """Refit `vectors` to `others`, whose Gram matrix is given. Returns their own."""
+        diagonals, rotation = self._diagonalise(others, gram)
         improve = solver(self.width)
 
         def refit(start: int, stop: int) -> Floats:
-            block, rows = vectors[start:stop], confidences.block(start, stop)
+            block, own = vectors[start:stop], penalties[start:stop]
             block[:] = block @ rotation
-            own = penalties[start:stop]
-            improve(rows, rows.values, others, spectrum, own, _TRAINING_STEPS, block)
+            rows = confidences.block(start, stop)
+            improve(rows, rows.values, others, diagonals, own, _TRAINING_STEPS, block)
             return block.T @ block
 
-        size = max(
-            _ENTRIES_PER_CHUNK * len(vectors) // len(confidences.values), len(vectors) >> 8, 1
-        )
-        total: Floats = np.sum(map_chunks(refit, len(vectors), size), axis=0)
+        chunks = min(len(confidences.values) // _ENTRIES_PER_CHUNK + 1, _MOST_CHUNKS)
+        total: Floats = np.sum(map_chunks(refit, len(vectors), -(-len(vectors) // chunks)), axis=0)
         return total
 
+    def _diagonalise(self, vectors: Floats, gram: Floats) -> tuple[Floats, Floats]:
+        """Rotate the vectors until their Gram matrix is diagonal. Gives that, and the rotation.
+
+        Rotating both sides changes no score, and makes the sum over all pairs almost free.
+        """
+        factors = self.settings.factors
+        spectrum, rotation = np.zeros(self.width), np.zeros_like(gram)
+        values, rotation[:factors, :factors] = np.linalg.eigh(gram[:factors, :factors])
+        spectrum[:factors] = values.clip(min=0)
+
+        def rotate(start: int, stop: int) -> None:
+            vectors[start:stop] = vectors[start:stop] @ rotation
+
+        map_chunks(rotate, len(vectors), _ROWS_PER_ROTATION)
+        return _for_solver(spectrum), rotation
+
     @cached_property
-    def _spectrum(self) -> Floats:
-        return np.square(self.item_vectors).sum(0, np.float64, keepdims=True).astype(np.float32)
+    def _diagonals(self) -> Floats:
+        return _for_solver(np.square(self.item_vectors).sum(0, np.float64))
 
     def user_vectors(self, histories: Sparse) -> Floats:
-        rows = self._confidences(histories)
+        rows, items = self._confidences(histories), self.item_vectors
+        penalties = _weights(rows) * self.user_penalty
         vectors = np.zeros((rows.height, self.width), np.float32)
-        solver(self.width)(
-            rows,
-            rows.values,
-            self.item_vectors,
-            self._spectrum,
-            self._penalties(rows),
-            _MOST_FOLD_IN_STEPS,
-            vectors,
-        )
+        improve = solver(self.width)
+        improve(rows, rows.values, items, self._diagonals, penalties, _MOST_FOLD_IN_STEPS, vectors)
         return vectors
 
     def shares(self, history: Sparse, item: int) -> Floats:
-        """p(u) is linear in the history's vectors (Hu et al. 2008, section 5)."""
+        """p(u) is linear in the vectors of the history (Hu et al. 2008)."""
         row = self._confidences(history)
         chosen = self.item_vectors[row.columns].astype(np.float64)
         weighted = chosen * row.values[:, None]
-        system = weighted.T @ chosen + np.diag(self._spectrum[0] + self._penalties(row))
-        return (weighted @ np.linalg.solve(system, self.item_vectors[item])).astype(np.float32)
+        diagonal = self._diagonals[0] + _weights(row) * self.user_penalty
+        reach = np.linalg.solve(weighted.T @ chosen + np.diag(diagonal), self.item_vectors[item])
+        return np.array(weighted @ reach, np.float32)
 
 
-def _rotate(vectors: Floats, rotation: Floats) -> None:
-    def turn(start: int, stop: int) -> None:
-        vectors[start:stop] = vectors[start:stop] @ rotation
+def _for_solver(spectrum: np.ndarray) -> Floats:
+    """Every factor has the same penalty."""
+    return np.array([spectrum, np.ones_like(spectrum)], np.float32)
 
-    map_chunks(turn, len(vectors), _ROWS_PER_ROTATION)
+
+def _weights(confidences: Sparse) -> Floats:
+    """The total weight of each row's terms in the loss."""
+    return (confidences.row_sums() + confidences.width).astype(np.float32)

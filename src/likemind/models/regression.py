@@ -1,20 +1,23 @@
 """What EASE and SLIM share: each item's column of x is regressed on those of the other items.
 
-s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), where the weights minimise
+s(u, i) = (n(i) / mean n)^-discount * the sum over j in H(u) of x(u, j) * w(j, i)
 
-    the sum over u and i of a(u) * (x(u, i) - s(u, i))^2 + the sum over j and i of l(j) * w(j, i)^2
+Here n(i) is the number of users of i. With w(i, i) = 0, the weights minimise
 
-with w(i, i) = 0. A user's weight a(u) is proportional to |H(u)|^-normalization, and averages 1
-over the interactions. An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent,
-where n(j) is its number of users.
+    the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
+    + the sum over j and i of l(j) * w(j, i)^2
+
+A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
+An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.noise import uniform_pairs
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 from likemind.models.history_model import HistoryModel, HistorySettings
@@ -23,31 +26,45 @@ from likemind.similarity.measures import Measure
 from likemind.support.memory import require_memory
 from likemind.support.settings import Range, setting
 
-_NORMALIZATION, _PENALTY_EXPONENT = 0.5, 0.3
+_DEFAULTS = {
+    "regularization": 300.0,
+    "normalization": 0.5,
+    "penalty_exponent": 0.3,
+    "discount": 0.1,
+}
+_RUN_LENGTH = 20
 _GROUP_INPUTS, _INPUTS_PER_TARGET, _NEIGHBOURS = 2048, 8, 50
+
+
+def _refinement(name: str, description: str, search: Range) -> Any:
+    """A setting that the published model lacks."""
+    default = f"By default {_DEFAULTS[name]:g}, but 0 once `regularization` is named."
+    return setting(None, f"{description} {default}", ge=0, le=2, search=search)
 
 
 class RegressionSettings(HistorySettings):
     regularization: float | None = setting(
         None,
-        "The penalty on squared weights. By default it follows the size of the data.",
+        f"The penalty on squared weights. By default {_DEFAULTS['regularization']:g}.",
         gt=0,
-        search=Range(5.0, 5000.0, log=True),
+        le=1e12,
+        search=Range(20.0, 2000.0, log=True),
     )
-    normalization: float | None = setting(
-        None,
-        "A user weighs the length of their history to minus this power. "
-        f"By default {_NORMALIZATION:g}, but 0 once `regularization` is named.",
-        ge=0,
-        le=2,
-        search=Range(0.0, 1.0),
+    normalization: float | None = _refinement(
+        "normalization", "How far users with long histories are weighed down.", Range(0.0, 1.0)
     )
-    penalty_exponent: float | None = setting(
-        None,
-        "An item's penalty grows with its popularity to this power. "
-        f"By default {_PENALTY_EXPONENT:g}, but 0 once `regularization` is named.",
+    penalty_exponent: float | None = _refinement(
+        "penalty_exponent", "How fast an item's penalty grows with its popularity.", Range(0.0, 0.7)
+    )
+    discount: float | None = _refinement(
+        "discount", "How far the scores of popular items are held back.", Range(0.0, 0.4)
+    )
+    locality: float = setting(
+        0.0,
+        f"If the data has times, the share of the loss that is on runs of {_RUN_LENGTH} items "
+        "that a user chose in a row, and not on whole histories.",
         ge=0,
-        le=2,
+        lt=1,
         search=Range(0.0, 0.8),
     )
     max_size: int = setting(
@@ -56,40 +73,42 @@ class RegressionSettings(HistorySettings):
         ge=16,
     )
 
+    def value(self, name: str) -> float:
+        given: float | None = getattr(self, name)
+        if given is not None:
+            return given
+        return _DEFAULTS[name] if self.regularization is None else 0.0
+
 
 class Problem(NamedTuple):
     by_item: Sparse  # x, with each user's entries scaled by the root of the user's weight
     by_user: Sparse
     penalties: Floats
+    discounts: Floats  # what the weights that lead to each item are multiplied by
 
     def among(self, items: Codes) -> "Problem":
         by_item = self.by_item.take(items)
-        return Problem(by_item, by_item.transposed(), self.penalties[items])
+        return Problem(by_item, by_item.transposed(), self.penalties[items], self.discounts[items])
 
 
 class RegressionModel(HistoryModel):
     settings: RegressionSettings
 
-    def default_regularization(self, histories: Sparse) -> float:
-        raise NotImplementedError
-
     def problem(self, histories: Sparse) -> Problem:
-        settings = self.settings
-        plain = settings.regularization is not None
-        normalization, exponent = settings.normalization, settings.penalty_exponent
-        if normalization is None:
-            normalization = 0.0 if plain else _NORMALIZATION
-        if exponent is None:
-            exponent = 0.0 if plain else _PENALTY_EXPONENT
-        if normalization:
+        value, locality = self.settings.value, self.settings.locality
+        users = np.bincount(histories.columns)
+        popularity = (users / users.mean()).astype(np.float32)
+        if value("normalization"):
             lengths = histories.lengths()
-            weights = lengths**-normalization
+            weights = lengths ** -value("normalization")
             roots = np.sqrt(weights / np.average(weights, weights=lengths)).astype(np.float32)
             histories = histories.with_values(histories.values * np.repeat(roots, lengths))
-        by_item = histories.transposed()
-        regularization = settings.regularization or self.default_regularization(histories)
-        penalties = regularization * (by_item.lengths() / by_item.lengths().mean()) ** exponent
-        return Problem(by_item, histories, penalties.astype(np.float32))
+        if locality and (times := self.training_times()) is not None:
+            histories = _with_runs(histories, times, locality)
+        penalties = value("regularization") * popularity ** value("penalty_exponent")
+        return Problem(
+            histories.transposed(), histories, penalties, popularity ** -value("discount")
+        )
 
     def require_room(self, needed_bytes: float) -> None:
         require_memory(needed_bytes, self.spec, "Lower max_size.")
@@ -120,6 +139,23 @@ class RegressionModel(HistoryModel):
 
         groups = map_chunks(solve_group, count, inputs // _INPUTS_PER_TARGET, "Solving groups")
         return Sparse.stack(groups).take(np.argsort(order).astype(np.int32)).transposed()
+
+
+def _with_runs(histories: Sparse, times: Doubles, share: float) -> Sparse:
+    """The histories, and each cut into runs in two ways, with their weight shared out."""
+    users = histories.entry_rows()
+    # Ties fall at random, or items with neighbouring ids would seem to belong together.
+    ties = uniform_pairs(0, users, histories.columns.view(np.int32))
+    order = np.lexsort([ties, times, users])
+    places = np.arange(len(users)) - histories.starts[users]
+    blocks = [histories.with_values(histories.values * (1 - share) ** 0.5)]
+    values = (histories.values[order] * (share / 2) ** 0.5).astype(np.float32)
+    for offset in (0, _RUN_LENGTH // 2):
+        firsts = np.flatnonzero((places == 0) | (places % _RUN_LENGTH == offset))
+        starts = np.append(firsts, len(users)).astype(np.uint32)
+        blocks.append(Sparse(starts, histories.columns[order], values, histories.width))
+    # Transposing twice sorts each row.
+    return Sparse.stack(blocks).transposed().transposed()
 
 
 def _similar_items_together(neighbours: Sparse) -> Codes:

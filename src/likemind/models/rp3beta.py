@@ -24,12 +24,12 @@ _MAGNIFIED = 1e20
 
 
 class RP3BetaSettings(HistorySettings):
-    k: int = setting(100, "The weights kept for each item.", ge=1, search=Range(10, 1000, log=True))
+    k: int = setting(200, "The weights kept for each item.", ge=1, search=Range(20, 800, log=True))
     alpha: float = setting(
-        1.0, "The power of each step's probability.", ge=0, le=2, search=Range(0.2, 1.4)
+        0.7, "The power of each step's probability.", ge=0, le=2, search=Range(0.3, 1.2)
     )
     beta: float = setting(
-        0.5, "How far popular items are held back.", ge=0, le=2, search=Range(0.0, 0.9)
+        0.6, "How far popular items are held back.", ge=0, le=2, search=Range(0.2, 0.85)
     )
     normalize: bool = setting(
         True, "Whether each item's kept weights add up to 1.", search=[True, False]

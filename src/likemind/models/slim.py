@@ -1,9 +1,9 @@
 """SLIM (Ning and Karypis 2011): the regression of each item on a few others.
 
-s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i)
+s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
 
 The weights minimise the loss of `likemind.models.regression` plus 2 * sparsity * their sum. None is
-negative, and an item has at most k.
+negative, and at most k lead to an item.
 """
 
 from functools import partial
@@ -35,9 +35,6 @@ class SLIM(RegressionModel):
     settings: SLIMSettings
     weights: Sparse
 
-    def default_regularization(self, histories: Sparse) -> float:
-        return 300.0
-
     def learn_from(self, histories: Sparse) -> None:
         count = histories.width
         whole = count <= self.settings.max_size
@@ -53,7 +50,8 @@ class SLIM(RegressionModel):
         mirror(gram)
         settings = self.settings
         solve = partial(elastic_nets, gram, problem.penalties, settings.sparsity, settings.k)
-        return Sparse.stack(map_chunks(solve, count, _TARGETS_PER_CHUNK, "Training slim"))
+        rows = Sparse.stack(map_chunks(solve, count, _TARGETS_PER_CHUNK, "Training slim"))
+        return rows.with_values(rows.values * problem.discounts[rows.entry_rows()])
 
     def score_histories(self, histories: Sparse) -> Floats | Sparse:
         return sparse_scores(histories, self.weights)
