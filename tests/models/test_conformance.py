@@ -11,6 +11,10 @@ VARIANTS = (
     "user-knn:rank_by=rating",
     "item-knn:similarity=euclidean,estimator=mean,min_overlap=0,fallback=user-mean",
     "item-knn:rank_by=rating",
+    "bayesian-fm:ordinal=true,iterations=30",
+    "bayesian-fm:factors=20,iterations=20,implicit=false,attributes=false,time=false,context=false",
+    "frequentist:plain=true",
+    "frequentist:method=c-means,refine=0,measure=mae,estimate=median",
 )
 
 QUICKER = {"auto": "auto:trials=2"}

@@ -162,3 +162,11 @@ def test_lists_too_large_for_memory_are_refused_at_once(monkeypatch):
     model = lm.Popular().fit(pl.DataFrame({"user": range(50_000), "item": range(50_000)}))
     with pytest.raises(lm.LikemindError, match="GB is free"):
         model.recommend(n=50_000)
+
+
+def test_calendar_context_follows_from_the_time():
+    model = lm.Frequentist().fit(lm.Dataset(*sample_tables(), context=["weekend"]))
+    items = model.data.items.ids
+    on_saturday = model.predict("u1", items, time=datetime(2024, 6, 1, tzinfo=UTC))
+    assert np.array_equal(on_saturday, model.predict("u1", items, {"weekend": "weekend"}))
+    assert not np.array_equal(on_saturday, model.predict("u1", items, {"weekend": "weekday"}))

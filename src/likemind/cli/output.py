@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from likemind.support.progress import notice
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -59,14 +61,11 @@ def check_destination(out: Path | None, *inputs: Path) -> None:
 
 def emit(table: "pl.DataFrame", out: Path | None, json_key: str | None = None) -> None:
     """To the file `out`, or else to stdout: as JSON under `json_key`, as a table or as CSV."""
-    from likemind.support.progress import notice
     from likemind.support.tables import for_spreadsheets, write_table
 
     if out is not None:
         write_table(table, out)
-        notice(f"Wrote {len(table):,} rows to {out}.")
-        if json_key:
-            print_json({"rows": len(table), "out": out})
+        announce_written(len(table), out, bool(json_key))
     elif json_key:
         print(f'{{"{json_key}": {table.write_json()}}}')
     elif sys.stdout.isatty():
@@ -76,6 +75,12 @@ def emit(table: "pl.DataFrame", out: Path | None, json_key: str | None = None) -
     else:
         for number, part in enumerate(for_spreadsheets(table).iter_slices(1 << 18)):
             sys.stdout.write(part.write_csv(include_header=number == 0))
+
+
+def announce_written(rows: int, out: Path, as_json: bool) -> None:
+    notice(f"Wrote {rows:,} rows to {out}.")
+    if as_json:
+        print_json({"rows": rows, "out": out})
 
 
 def _cell(value: Any) -> str:

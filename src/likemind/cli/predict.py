@@ -5,6 +5,7 @@ from typing import Any
 
 from likemind.cli.options import Json, assignments
 from likemind.cli.output import check_destination, emit
+from likemind.support.errors import LikemindError
 
 
 def run(
@@ -14,6 +15,7 @@ def run(
     *,
     column: tuple[str, ...] = (),
     context: tuple[str, ...] = (),
+    distribution: bool = False,
     out: Path | None = None,
     json: Json = False,
 ) -> None:
@@ -24,6 +26,7 @@ def run(
         pairs: A table of users and items. Its time and context columns are used too.
         column: ROLE=NAME: a column's role.
         context: NAME=VALUE: a context for every row.
+        distribution: Add each rating's chance (frequentist) or the uncertainty (bayesian-fm).
         out: Write a .csv, .tsv, .parquet or .jsonl file.
     """
     from likemind.loading import read_pairs
@@ -36,4 +39,11 @@ def run(
     factors |= assignments(context, "--context")
     time = table.get_column("time", default=None)
     predicted = loaded.predict_frame(table["user"], table["item"], factors, time)
+    if distribution:
+        describe = getattr(loaded, "distribution", None) or getattr(loaded, "uncertainty", None)
+        if describe is None:
+            raise LikemindError(
+                f"{loaded.name} has no distribution. Try frequentist or bayesian-fm."
+            )
+        predicted = predicted.with_columns(describe(table["user"], table["item"], factors, time))
     emit(table.hstack(predicted), out, "predictions" if json else None)

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import Json, assignments
-from likemind.cli.output import check_destination, emit
+from likemind.cli.output import announce_written, check_destination, emit
 from likemind.support.errors import LikemindError
 
 
@@ -25,7 +26,9 @@ def run(
     titles: bool = False,
     explain: bool = False,
     out: Path | None = None,
+    parts: Path | None = None,
     json: Json = False,
+    cluster: ClusterOptions = LOCAL,
 ) -> None:
     """Make top-N lists with a saved model: for every user, unless some are named.
 
@@ -42,14 +45,18 @@ def run(
         titles: Add a column of item titles.
         explain: Add each score's main reasons. Needs --user or --history.
         out: Write a .csv, .tsv, .parquet or .jsonl file.
+        parts: Write a new folder of Parquet parts, for very many users.
     """
     import polars as pl
 
+    from likemind.models.parts import write_parts
     from likemind.models.saving import load_model
 
     check_destination(out, model)
     if explain and (similar_to or not (user or history or attribute)):
         raise LikemindError("--explain needs --user or --history, and no --similar-to.")
+    if parts and (out or user or history or attribute or similar_to):
+        raise LikemindError("--parts writes the lists of all users, and takes the place of --out.")
     loaded = load_model(model, memory_map=True)
     filters: dict[str, list[str]] = {}
     for condition in where:
@@ -60,15 +67,23 @@ def run(
         "attributes": assignments(attribute, "--attribute") or None,
         "context": assignments(context, "--context"),
     }
-    if similar_to is not None:
-        lists = loaded.similar(similar_to, n, where=filters)
-    else:
-        lists = loaded.recommend(user or None, n, where=filters, repeats=repeats, **person)
-    if titles:
-        items = loaded.data.items
-        lists = lists.with_columns(title=items.titles.gather(items.codes(lists["item"])))
-    if explain:
-        explained = [loaded.explain(*pair, **person) for pair in lists["user", "item"].rows()]
-        reasons = ["; ".join(part.reason for part in each.parts[:3]) for each in explained]
-        lists = lists.with_columns(why=pl.Series(reasons, dtype=pl.String))
-    emit(lists, out, "recommendations" if json else None)
+
+    def lists_for(users: Any) -> pl.DataFrame:
+        if similar_to is not None:
+            lists = loaded.similar(similar_to, n, where=filters)
+        else:
+            lists = loaded.recommend(users, n, where=filters, repeats=repeats, **person)
+        if titles:
+            items = loaded.data.items
+            lists = lists.with_columns(title=items.titles.gather(items.codes(lists["item"])))
+        if explain:
+            explained = [loaded.explain(*pair, **person) for pair in lists["user", "item"].rows()]
+            reasons = ["; ".join(part.reason for part in each.parts[:3]) for each in explained]
+            lists = lists.with_columns(why=pl.Series(reasons, dtype=pl.String))
+        return lists
+
+    with cluster.connected():
+        if parts:
+            announce_written(write_parts(lists_for, loaded.data.users.ids, parts), parts, json)
+        else:
+            emit(lists_for(user or None), out, "recommendations" if json else None)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
 from likemind.support.files import check_writable
@@ -18,6 +19,7 @@ def run(
     model: Annotated[str, Parameter(alias="-m")] = "auto",
     json: Json = False,
     options: DataOptions | None = None,
+    cluster: ClusterOptions = LOCAL,
 ) -> None:
     """Fit a model on all of the data, and save it.
 
@@ -30,8 +32,9 @@ def run(
 
     untrained = registry.model(model)
     check_writable(out, inputs=[Path(data)])
-    trained = untrained.fit((options or DataOptions()).load(data))
-    trained.save(out)
+    with cluster.connected():
+        trained = untrained.fit((options or DataOptions()).load(data))
+        trained.save(out)
     if json:
         print_json({"model": trained.spec, "out": out, "notes": trained.notes})
     else:

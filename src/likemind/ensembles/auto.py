@@ -34,7 +34,7 @@ _CANDIDATES = {
         *("rp3beta", "item-knn", "user-knn", "content", "segment"),
     ),
 }
-_SELF_TUNING = ("bayesian-fm", "recurrent")
+_SELF_TUNING = ("bayesian-fm", "mf", "recurrent")
 _TUNED_MODELS = 2
 _MOST_TRIALS, _ROWS_FOR_ALL_TRIALS = 16, 10_000_000
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from numba import config, types
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from likemind.support.progress import notice
 
@@ -59,6 +60,10 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         # Without this, a read-only array would compile the kernel a second time.
         return super().compile(tuple(map(_writable, argument_types)))
 
+    def __reduce__(self) -> str:
+        # By name, so that a cluster's worker uses its cached code instead of compiling a copy.
+        return str(self.__qualname__)
+
 
 def _writable(numba_type: Any) -> Any:
     if isinstance(numba_type, types.Array):
@@ -75,7 +80,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
+        # Numba's own method first imports its whole compiler, which takes a third of a second.
+        rtsys.initialize(context)
+        loaded = None
+        with self._guard_against_spurious_io_errors():
+            loaded = self._load_overload(signature, context)
         if loaded is None:
             _announce_compiling()
         return loaded

@@ -44,13 +44,13 @@ def _cut(bits: Codes, first: np.uint64, last: np.uint64, k: int) -> tuple[np.int
 
 
 def strongest(rows: Sparse, k: int) -> Sparse:
-    """The k largest positive entries of each row, in their order. Ties go to the earlier."""
+    """The k largest positive entries of each row, in their order. Ties go to the lower column."""
     return Sparse(*_strongest(rows, min(k, rows.width)), rows.width)
 
 
 @kernel
 def _strongest(rows: Sparse, k: int) -> tuple[Indices, Indices, Floats]:
-    starts, columns, values, _ = rows
+    starts, columns, values, width = rows
     bits = values.view(np.int32)
     capacity = min(len(values), (len(starts) - 1) * k)
     out_starts = np.zeros(len(starts), np.uint32)
@@ -59,9 +59,16 @@ def _strongest(rows: Sparse, k: int) -> tuple[Indices, Indices, Floats]:
     for row in range(len(starts) - 1):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
         cut, ties = _cut(bits, first, last, k)
+        # Rows are not always in column order, so the last column to win a tie is bisected too.
+        low, last_winner = -1, width - 1 if ties else -1
+        while last_winner - low > 1:
+            middle, winners = (low + last_winner) // 2, np.int32(0)
+            for entry in range(first, last):
+                wins = (bits[entry] == cut) & (columns[entry] <= np.uint32(middle))
+                winners = np.int32(winners + wins)
+            low, last_winner = (low, middle) if winners >= ties else (middle, last_winner)
         for entry in range(first, last):
-            if bits[entry] > cut or (ties > 0 and bits[entry] == cut):
-                ties -= bits[entry] == cut
+            if bits[entry] > cut or (bits[entry] == cut and columns[entry] <= last_winner):
                 out_columns[kept], out_values[kept] = columns[entry], values[entry]
                 kept += 1
         out_starts[row + 1] = kept

@@ -49,6 +49,10 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
+def is_inside_chunk() -> bool:
+    return getattr(_shared.this_thread, "inside", False)
+
+
 @contextmanager
 def threads(count: int) -> Iterator[None]:
     """Use `count` threads for the work started in this block. Results do not depend on it."""
@@ -97,6 +101,7 @@ def map_chunks(
     abandoned = threading.Event()
 
     def drain() -> None:
+        was_inside, _shared.this_thread.inside = is_inside_chunk(), True
         try:
             with threads(1):
                 while not abandoned.is_set() and (start := next(waiting, None)) is not None:
@@ -105,6 +110,8 @@ def map_chunks(
         except BaseException:
             abandoned.set()
             raise
+        finally:
+            _shared.this_thread.inside = was_inside
 
     with serial_blas(), Progress(label, len(starts)) as progress:
         helpers = [_shared.helpers.submit(drain) for _ in starts[1 : thread_count()]]

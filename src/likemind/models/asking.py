@@ -11,6 +11,7 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.ids import as_ids, id_text
 from likemind.data.interactions import Interactions
+from likemind.data.occasions import calendar_context, calendar_factor
 from likemind.kernels.arrays import Codes, Doubles, Mask
 from likemind.models.queries import Pairs, Queries, queries_for_pairs
 from likemind.support.errors import LikemindError, unknown_name
@@ -38,9 +39,7 @@ def ask_for_lists(
         ids, codes = data.users.ids, np.arange(len(data.users), dtype=np.int32)
     if about_one and len(ids) != 1:
         raise LikemindError("A history or attributes describe one person: name one user, or none.")
-    queries = Queries(
-        data, codes, None, context_codes(data, context, len(ids)), _seconds(time, len(ids))
-    )
+    queries = Queries(data, codes, None, *_situation(data, context, time, len(ids)))
     if attributes:
         queries = replace(queries, own_attributes=attribute_row(data, attributes))
     return ids, queries if history is None else queries.with_rows(_history_rows(data, history))
@@ -57,10 +56,7 @@ def ask_for_ratings(
         )
     user_codes, item_codes = map(np.array, np.broadcast_arrays(user_codes, item_codes))
     queries, positions = queries_for_pairs(data, user_codes)
-    count = len(positions)
-    return queries, Pairs(
-        positions, item_codes, context_codes(data, context, count), _seconds(time, count)
-    )
+    return queries, Pairs(positions, item_codes, *_situation(data, context, time, len(positions)))
 
 
 def allowed_items(data: Dataset, where: Mapping[str, Any] | None, among: Any) -> Mask | None:
@@ -73,6 +69,17 @@ def allowed_items(data: Dataset, where: Mapping[str, Any] | None, among: Any) ->
     listed = np.zeros(len(data.items), np.bool_)
     listed[codes[codes >= 0]] = True
     return listed if allowed is None else listed & allowed
+
+
+def _situation(
+    data: Dataset, context: Context | None, time: Any, count: int
+) -> tuple[Codes | None, Doubles | None]:
+    """The context and the time. Factors of the calendar follow from the time, unless given."""
+    seconds, implied = _seconds(time, count), {}
+    for name in data.context:
+        if seconds is not None and (factor := calendar_factor(name)):
+            implied[name] = calendar_context(factor, seconds).column()
+    return context_codes(data, implied | dict(context or {}), count), seconds
 
 
 def context_codes(data: Dataset, context: Context | None, count: int) -> Codes | None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.pool import map_chunks
+from likemind.kernels.cluster import spread_chunks
 from likemind.kernels.products import dense_scores
 from likemind.kernels.ranking import Rules, fill_in_order, top_of_dense, top_of_sparse
 from likemind.kernels.sparse import Sparse
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from likemind.models.model import Model
 
 _MOST_PARTS = 10
+_COMMON_BATCH_SIZE = 4096
 _LISTS_TOO_SMALL_TO_CHECK = 10**7
 _FRAME_BYTES_PER_ROW = 64
 
@@ -34,17 +35,17 @@ def top_lists(
     model: "Model", queries: Queries, n: int, allowed: Mask | None, repeats: bool
 ) -> Lists:
     data = model.data
-    lists = _empty_lists(len(queries), n, data)
+    length = _list_length(len(queries), n, data)
     if not len(queries):
-        return lists
+        return _empty_lists(0, length)
     model.prepare()
     popular = _only(Ranking(data.popular_order, data.popularity), allowed)
     common = _only(model._common_ranking, allowed) if model.same_for_everyone else None
     mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed
 
-    def fill(start: int, stop: int) -> None:
+    def of_batch(start: int, stop: int) -> Lists:
         batch = queries.block(start, stop)
-        items, scores = lists.items[start:stop], lists.scores[start:stop]
+        items, scores, _ = _empty_lists(len(batch), length)
         seen = Sparse.empty(len(batch), len(data.items)) if repeats else batch.history
         rules = Rules(seen, mask, data.popularity_rank)
         if common is not None:
@@ -55,10 +56,13 @@ def top_lists(
                 _write_top(checked_scores(model, batch), rules, items, scores)
             if blank is not None:
                 items[blank] = -1
-        lists.from_model[start:stop] = fill_in_order(*popular, rules, items, scores)
+        return Lists(items, scores, fill_in_order(*popular, rules, items, scores))
 
-    map_chunks(fill, len(queries), 4096 if common else model.batch_size, "Recommending")
-    return lists
+    size = _COMMON_BATCH_SIZE if common else model.batch_size
+    batches = spread_chunks(of_batch, len(queries), size, "Recommending")
+    return (
+        batches[0] if len(batches) == 1 else Lists(*map(np.concatenate, zip(*batches, strict=True)))
+    )
 
 
 def checked_scores(model: "Model", queries: Queries) -> Floats | Sparse:
@@ -142,7 +146,7 @@ def explain_score(model: "Model", query: Queries, item: int) -> tuple[float, str
 
 def similar_items(model: "Model", item: int, n: int, allowed: Mask | None) -> pl.DataFrame:
     data = model.data
-    lists = _empty_lists(1, n, data)
+    lists = _empty_lists(1, _list_length(1, n, data))
     model.prepare()
     mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed.copy()
     rules = Rules(Sparse.empty(1, len(mask)), mask, data.popularity_rank)
@@ -177,16 +181,19 @@ def _nothing_known(queries: Queries) -> Mask | None:
     return blank if blank.any() else None
 
 
-def _empty_lists(count: int, n: int, data: Dataset) -> Lists:
+def _list_length(count: int, n: int, data: Dataset) -> int:
     if not isinstance(n, int | np.integer) or n < 1:
         raise LikemindError(f"n should be a whole number from 1 up, not {n!r}.")
-    shape = count, min(n, len(data.items))
-    if (rows := shape[0] * shape[1]) > _LISTS_TOO_SMALL_TO_CHECK:
-        job = f"Listing {shape[1]:,} items for {count:,} users"
-        require_memory(rows * _FRAME_BYTES_PER_ROW, job, "Ask for fewer users at a time.")
-    return Lists(
-        np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(count, np.int32)
-    )
+    length = min(int(n), len(data.items))
+    if count * length > _LISTS_TOO_SMALL_TO_CHECK:
+        job = f"Listing {length:,} items for {count:,} users"
+        require_memory(count * length * _FRAME_BYTES_PER_ROW, job, "Ask for fewer users at a time.")
+    return length
+
+
+def _empty_lists(count: int, length: int) -> Lists:
+    items = np.full((count, length), -1, np.int32)
+    return Lists(items, np.zeros(items.shape, np.float32), np.zeros(count, np.int32))
 
 
 def _only(ranking: Ranking, allowed: Mask | None) -> Ranking:

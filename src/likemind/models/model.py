@@ -14,6 +14,7 @@ from likemind.kernels.sparse import Sparse
 from likemind.models import asking, engine
 from likemind.models.answers import MODEL_SOURCE, Estimates, Explanation, Lists, Part
 from likemind.models.needs import Need
+from likemind.models.parts import write_parts
 from likemind.models.queries import Pairs, Queries
 from likemind.support.errors import LikemindError
 from likemind.support.files import PathLike
@@ -190,6 +191,13 @@ class Model:
         ids, queries = asking.ask_for_lists(self.data, users, history, attributes, context, time)
         lists = self.lists(queries, n, asking.allowed_items(self.data, where, among), repeats)
         return lists.to_frame(ids, self.data.items)
+
+    def recommend_to_folder(self, folder: PathLike, n: int = 10, **options: Any) -> int:
+        """Everyone's lists as Parquet parts in a new folder. Gives the number of rows."""
+        self.prepare()
+        return write_parts(
+            lambda ids: self.recommend(ids, n, **options), self.data.users.ids, folder
+        )
 
     def similar(
         self, item: Any, n: int = 10, *, where: Mapping[str, Any] | None = None, among: Any = None

@@ -115,28 +115,30 @@ class NeighbourhoodModel(Model):
         """
         settings = self.settings
         k, weighted = min(settings.k, residuals.width), settings.estimator != "mean"
-        grouped = np.empty((len(asked.order), 3), np.float32)
 
-        def add_up(similarities: Sparse, start: int, stop: int, rows: Codes | None = None) -> None:
+        def add_up(
+            similarities: Sparse, start: int, stop: int, rows: Codes | None = None
+        ) -> Floats:
             if settings.neighbours == "global":
                 chosen = similarities if rows is None else similarities.take(rows)
                 similarities, rows = strongest(chosen, k), None
             rows = np.arange(stop - start, dtype=np.int32) if rows is None else rows
-            out = grouped[asked.others.starts[start] : asked.others.starts[stop]]
             others = asked.others.block(start, stop)
+            out = np.empty((len(others.columns), 3), np.float32)
             neighbour_sums(similarities, rows, others, residuals, k, weighted, out)
+            return out
 
         if whole is None or (targets.own < 0).any():
-            index.map_rows(targets, add_up)
+            blocks = index.map_rows(targets, add_up)
         else:
-            map_chunks(
+            blocks = map_chunks(
                 lambda start, stop: add_up(whole, start, stop, targets.own[start:stop]),
                 len(targets.own),
                 _TARGETS_PER_CHUNK,
                 "Predicting",
             )
-        sums = np.empty_like(grouped)
-        sums[asked.order] = grouped
+        sums = np.empty((len(asked.order), 3), np.float32)
+        sums[asked.order] = np.concatenate(blocks)
         return sums
 
     def ratings_from(self, sums: Floats, bases: Floats) -> Floats:

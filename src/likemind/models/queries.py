@@ -105,7 +105,7 @@ class Queries:
         A new rating of an item replaces the old one.
         """
         data, before = self.data, self.rows
-        added = _in_training_columns(added.take(added.item >= 0), data)
+        added = in_training_columns(added.take(added.item >= 0), data)
         if before.rating is not None and added.rating is not None:
             rerated = added.pair_keys()[~np.isnan(added.rating)]
             outdated = np.isin(before.pair_keys(), rerated)
@@ -145,7 +145,7 @@ def queries_for_pairs(data: Dataset, users: Codes) -> tuple[Queries, Codes]:
     return Queries(data, np.flatnonzero(present).astype(np.int32) - 1), positions
 
 
-def _in_training_columns(rows: Interactions, data: Dataset) -> Interactions:
+def in_training_columns(rows: Interactions, data: Dataset) -> Interactions:
     """Fill the gaps: a bare item was liked, just now, in the strongest way that the data knows."""
     strongest = int(data.event_weights.argmax())
     fillers = {"time": data.end_time, "event": strongest, "quantity": 1, "fold": 0, "inferred": 0}

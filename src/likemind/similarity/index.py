@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.cluster import spread_chunks
 from likemind.kernels.neighbours import strongest
-from likemind.kernels.pool import map_chunks
 from likemind.kernels.products import product_work
 from likemind.kernels.similarity import similarity_kernel, vector_sizes
 from likemind.kernels.sparse import Sparse
@@ -60,10 +60,13 @@ class SimilarityIndex:
         return Sparse(*parts, self.inverted.width)
 
     def map_rows(self, targets: Targets, use: Callable[[Sparse, int, int], Result]) -> list[Result]:
-        """`use(rows, start, stop)` for each block of targets, on all cores, in bounded memory."""
+        """`use(rows, start, stop)` for each block of targets, in parallel and in bounded memory.
+
+        `use` must return what it finds, since it may run on another machine.
+        """
         row_length = max(self.most_entries(targets) // max(len(targets.own), 1), 1)
         size = min(max(_BLOCK_ENTRIES // row_length, _FEWEST_BLOCK_ROWS), _MOST_BLOCK_ROWS)
-        return map_chunks(
+        return spread_chunks(
             lambda start, stop: use(self.rows(targets.block(start, stop)), start, stop),
             len(targets.own),
             size,
