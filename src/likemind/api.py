@@ -106,10 +106,16 @@ def compare(
     plan = make_plan(data, models, options, test)
     for choice in plan.choices:
         notice(choice)
-    for model, reason in (plan.left_out | plan.refused).items():
-        notice(f"Left out {model}: {reason}")
+    for reason in dict.fromkeys(plan.left_out.values()):
+        names = [name for name, why in plan.left_out.items() if why == reason]
+        notice(f"Left out {', '.join(names)}. {reason}")
+    for model, reason in plan.refused.items():
+        notice(f"Cannot run {model}: {reason}")
     cache = None if out is None else OutputFolder(out).cache
-    return Results(**run_plan(plan, data, test, cache, fresh, command).parts())
+    found = run_plan(plan, data, test, cache, fresh, command)
+    for choice in found.choices[len(plan.choices) :]:
+        notice(choice)
+    return Results(**found.parts())
 
 
 def _shown(source: Any, variable: str) -> str:

@@ -100,6 +100,22 @@ print(results.table.filter(model="constant")["mae"].item())
     assert errors[0] > errors[1]
 
 
+class Reading(lm.Popular):
+    class WithFile(lm.Popular.settings_class):
+        inner: str = ""
+
+    settings: WithFile
+
+
+@pytest.mark.parametrize("setting", ["{}", "upe2:labels=({}),k=3"])
+def test_an_edited_file_that_a_setting_names_runs_again(ratings, tmp_path, fits, setting):
+    model = Reading(inner=setting.format(tmp_path / "labels.csv"))
+    for text in "112":
+        (tmp_path / "labels.csv").write_text(text)
+        run(ratings, tmp_path, model, metrics="hit@1")
+    assert sum(isinstance(fitted, Reading) for fitted in fits) == 2
+
+
 def publish(folder, files):
     output = OutputFolder(folder)
     with output.publishing() as staging:

@@ -2,9 +2,10 @@
 
 import re
 import shlex
+import shutil
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -23,7 +24,8 @@ DEFAULT_FOLDER = Path("likemind-results")
 _JUDGING = Group("Judging the lists")
 _FLAGS = {"metrics": "--metric", "events": "--event"}
 _PASSWORD = re.compile(r"(?<=://)([^:/]*):.*@|(?<=password=)[^&]*")
-_TEXT_WIDTH = 100
+_TEXT_WIDTH, _COLUMN_GAP = 100, 3
+Column = tuple[str, list[str]]
 
 
 def run(
@@ -155,32 +157,45 @@ def _print_results(results: "Results") -> None:
         title = ranking.title
         if ranking.kind == "list":
             title += " (buy again)" if results.repeats else " (discover)"
-        first, *others = (metric.label for metric in ranking.metrics)
-        header = ["", "Model", first, "±", *others, "Fit s", "Score s", "Fallback"]
+        columns = _fitting(_columns(ranking), len(ranking.metrics))
         print()
-        print_table(header, _rows(ranking), title)
+        print_table(
+            [name for name, _ in columns], zip(*(cells for _, cells in columns), strict=True), title
+        )
         print()
         _print_text(ranking.verdict)
     sys.stdout.flush()
 
 
-def _rows(ranking: "Ranking") -> Iterator[list[Any]]:
-    for row in ranking.table.iter_rows(named=True):
-        first, *others = (row[metric.name] for metric in ranking.metrics)
-        margin = None if row["high"] is None else row["high"] - row["value"]
-        seconds = [f"{row[name]:.2f}" for name in ("fit_seconds", "score_seconds")]
-        yield [
-            row["rank"],
-            row["model"],
-            first,
-            margin,
-            *others,
-            *seconds,
-            f"{row['fallbacks']:.1%}",
-        ]
+def _columns(ranking: "Ranking") -> list[Column]:
+    table = ranking.table
+
+    def written(name: str, values: Iterable[float | None], form: str) -> Column:
+        cells = ["" if value is None else format(value, form) for value in values]
+        return name, [cell.rjust(max(map(len, [name, *cells]))) for cell in cells]
+
+    first, *others = (written(each.label, table[each.name], ".4f") for each in ranking.metrics)
+    return [
+        written("", table["rank"], "d"),
+        ("Model", table["model"].to_list()),
+        first,
+        written("± 95%", table["high"] - table["value"], ".4f"),
+        *others,
+        written("Fit s", table["fit_seconds"], ".3f"),
+        written("Score s", table["score_seconds"], ".3f"),
+        written("Fallback", table["fallbacks"], ".1%"),
+    ]
+
+
+def _fitting(columns: list[Column], metric_count: int) -> list[Column]:
+    """Without the last metrics if the terminal is too narrow. The report has them all."""
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    for _ in range(metric_count - 1):
+        if sum(max(map(len, [name, *cells])) + _COLUMN_GAP for name, cells in columns) > room:
+            del columns[-4]
+    return columns
 
 
 def _print_text(text: str) -> None:
-    print(
-        textwrap.fill(printable(text), _TEXT_WIDTH, break_long_words=False, break_on_hyphens=False)
-    )
+    width = min(shutil.get_terminal_size((_TEXT_WIDTH, 0)).columns, _TEXT_WIDTH)
+    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))

@@ -6,7 +6,9 @@ the source code and the libraries' versions. Nothing is ever looked up by less.
 
 import hashlib
 import inspect
+import os
 import platform
+import re
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,10 +22,12 @@ import numpy as np
 
 import likemind
 from likemind.evaluation.evaluate import Measurement
+from likemind.experiments.folder import file_digest
 from likemind.models.model import SUBCLASSES, Model
 from likemind.support.archive import read_archive, write_archive
 
 _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn", "optuna")
+_SETTING_VALUE = re.compile(r"=(\([^()=]*\)|[^,()=]+)")
 _PACKAGE = Path(inspect.getfile(likemind)).parent
 
 
@@ -44,7 +48,15 @@ class Cache:
         if self.folder is None or (code := _code_of(model)) is None:
             return compute()
         settings = model.settings.model_dump_json(), sorted(model.settings.model_fields_set)
-        described = self.experiment, key, model.name, settings, code, versions()
+        described = (
+            self.experiment,
+            key,
+            model.name,
+            settings,
+            code,
+            _files_named(model),
+            versions(),
+        )
         path = self.folder / f"{hashlib.sha256(repr(described).encode()).hexdigest()[:32]}.zip"
         if not self.fresh:
             # An entry that is absent or damaged is computed again.
@@ -77,6 +89,19 @@ def _code_of(model: Model) -> list[str] | None:
         return None
 
 
+def _files_named(model: Model) -> list[str]:
+    """Digests of the files that a setting names, also inside the spec of an inner model."""
+    texts = [
+        str(each)
+        for _, value in model.settings
+        for each in (value if isinstance(value, tuple) else [value])
+        if isinstance(each, str | Path)
+    ]
+    words = [word for text in texts for word in (text, *_SETTING_VALUE.findall(text))]
+    paths = [os.path.expanduser(word.strip("()")) for word in words]  # noqa: PTH111
+    return [file_digest(Path(path)) for path in paths if os.path.isfile(path)]  # noqa: PTH113
+
+
 @cache
 def _package_digest() -> str:
     sources = (path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py")))
@@ -85,8 +110,7 @@ def _package_digest() -> str:
 
 @cache
 def _class_digest(kind: type) -> str:
-    source = Path(inspect.getfile(kind)).read_bytes()
-    return f"{kind.__qualname__} {hashlib.sha256(source).hexdigest()}"
+    return f"{kind.__qualname__} {file_digest(Path(inspect.getfile(kind)))}"
 
 
 def _write(path: Path, entry: Entry) -> None:

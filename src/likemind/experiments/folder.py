@@ -36,7 +36,7 @@ class OutputFolder:
             drafts = sorted(path for path in staging.rglob("*") if path.is_file())
             moves = {draft: self._place(draft.relative_to(staging), before) for draft in drafts}
             # The ledger comes first and names both runs' files, in case this is cut short.
-            self._record([*before.items(), *((moves[d], _digest(d)) for d in drafts)])
+            self._record([*before.items(), *((moves[d], file_digest(d)) for d in drafts)])
             for draft, target in moves.items():
                 target.parent.mkdir(exist_ok=True)
                 self.written[draft.relative_to(staging).as_posix()] = draft.replace(target)
@@ -56,7 +56,7 @@ class OutputFolder:
             if path.resolve().is_relative_to(self.path.resolve())
             and not path.is_symlink()
             and path.is_file()
-            and _digest(path) == digest
+            and file_digest(path) == digest
         }
 
     def _place(self, name: Path, ours: dict[Path, str]) -> Path:
@@ -72,6 +72,6 @@ class OutputFolder:
         write_text(self._ledger, json.dumps(entries))
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,17 +1,84 @@
-"""The models that are compared when none are named."""
+"""The models that are compared when none are named: all that the data can feed in good time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.evaluation.metrics import Metric
-from likemind.models.registry import model
+from likemind.models import registry
 
 MOST_TEST_USERS = 20_000
-_LINEUP = ("user-knn", "item-knn")
+# What one model may cost over all folds, in seconds of one core. Large data earns more.
+_ALLOWANCE, _ALLOWANCE_PER_MILLION_ROWS = 60, 2
+
+
+class Size(NamedTuple):
+    """What the models' costs grow with. All are in millions."""
+
+    rows: float
+    pairs: float
+    ratings: float
+    users: float
+    items: float
+    item_meetings: float  # pairs of items within one user's history
+    user_meetings: float  # pairs of one item's users, of which the first is judged
+    cells: float  # judged users x items
+
+    @staticmethod
+    def of(data: Dataset) -> "Size":
+        users, items = data.shape
+        judged = min(users, MOST_TEST_USERS)
+        counts = (
+            len(data),
+            len(data.history.values),
+            len(data.ratings.values),
+            users,
+            items,
+            np.square(data.history.lengths(), dtype=np.float64).sum(),
+            np.square(data.popularity, dtype=np.float64).sum() * judged / users,
+            judged * items,
+        )
+        return Size(*(float(count) / 1e6 for count in counts))
+
+
+# Rough seconds of one core for a fold, fitted to timings. They follow from the data's shape alone,
+# so the line-up is the same on every machine.
+_COSTS: dict[str, Callable[[Size], float]] = {
+    "user-knn": lambda size: size.user_meetings / 500,
+    "item-knn": lambda size: size.item_meetings / 400,
+    "content": lambda size: size.ratings / 2 + 1000 * size.items**2 * (4 if size.ratings else 1),
+    "demographic": lambda size: size.pairs + (4000 * size.items**2 if size.ratings else 0),
+    "frequentist": lambda size: 1.5 * size.pairs + size.cells / 1000,
+    "recurrent": lambda size: 2 * size.rows + size.cells / 200,
+    "mf": lambda size: size.ratings / 4 + size.cells / 600,
+    "bayesian-fm": lambda size: 6 * size.ratings + 100 * (size.users + size.items),
+    "ials": lambda size: size.pairs / 2 + 5 * (size.users + size.items) + size.cells / 600,
+    "ease": lambda size: size.item_meetings / 400 + size.cells / 200,
+    "rp3beta": lambda size: size.item_meetings / 400,
+    "slim": lambda size: size.item_meetings / 150 + 50 * size.items,
+    "bpr": lambda size: 4 * size.pairs + size.cells / 600,
+}
 
 
 def default_lineup(
-    data: Dataset, metrics: Sequence[Metric], folds: int
+    data: Dataset, metrics: Sequence[Metric], folds: int, repeats: bool = True
 ) -> tuple[list[str], dict[str, str]]:
-    """The specs to run, and why each other model is left out."""
-    return [spec for spec in _LINEUP if not model(spec).unmet_needs(data)], {}
+    """The names of the models to run, and why each other one is left out."""
+    size = Size.of(data)
+    allowance = max(_ALLOWANCE, _ALLOWANCE_PER_MILLION_ROWS * size.rows)
+    chosen, left_out = [], {}
+    for name, cost in _COSTS.items():
+        model = registry.model(name)
+        if not model.predicts_ratings and not any(metric.k for metric in metrics):
+            left_out[name] = "No metric of lists was asked for."
+        elif needs := model.unmet_needs(data):
+            left_out[name] = f"The data has no {needs[0].name}."
+        elif model.recommends_repeats and not repeats:
+            left_out[name] = "Repeats are not judged (--repeats)."
+        elif cost(size) * folds > allowance:
+            left_out[name] = "Slow on data of this size, and so run only when named (-m)."
+        else:
+            chosen.append(name)
+    return chosen, left_out

@@ -1,7 +1,7 @@
 """From what was asked to what will run. Bad input is refused here, before any long work."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from likemind.data.dataset import Dataset
@@ -50,9 +50,10 @@ class Plan:
     folds: int
     metrics: list[Metric]
     candidates: list[Candidate]
-    choices: list[str] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
+    named: bool  # whether the models were asked for, or are the default line-up
+    choices: list[str]
+    left_out: dict[str, str]
+    refused: dict[str, str]
 
 
 def expand_models(models: Sequence[str | Model]) -> list[Candidate]:
@@ -87,24 +88,36 @@ def make_plan(
 
     choices = []
     if options.split is None and protocol.split is not None:
-        choices.append(f"Split: {protocol.split.spec} (--split).")
+        choices.append(f"Split: {protocol.split.spec} (to choose, --split).")
     if not options.metrics:
-        choices.append(f"Metrics: {', '.join(metric.name for metric in metrics)} (--metric).")
+        choices.append(
+            f"Metrics: {', '.join(metric.name for metric in metrics)} (to choose, --metric)."
+        )
     left_out: dict[str, str] = {}
-    if not candidates:
-        specs, left_out = default_lineup(data, metrics, folds)
+    if not models:
+        specs, left_out = default_lineup(data, metrics, folds, protocol.judging.repeats)
         candidates = expand_models(specs)
-        choices.append(f"Models: {', '.join(specs)} (-m).")
+        choices.append(f"Models: {', '.join(specs)} (to choose, -m).")
 
     refused = {c.label: why for c in candidates if (why := _refusal(c.model, data, metrics))}
     if refused and len(refused) == len(candidates):
         raise LikemindError(next(iter(refused.values())))
     runnable = [candidate for candidate in candidates if candidate.label not in refused]
-    named = {candidate.label for candidate in candidates}
-    baselines = expand_models([name for name in _baselines(metrics) if name not in named])
+    labels = {candidate.label for candidate in candidates}
+    baselines = expand_models([name for name in _baselines(metrics) if name not in labels])
     # `mean` scores all items alike, so its lists would only repeat those of `popular`.
     baselines = [each._replace(lists=each.label != "mean") for each in baselines]
-    return Plan(options, protocol, folds, metrics, baselines + runnable, choices, left_out, refused)
+    return Plan(
+        options,
+        protocol,
+        folds,
+        metrics,
+        baselines + runnable,
+        bool(models),
+        choices,
+        left_out,
+        refused,
+    )
 
 
 def _metrics(data: Dataset, names: Sequence[str]) -> list[Metric]:

@@ -41,10 +41,13 @@ def run_plan(
 
     outcomes, failures, facts = _run_tasks(plan, workspace)
     if not any(outcome.measurements for done in outcomes.values() for outcome in done):
-        raise LikemindError(next(iter(failures.values()), _NOTHING_TO_JUDGE))
+        raise LikemindError(next((why.error for why in failures.values()), _NOTHING_TO_JUDGE))
     everything = [outcome for done in outcomes.values() for outcome in done]
     if reused := sum(outcome.reused for outcome in everything):
         notice(f"Reused {reused} of {len(everything)} fits from an earlier run (see --fresh).")
+    errors = {label: str(outcome.error) for label, outcome in failures.items()}
+    # A model that nobody asked for may decline the data, and the run is still a success.
+    declined = {} if plan.named else {n: errors.pop(n) for n in failures if failures[n].refused}
     split = plan.protocol.split
     return Results(
         **summarise(outcomes, plan.metrics, facts, (data if test is None else test).users.ids),
@@ -57,8 +60,8 @@ def run_plan(
         skipped_users=sum(fold.skipped_users for fold in facts),
         protocol=list(_protocol_notes(plan, data, facts)),
         choices=plan.choices + list(_sampling_note(facts)),
-        left_out=plan.left_out,
-        failures=plan.refused | failures,
+        left_out=plan.left_out | declined,
+        failures=plan.refused | errors,
         overviews={c.label: done[0].overview for c, done in outcomes.items() if done[0].overview},
         command=command,
         seed=plan.options.seed,
@@ -75,12 +78,12 @@ _NOTHING_TO_JUDGE = (
 
 def _run_tasks(
     plan: Plan, workspace: Workspace
-) -> tuple[dict[Candidate, list[Outcome]], dict[str, str], list[FoldFacts]]:
+) -> tuple[dict[Candidate, list[Outcome]], dict[str, Outcome], list[FoldFacts]]:
     family_sizes = Counter(candidate.model.name for candidate in plan.candidates)
     families = list(family_sizes)
     in_order = sorted(plan.candidates, key=lambda candidate: families.index(candidate.model.name))
     outcomes: dict[Candidate, list[Outcome]] = {candidate: [] for candidate in plan.candidates}
-    failures: dict[str, str] = {}
+    failures: dict[str, Outcome] = {}
     facts: list[FoldFacts] = []
     asked: list[tuple[Candidate, int]] = []
 
@@ -104,7 +107,7 @@ def _run_tasks(
             if outcome.error is None:
                 outcomes[candidate].append(outcome)
             elif candidate.label not in failures:
-                failures[candidate.label] = outcome.error
+                failures[candidate.label] = outcome
                 notice(f"{candidate.label} failed on fold {fold + 1}: {outcome.error}")
             progress.advance()
     return {c: done for c, done in outcomes.items() if c.label not in failures}, failures, facts

@@ -13,6 +13,7 @@ from likemind.evaluation.metrics import Metric, by_ranking
 from likemind.evaluation.protocol import Protocol
 from likemind.experiments.cache import Cache, Entry
 from likemind.experiments.samples import sample_lists
+from likemind.experiments.self_validation import SelfValidating
 from likemind.experiments.tuning import best_trial, free_space, tune, variant
 from likemind.models.model import Model
 from likemind.support.errors import LikemindError
@@ -28,6 +29,7 @@ class Task(NamedTuple):
 @dataclass
 class Outcome:
     error: str | None = None
+    refused: bool = False  # whether the model gave that error on purpose
     reused: bool = True  # whether all of it came from the cache
     measurements: dict[str, Measurement] = field(default_factory=dict)
     costs: dict[str, float] = field(default_factory=dict)
@@ -92,7 +94,7 @@ def perform(task: Task, workspace: Workspace) -> Outcome:
             outcome.samples += entry.facts["samples"]
             outcome.overview = outcome.overview or entry.facts["overview"]
     except LikemindError as error:
-        return Outcome(str(error), reused=False)
+        return Outcome(str(error), refused=True, reused=False)
     except Exception as error:
         return Outcome(f"{type(error).__name__}: {error}", reused=False)
     return outcome
@@ -117,7 +119,8 @@ def _tuned(
     def measure(tried: Model) -> float:
         def compute() -> Entry:
             outcome.reused = False
-            return Entry({}, {"": Measurement(evaluate(tried, fold, [goal]).value(goal.name))})
+            value = evaluate(_fresh(tried, opened, [goal]), fold, [goal]).value(goal.name)
+            return Entry({}, {"": Measurement(value)})
 
         key = "trial", opened.number, goal.name
         return workspace.cache.remembered(key, tried, compute).measurements[""].value
@@ -138,12 +141,19 @@ def _tuned(
     return best.model
 
 
+def _fresh(model: Model, opened: _OpenFold, metrics: Sequence[Metric]) -> Model:
+    fresh = variant(model)
+    if isinstance(fresh, SelfValidating):
+        fresh.follow(opened.protocol, metrics)
+    return fresh
+
+
 def _measured(
     model: Model, opened: _OpenFold, metrics: Sequence[Metric], cache: Cache, outcome: Outcome
 ) -> Entry:
     def compute() -> Entry:
         outcome.reused = False
-        fitted = variant(model)
+        fitted = _fresh(model, opened, metrics)
         result = evaluate(fitted, opened.fold, metrics)
         facts: dict[str, Any] = {"costs": result.costs, "samples": [], "overview": None}
         if opened.number == 0:
