@@ -75,7 +75,7 @@ def load(
         implicit: Infer a rating from the events of each pair that has none.
         half_life: The days after which an event counts half towards such a rating.
         date_order: "dmy", "mdy" or "ymd", where the dates do not tell.
-        decimal: "." or ",", where the numbers do not tell.
+        decimal: "point" or "comma", where the numbers do not tell.
         separator: What separates the fields of a text file.
         header: Whether the first row names the columns.
         encoding: The encoding of a text file.

@@ -62,7 +62,9 @@ class DataOptions:
     date_order: Annotated[
         Literal["dmy", "mdy", "ymd"] | None, _help("How to read 03/04/20.", group=_FORM)
     ] = None
-    decimal: Annotated[str | None, _help("The decimal mark: . or ,", group=_FORM)] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _help("The decimal mark.", group=_FORM)
+    ] = None
     separator: Annotated[str | None, _help("What separates fields.", group=_FORM)] = None
     header: Annotated[
         Literal["yes", "no"] | None, _help("Whether a row names the columns.", group=_FORM)

@@ -10,11 +10,13 @@ import polars as pl
 
 from likemind.data.entities import Entities
 from likemind.data.ids import Coded
+from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.names import best_named, is_code, rank, spaced
 from likemind.data.options import ReadOptions
-from likemind.data.roles import given_roles
+from likemind.data.roles import given_roles, holds_dates
 from likemind.data.spellings import read_ids
 from likemind.data.table import Table, counted, listed, name_key, name_words
+from likemind.data.times import seconds
 from likemind.data.values import as_text, blank_as_null, labels, parse_numbers, tidy
 from likemind.support.errors import LikemindError, unknown_name
 
@@ -24,6 +26,8 @@ _LIST_NAMES = frozenset(
 _PROSE_NAMES = frozenset(spaced("title name description url address summary overview text"))
 _LEAST_SHARE_OF_NUMBERS = 0.9
 _MOST_COLUMNS_OF_A_LONG_TABLE = 2
+_LEAST_STAND_IN_TITLES = 500
+_NOT_TITLES = frozenset(spaced("id code url link image path brand manufacturer author artist"))
 
 
 @dataclass
@@ -82,6 +86,8 @@ class Catalogue:
         attributes = self.attributes
         if title is not None and attributes[title].dtype != pl.String:
             title = None
+        if title is None and "title" not in given_roles(self.options):
+            title = _most_specific(attributes.drop(category or [], strict=False))
         if title is not None and not any("year" in name.lower() for name in attributes.columns):
             years = attributes[title].str.extract(r"\(((?:18|19|20)\d\d)\)").cast(pl.Int64)
             if years.count() > 0.8 * attributes[title].count():
@@ -179,14 +185,28 @@ class Catalogue:
             return column if whole else parse_numbers(table, name, None)[0]
         if is_title:
             return blank_as_null(
-                tidy(as_text(column), table), ("", "\\n", "null", "nan", "n/a")
+                tidy(as_text(column).str.replace_all("\N{NO-BREAK SPACE}", " "), table),
+                ("", "\\n", "null", "nan", "n/a"),
             ).rename(name)
         text = labels(table, name).column().rename(name)
+        if table.textual and (dates := self._dates(table, name)) is not None:
+            return dates
         if table.textual and not is_label and (numbers := self._numbers(table, text)) is not None:
             return numbers
         if table.textual and is_code(name):
             text = text.str.replace(r"^(\d+)\.0$", "$1")
         return text if (lists := _lists(text)) is None else lists
+
+    def _dates(self, table: Table, name: str) -> pl.Series | None:
+        """Dates as text in one spelling, that of ISO 8601, if all of them can be read."""
+        if not holds_dates(table, name):
+            return None
+        try:
+            moments = pl.Series(name, seconds(table, name, self.options)).fill_nan(None)
+        except LikemindError:
+            return None
+        form = "%Y-%m-%d %H:%M:%S" if (moments % SECONDS_PER_DAY).sum() else "%Y-%m-%d"
+        return (moments * 1000).cast(pl.Int64).cast(pl.Datetime("ms")).dt.to_string(form)
 
     def _numbers(self, table: Table, text: pl.Series) -> pl.Series | None:
         head = text.drop_nulls().head(1000)
@@ -206,6 +226,18 @@ class Catalogue:
             )
         whole = numbers.cast(pl.Int64, strict=False)
         return (whole if whole.eq_missing(numbers).all() else numbers).rename(text.name)
+
+
+def _most_specific(attributes: pl.DataFrame) -> str | None:
+    """Where no column is named as the title, the one whose many values read most like names."""
+    wordy = {
+        column.name: distinct
+        for column in attributes.select(pl.col(pl.String))
+        if (distinct := column.n_unique()) >= _LEAST_STAND_IN_TITLES
+        and _NOT_TITLES.isdisjoint(name_words(column.name))
+        and column.str.contains(r"^[^\d/]*\p{L}{3}").sum() > 0.8 * column.count()
+    }
+    return max(wordy, key=lambda name: wordy[name], default=None)
 
 
 def _lists(text: pl.Series) -> pl.Series | None:

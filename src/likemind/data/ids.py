@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import present, taken
 from likemind.kernels.arrays import Codes, Mask, Positions
 
 
@@ -97,7 +98,7 @@ class Coded(NamedTuple):
 
     def rows_with(self, chosen: pl.Series) -> Mask:
         """The rows whose value is among the `chosen`."""
-        return np.append(chosen.fill_null(False).to_numpy(), False)[self.codes]
+        return taken(np.append(chosen.fill_null(False).to_numpy(), False), self.codes)
 
     def renamed(self, values: pl.Series, alphabetical: bool = False) -> "Coded":
         """With new values in place of the old, in order. Equal ones merge, and null is missing."""
@@ -114,8 +115,7 @@ class Coded(NamedTuple):
     def compacted(self, rows: Mask | None = None) -> "Coded":
         """These rows, or all, without the values that they do not use."""
         kept = self if rows is None else self._replace(codes=self.codes[rows])
-        used = np.zeros(len(self.values) + 1, np.bool_)
-        used[kept.codes] = True
+        used = present(kept.codes, len(self.values) + 1)
         if used[:-1].all():
             return kept
         places = np.cumsum(used[:-1], dtype=np.int32) - 1
@@ -125,7 +125,7 @@ class Coded(NamedTuple):
         """`new` holds a code for each of the present values."""
         if np.array_equal(new.codes, np.arange(len(new.codes))):
             return Coded(new.values, self.codes)
-        return Coded(new.values, np.append(new.codes, np.int32(-1))[self.codes])
+        return Coded(new.values, taken(np.append(new.codes, np.int32(-1)), self.codes))
 
 
 def _filled(codes: pl.Series) -> Codes:
@@ -136,11 +136,13 @@ def _dense_integers(column: pl.Series) -> Coded | None:
     """Codes from a table of all the numbers in the column's range, if that is small."""
     if column.has_nulls() or not len(column) or column.dtype in (pl.Int128, pl.UInt128):
         return None
-    numbers = column.to_numpy()
-    low, high = int(numbers.min()), int(numbers.max())
-    if low < 0 or high >= 8 * len(numbers):
+    numbers = (
+        column if column.dtype == pl.Int32 else column.cast(pl.Int64, strict=False)
+    ).to_numpy()
+    # Seen as unsigned, a negative number is a very large one.
+    high = int(numbers.view(f"u{numbers.itemsize}").max())
+    if high >= min(8 * len(numbers), 2**31):
         return None
-    present = np.zeros(high + 1, np.bool_)
-    present[numbers] = True
-    codes = np.cumsum(present, dtype=np.int32) - 1
-    return Coded(pl.Series(np.flatnonzero(present)).cast(column.dtype), codes.take(numbers))
+    found = present(numbers, high + 1)
+    codes = np.cumsum(found, dtype=np.int32) - 1
+    return Coded(pl.Series(np.flatnonzero(found)).cast(column.dtype), taken(codes, numbers))

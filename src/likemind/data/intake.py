@@ -8,6 +8,7 @@ import numpy as np
 
 from likemind.data import leftovers
 from likemind.data.attributes import Catalogue
+from likemind.data.bulk import break_ties, by_pair, has_repeats
 from likemind.data.contents import Contents
 from likemind.data.events import is_known_type, typed_weights
 from likemind.data.frames import table_of
@@ -92,13 +93,15 @@ class Intake:
                 if column in self.roles.values():
                     raise LikemindError(f"The column {column!r} cannot be context and have a role.")
                 context[column], self.uses[column] = self._labels(column), "context"
-            elif calendar_factor(name) is None:
+            elif (factor := calendar_factor(name)) is None:
                 known = [*self.table.frame.columns, *FACTORS]
                 raise LikemindError(f"{self.table.name}: {unknown_name('context', name, known)}")
             elif self._records.time is None:
                 raise LikemindError(
                     f"The context {name!r} needs times, and {self.table.name} has none."
                 )
+            else:
+                context[factor] = calendar_context(factor, self._records.time)
         return context
 
     def _labels(self, name: str) -> Coded:
@@ -130,31 +133,16 @@ class Intake:
 
     def _rows(self) -> tuple[Interactions, dict[str, tuple[str, ...]]]:
         """The sorted rows without superseded ratings, and the values of each context factor."""
-        records, context = self._records, self._context
-        rows = records.interactions(
-            *(self._catalogues[role].ids.codes for role in ("user", "item"))
-        )
-        rows = replace(rows, context=_side_by_side(context))
-        if rows.rating is None:
-            rows = rows.sorted()
-        else:
-            order = rows.pair_order()
-            rows = rows.take(order)
-            if len(rows.pair_starts) - 1 < len(rows):
-                rows = records.without(rows, superseded(rows), order).sorted()
-        if rows.context is not None:
-            columns = zip(context.items(), rows.context.T, strict=True)
-            context = {name: Coded(coded.values, codes) for (name, coded), codes in columns}
-        if rows.time is not None:
-            derived = (
-                calendar_factor(name)
-                for name in self._options.context or ()
-                if not self.table.find(name)
-            )
-            if extra := {name: calendar_context(name, rows.time) for name in derived if name}:
-                context = context | extra
-                rows = replace(rows, context=_side_by_side(context))
-            rows = records.with_every_time(rows)
+        users, items = (self._catalogues[role].ids for role in ("user", "item"))
+        rows = self._records.interactions(users.codes, items.codes)
+        if context := self._context:
+            rows = replace(rows, context=np.column_stack([each.codes for each in context.values()]))
+        rows, order = by_pair(rows, len(users.values), len(items.values))
+        if has_repeats(rows):
+            # Context that follows from the time does not make a second rating a new occasion.
+            recorded = [name in self.uses for name in context]
+            rows = self._records.without(rows, superseded(rows, recorded), order)
+            break_ties(rows)
         return rows, {name: tuple(coded.values) for name, coded in context.items()}
 
     def _note_doubts(self, unknown_types: list[str]) -> None:
@@ -216,7 +204,3 @@ class Intake:
         losses = [self._losses()] if self.sieve.counts() else []
         of_readers = dict.fromkeys(note for table in (self.table, *tables) for note in table.notes)
         return (reading, *losses, *self._notes, *of_readers)
-
-
-def _side_by_side(context: Mapping[str, Coded]) -> Any:
-    return np.column_stack([coded.codes for coded in context.values()]) if context else None

@@ -34,7 +34,7 @@ def is_candidate(table: Table, name: str) -> bool:
     sample = column.head(100_000).drop_nulls().head(1000).cast(pl.String)
     return (
         not len(sample)
-        or sample.str.contains(r"^\W*\d[\d\W]*([TZ][\d\W]*)*$").sum() < len(sample) / 2
+        or sample.str.contains(r"^\W*\d[\d\W]*([TZEe][\d\W]*)*$").sum() < len(sample) / 2
     )
 
 

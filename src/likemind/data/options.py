@@ -9,6 +9,7 @@ from numbers import Real
 from likemind.support.errors import LikemindError, unknown_name
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+DECIMAL_MARKS = ("point", "comma")
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class ReadOptions:
                 raise LikemindError(f"The weight of {name!r} should be a number, not {weight!r}.")
         if self.date_order not in (None, *DATE_ORDERS):
             raise unknown_name("date order", self.date_order, DATE_ORDERS)
-        if self.decimal not in (None, ".", ","):
-            raise LikemindError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        if self.decimal not in (None, *DECIMAL_MARKS):
+            raise unknown_name("decimal mark", self.decimal, DECIMAL_MARKS)
         if self.separator is not None and (
             not self.separator or set(self.separator) & set('"\r\n')
         ):

@@ -1,6 +1,5 @@
 """The columns that have a role, as checked values, and the rules for rows that lack one."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,9 @@ from likemind.data.sieve import Sieve
 from likemind.data.spellings import ROUNDED, read_ids
 from likemind.data.table import Table, counted, name_key
 from likemind.data.times import seconds
-from likemind.data.values import labels, numbers
+from likemind.data.values import labels, number_array, numbers
 from likemind.kernels.arrays import Codes, Doubles, Floats, Positions
 from likemind.support.errors import LikemindError
-
-_LARGEST_AMOUNT = 1e30  # sums of them must fit in 32 bits
 
 
 class Records:
@@ -58,11 +55,13 @@ class Records:
 
     def interactions(self, user: Codes, item: Codes) -> Interactions:
         event = None if self.event is None else self.event.codes
-        columns = self.rating, self.time, event, self._quantity, self._baskets()
+        columns = self.rating, self._every_time(), event, self._quantity, self._baskets()
         return Interactions(user, item, *columns, fold=self._fold)
 
     def without(self, rows: Interactions, superseded: Positions, order: Positions) -> Interactions:
         """A superseded rating goes. An event that merely carried one stays, without it."""
+        if not len(superseded):
+            return rows
         if self.event is not None and rows.rating is not None and rows.event is not None:
             carried = (self.event.values != "rating").to_numpy()[rows.event[superseded]]
             rows.rating[superseded[carried]] = np.nan
@@ -80,16 +79,15 @@ class Records:
         kept[superseded] = False
         return rows.take(kept)
 
-    def with_every_time(self, rows: Interactions) -> Interactions:
+    def _every_time(self) -> Doubles | None:
         """A row without a time counts as the earliest, so no split by time tests on it."""
-        if rows.time is None or not np.isnan(rows.time.sum()):
-            return rows
-        unknown = np.isnan(rows.time)
-        count = int(np.count_nonzero(unknown))
-        self.notes.append(f"Kept {counted(count, 'row')} with no time, as the earliest.")
-        if unknown.all():
-            return replace(rows, time=None)
-        return replace(rows, time=np.where(unknown, np.nanmin(rows.time), rows.time)).sorted()
+        if self.time is None or not np.isnan(self.time.min()):
+            return self.time
+        unknown = np.isnan(self.time)
+        self.notes.append(
+            f"Kept {counted(int(unknown.sum()), 'row')} with no time, as the earliest."
+        )
+        return None if unknown.all() else np.where(unknown, np.nanmin(self.time), self.time)
 
     def _ids(self, table: Table) -> tuple[Coded, Coded]:
         ids = {role: read_ids(table, self._roles[role], role) for role in ("user", "item")}
@@ -122,14 +120,7 @@ class Records:
 
     def _amounts(self, role: str, table: Table) -> Floats:
         name = self._roles[role]
-        values = numbers(table, name, self._options.decimal, small=role == "rating")
-        amounts: Floats = values.cast(pl.Float32).to_numpy()
-        if (
-            max(np.fmax.reduce(amounts, initial=0), -np.fmin.reduce(amounts, initial=0))
-            > _LARGEST_AMOUNT
-        ):
-            table.refuse(name, np.abs(amounts) > _LARGEST_AMOUNT, "is too large.")
-        return amounts
+        return number_array(table, name, self._options.decimal, small=role == "rating")
 
     def _quantities(self, event: Coded | None) -> Floats | None:
         if "quantity" not in self._roles:

@@ -6,11 +6,11 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Positions
 
 
-def superseded(rows: Interactions) -> Positions:
-    """The ratings that a later one replaces, among rows in `pair_order`.
+def superseded(rows: Interactions, factors: list[bool]) -> Positions:
+    """The ratings that a later one replaces, among rows in the order of `by_pair`.
 
-    The later is by time, and then by its place in the file. Ratings in different contexts or
-    folds never replace each other, and where there is context only a later time does.
+    The later is by time, and then by its place in the file. Ratings that differ in their fold or
+    in the chosen context `factors` never replace each other. With context, only a later time does.
     """
     if rows.rating is None:
         return np.empty(0, np.intp)
@@ -21,12 +21,12 @@ def superseded(rows: Interactions) -> Positions:
     if among.fold is not None:
         same.append(among.fold)
     if among.context is not None:
-        same.extend(among.context.T)
+        same.extend(among.context.T[factors])
     times = np.zeros(len(rivals)) if among.time is None else among.time
-    order = np.lexsort([times, *same[::-1]])
+    order = np.lexsort(same[::-1])
     followed = np.zeros(len(rivals), np.bool_)
     followed[:-1] = np.logical_and.reduce([key[order][1:] == key[order][:-1] for key in same])
-    if among.context is not None:
+    if any(factors):
         lasts = np.flatnonzero(~followed)
         latest = np.repeat(times[order][lasts], np.diff(lasts, prepend=-1))
         followed = times[order] < latest

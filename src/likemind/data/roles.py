@@ -18,11 +18,18 @@ _ALIASES = {"timestamp": "time", "date": "time", "type": "event", "count": "quan
 _OF_ITEMS = ("title", "category")
 _VAGUE_EVENTS = ("type", "interaction", "activity", "kind")
 _VAGUE_AMOUNTS = ("value", "label", "rate", "grade", "vote", "preference", "weight", "strength")
+_BARE = {"user", "item", "time", "fold"}
+_NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
 _SAMPLE_ROWS = 2000
 _MOST_UNNAMED_COLUMNS = 7
 _HIGHEST_USUAL_RATING, _HIGHEST_RATING = 10, 100
 _EARLIEST_EPOCH = 1e8  # 1973
-_DATE = r"\d{1,4}[-/. 年]+\d{1,2}[-/., 月]+\d|(?i:[a-z]{3}).*\b\d{4}\b|\d[- ](?i:[a-z]{3})[- ]\d"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"(?i)^(\w+,? )?(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
+    rf"|\d\d?(st|nd|rd|th)?[- ]{_MONTH}[-, ]+(\d\d){{1,2}}|{_MONTH} +\d\d?(st|nd|rd|th)?,?( \d{{4}})?)"
+    r"([T, ]+(at )?\d\d?:\d\d.*)?$"
+)
 _CLOCK = r"^\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*(?i:[ap]m)?$|^1899-12-3\d \d"
 
 
@@ -89,7 +96,7 @@ def _by_name(table: Table, free: list[str], open_roles: list[str], given: Roles)
         if clocks and "clock" not in found:
             roles["clock"] = clocks[0]
     elif "time" in open_roles:
-        dated = [name for name in free if table.frame[name].dtype == pl.Datetime]
+        dated = [name for name in free if holds_dates(table, name)]
         if len(dated) == 1 and rank("time", f"{dated[0]} time") is not None:
             roles["time"] = dated[0]
     if "event" in open_roles and "event" not in found:
@@ -99,9 +106,9 @@ def _by_name(table: Table, free: list[str], open_roles: list[str], given: Roles)
     if "rating" in open_roles and "rating" not in found:
         if "event" in given | roles:
             roles |= {"rating": vague["value"]} if "value" in vague else {}
-        elif found.keys() <= {"user", "item", "time", "fold"}:
+        elif found.keys() <= _BARE:
             for name in [vague[key] for key in _VAGUE_AMOUNTS if key in vague][:1]:
-                if _share(_sample(table, name), r"^-?[\d.,]+$") >= 0.5:
+                if _share(_sample(table, name), _NUMBER) >= 0.5:
                     roles[_amount_role(table, name)] = name
     return {role: name for role, name in roles.items() if role in (*open_roles, "clock")}
 
@@ -114,8 +121,9 @@ def _by_position(table: Table, free: list[str], open_roles: list[str], given: Ro
     for name in free:
         sample = _sample(table, name)
         lacking = [role for role in ("user", "item") if role in open_roles and role not in roles]
+        wants_amount = (given | roles).keys() <= _BARE and "rating" in open_roles
         role: str | None = None
-        if _share(sample, rf"^(?:{_DATE})") > 0.5 and _share(sample, r"^\d+-\d+-\d+-|\)$") < 0.5:
+        if holds_dates(table, name):
             role = "time"
         elif lacking:
             role = lacking[0]
@@ -123,14 +131,8 @@ def _by_position(table: Table, free: list[str], open_roles: list[str], given: Ro
             role = "event"
         elif _is_epoch(sample):
             role = "time"
-        elif _share(sample, r"^[-+]?[\d.,]+([eE][-+]?\d+)?$") >= 0.5 and (given | roles).keys() <= {
-            "user",
-            "item",
-            "time",
-            "fold",
-        }:
-            if {"rating", "quantity"} & set(open_roles):
-                role = _amount_role(table, name)
+        elif wants_amount and _share(sample, _NUMBER) >= 0.5:
+            role = _amount_role(table, name)
         if role in open_roles:
             roles.setdefault(role, name)
     return roles
@@ -153,6 +155,10 @@ def _amount_role(table: Table, name: str) -> str:
     )
 
 
+def holds_dates(table: Table, name: str) -> bool:
+    return _share(_sample(table, name), _DATE) > 0.5
+
+
 def looks_like_ratings(table: Table, name: str) -> bool:
     sample = _sample(table, name)
     values = _as_numbers(sample)
@@ -168,7 +174,7 @@ def _could_be(role: str, table: Table, name: str) -> bool:
             return True
         sample = _sample(table, name)
         if rank(role, name) == WEAKEST or name_key(name) == "day":
-            return _share(sample, _DATE) > 0.5 or _is_epoch(sample)
+            return holds_dates(table, name) or _is_epoch(sample)
         return _share(sample, r"\d") >= 0.5 and not _is_clock(table, name)
     if role == "quantity" and rank(role, name):
         return _share(_sample(table, name), r"\d|(?i:^(true|false|yes|no)$)") >= 0.5

@@ -90,9 +90,9 @@ class Table:
         )
         if len(rows):
             value = shown(self.frame[column][int(rows[0])])
-            more = f" There are {len(rows):,} such rows." if len(rows) > 1 else ""
+            more = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
             raise LikemindError(
-                f"{self.place(rows[0])}, column {column!r}: {value} {problem}{more}"
+                f"{self.place(rows[0])}, column {column!r}: {value}{more} {problem}"
             )
 
     def column_option(self, roles: Mapping[str, str]) -> str:
@@ -154,22 +154,24 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
         frame = table.frame.rename(
             dict(zip(table.frame.columns, distinct_names(names), strict=True))
         )
-        frames.append(frame)
+        frames.append(frame := frame.cast({pl.Enum: pl.String}))
         for column in frame:
             if column.null_count() < len(column):
                 types.setdefault(column.name, set()).add(column.dtype)
         flaws |= {start + row: reason for row, reason in table.flaws.items()}
         start += len(table)
     # Left to itself, Polars would join integers and dates, or round long ids to floats.
-    mixed = [
-        column
+    mixed = {
+        column: pl.String
         for column, found in types.items()
-        if isinstance(next(iter(found)), pl.Enum)
-        or (len(found) > 1 and not all(each.is_integer() or each.is_nested() for each in found))
-    ]
+        if len(found) > 1 and not all(each.is_integer() or each.is_nested() for each in found)
+    }
     try:
         whole = pl.concat(
-            [frame.cast({each: pl.String for each in mixed if each in frame}) for frame in frames],
+            [
+                frame.cast({each: mixed[each] for each in mixed if each in frame})
+                for frame in frames
+            ],
             how="diagonal_relaxed",
         )
     except pl.exceptions.PolarsError as error:

@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import taken
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.options import ReadOptions
@@ -47,10 +48,11 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
         return np.asarray(column.dt.epoch("us").to_numpy() / 1e6)
     if column.dtype.is_numeric():
         return _from_numbers(numbers(table, name, None), table)
-    text = column.cast(pl.String)
-    if (quick := _uniform(text, table)) is not None:
+    if column.dtype == pl.String and (quick := _uniform(column, table)) is not None:
         return quick
-    coded = Coded.of(text)
+    coded = Coded.of(column if column.dtype == pl.Enum else column.cast(pl.String))
+    if (quick := _uniform(coded.values, table)) is not None:
+        return taken(np.append(quick, np.nan), coded.codes)
     cells = blank_as_null(coded.values.str.normalize("NFKC").str.strip_chars(), _NO_TIME)
 
     def refuse(bad: pl.Series, problem: str) -> None:
@@ -66,7 +68,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
     ignore = table.column_option({"time": "none"})
     problem = f"is not a date or a time. To leave the column out, add {ignore}."
     refuse(cells.is_not_null() & pl.Series(~np.isfinite(found)), problem)
-    return np.append(found, np.nan)[coded.codes]
+    return taken(np.append(found, np.nan), coded.codes)
 
 
 def _uniform(text: pl.Series, table: Table) -> Doubles | None:

@@ -1,9 +1,12 @@
 """Numbers and labels, as people and spreadsheets spell them."""
 
+import numpy as np
 import polars as pl
 
+from likemind.data.bulk import taken
 from likemind.data.ids import Coded
 from likemind.data.table import Table
+from likemind.kernels.arrays import Floats
 from likemind.support.tables import unescaped
 
 # "none" is left out: it is a real answer to "which companion?".
@@ -13,6 +16,7 @@ MISSING = (
     "(no genres listed)",
 )
 NO_VALUE = (*MISSING, "none", "nil", ".", "\N{EN DASH}", "\N{EM DASH}")
+_LARGEST = 1e30  # sums of them must fit in single precision
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _THOUSANDS = r"^-?[1-9]\d{0,2}(MARK\d{3})+(POINT\d*)?$"
 
@@ -35,15 +39,17 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def labels(table: Table, name: str) -> Coded:
-    """A column of categories. Spellings that differ only in letter case are the commonest one."""
+    """A column of categories. Spellings that differ only in form are the commonest of them."""
     require_single_values(table, name)
     coded = Coded.of(table.frame[name])
     text = blank_as_null(tidy(as_text(coded.values), table))
-    if text.str.to_lowercase().n_unique() < text.n_unique():
-        spelling = pl.col("text")
-        commonest = spelling.sort_by("rows", spelling, descending=[True, False]).first()
-        spellings = pl.DataFrame({"text": text, "rows": coded.counts()})
-        text = spellings.select(commonest.over(spelling.str.to_lowercase())).to_series()
+    forms = text.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    if forms.drop_nulls().is_in(["true", "false"]).all():
+        text = forms
+    elif forms.n_unique() < text.n_unique():
+        commonest = pl.col("text").sort_by("rows", "text", descending=[True, False]).first()
+        spellings = pl.DataFrame({"text": text, "form": forms, "rows": coded.counts()})
+        text = spellings.select(commonest.over("form")).to_series()
     return coded.renamed(text, alphabetical=True)
 
 
@@ -61,34 +67,60 @@ def numbers(table: Table, name: str, decimal: str | None, small: bool = False) -
     return parsed
 
 
+def number_array(table: Table, name: str, decimal: str | None, small: bool = False) -> Floats:
+    """`numbers` in single precision, with NaN for null."""
+    column = table.frame[name]
+    if column.dtype.is_numeric():
+        values: Floats = column.cast(pl.Float32).to_numpy()
+        checked = values
+    else:
+        coded, parsed, wrong = _spelt_numbers(table, name, decimal, small)
+        if wrong.any():
+            table.refuse(name, coded.rows_with(wrong), "is not a number.")
+        checked = np.append(parsed.cast(pl.Float32).to_numpy(), np.float32("nan"))
+        values = taken(checked, coded.codes)
+    if max(np.fmax.reduce(checked, initial=0), -np.fmin.reduce(checked, initial=0)) > _LARGEST:
+        table.refuse(name, np.abs(values) > _LARGEST, "is too large.")
+    return values
+
+
 def parse_numbers(
     table: Table, name: str, decimal: str | None, small: bool = False
 ) -> tuple[pl.Series, pl.Series | None]:
     """The numbers, and which cells hold something else, if any does."""
-    require_single_values(table, name)
     column = table.frame[name]
     if column.dtype.is_integer():
         return column, None
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if column.dtype.is_numeric():
         column = column if column.dtype.is_float() else column.cast(pl.Float64)
         if column.is_finite().all():
             return column, None
         return column.set(~column.is_finite().fill_null(True), None), column.is_infinite()
-    coded = Coded.of(column)
+    coded, values, wrong = _spelt_numbers(table, name, decimal, small)
+    rows = coded.positions()
+    return values.gather(rows), wrong.gather(rows) if wrong.any() else None
+
+
+def _spelt_numbers(
+    table: Table, name: str, decimal: str | None, small: bool
+) -> tuple[Coded, pl.Series, pl.Series]:
+    """The column's distinct cells, the number in each, and which hold something else."""
+    require_single_values(table, name)
+    coded = Coded.of(table.frame[name])
     text = blank_as_null(tidy(coded.values.cast(pl.String), table), NO_VALUE)
     bare = _bare_numbers(text)
     mark = decimal or _decimal_mark(bare, table, small)
     if mark is None:
-        options = " or ".join(table.option("decimal", each) for each in ".,")
-        unsure = bare.str.contains("[.,]").gather(coded.positions())
+        options = " or ".join(table.option("decimal", each) for each in ("point", "comma"))
+        unsure = coded.rows_with(bare.str.contains("[.,]"))
         table.refuse(name, unsure, f"may have a decimal mark or a thousands mark. Add {options}.")
-    group = "." if mark == "," else ","
-    grouped = bare.str.contains(_grouping(group)).fill_null(False)
+    group, point = (".", ",") if mark == "comma" else (",", ".")
+    thousands = _THOUSANDS.replace("MARK", f"[{group}]").replace("POINT", f"[{point}]")
+    grouped = bare.str.contains(thousands).fill_null(False)
     bare = bare.str.replace_all(group, "", literal=True).zip_with(grouped, bare)
-    values = bare.str.replace(mark or ".", ".", literal=True).cast(pl.Float64, strict=False)
+    values = bare.str.replace(point, ".", literal=True).cast(pl.Float64, strict=False)
     wrong = text.is_not_null() & ~values.is_finite().fill_null(False)
-    rows = coded.positions()
-    return values.set(wrong, None).gather(rows), wrong.gather(rows) if wrong.any() else None
+    return coded, values.set(wrong, None), wrong
 
 
 def _bare_numbers(text: pl.Series) -> pl.Series:
@@ -104,22 +136,17 @@ def _bare_numbers(text: pl.Series) -> pl.Series:
     )
 
 
-def _grouping(mark: str) -> str:
-    point = "," if mark == "." else "."
-    return _THOUSANDS.replace("MARK", f"[{mark}]").replace("POINT", f"[{point}]")
-
-
 def _decimal_mark(bare: pl.Series, table: Table, small: bool) -> str | None:
     """What the column shows the decimal mark to be. `1,234` alone shows nothing."""
     bare = bare.filter(bare.str.contains(r"^[-+]?[\d.,]+(e[-+]?\d+)?$"))
     unsure = bare.str.contains(r"^-?[1-9]\d{0,2}[.,]\d{3}$") & (not small)
     sure = bare.filter(~unsure)
     if sure.str.contains(r"^[^,]*,[^,.]*$|\.\d{3}\.").any():
-        return ","
+        return "comma"
     if sure.str.contains(r"[.,]").any() or not unsure.any():
-        return "."
+        return "point"
     if bare.str.contains(",").any():
-        return "." if table.separator == "," else None
+        return "point" if table.separator == "," else None
     # Where semicolons separate fields, 1.200 beside 950 may well be twelve hundred.
     beside_hundreds = len(sure) and not sure.str.contains(r"\d{4}").any()
-    return None if table.separator == ";" and beside_hundreds else "."
+    return None if table.separator == ";" and beside_hundreds else "point"

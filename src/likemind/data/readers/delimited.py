@@ -1,11 +1,12 @@
 """Delimited text: CSV, TSV, `::`, spaces and the like."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,8 @@ from likemind.data.readers.layout import (
     usual_width,
 )
 from likemind.data.readers.limits import LONGEST_LINE, check_lines, check_shape
+from likemind.data.readers.plain import read_plain
+from likemind.data.readers.sources import Content
 from likemind.data.table import Part, Table, counted
 from likemind.support.errors import LikemindError
 
@@ -29,7 +32,42 @@ _SEPARATORS = ("::", "\t", ";", ",", "|", "\x01", " ")
 _STAND_IN = "\x1f"  # for a separator of several bytes, which no parser takes
 _HEAD_BYTES = 2**18
 _BATCH_ROWS = 50_000
-_EXCEL_HINT = re.compile(rb'"?sep=(.)"?[,;\t]*\r?\n')
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n')
+
+
+class _Head(NamedTuple):
+    """What the first lines of a file show."""
+
+    lines: list[str]
+    separator: str
+    rows: list[list[str]]
+    layout: Layout
+    skipped: int  # the lines before the first row of data
+
+    @staticmethod
+    def of(text: str, name: str, options: ReadOptions) -> "_Head":
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+        if len(re.findall("[\0\2-\b\16-\32]", text[:4000])) > 2 + len(text[:4000]) / 40:
+            raise LikemindError(
+                f"{name} is not text, nor in another format that likemind reads. If it is text in "
+                "an unusual encoding, name that, as in --encoding utf-16-le."
+            )
+        lines = list(islice(io.StringIO(text, newline=""), HEAD_ROWS))
+        hint = _EXCEL_HINT.match(text)
+        separator = options.separator or (hint[1] if hint else _separator(lines, options))
+        rows, ends = _first_rows(lines, separator)
+        check_shape(1, max(map(len, rows), default=0), name)
+        layout = find_layout(rows, options)
+        skipped = [0, *ends][layout.above + (layout.header is not None)]
+        return _Head(lines, separator, rows, layout, skipped)
+
+    def check_size(self, size: int, name: str) -> None:
+        rows = size * len(self.lines) // max(sum(map(len, self.lines)), 1)
+        check_shape(rows, self.layout.width, name)
+
+    def table(self, frame: pl.DataFrame, part: Part, flaws: dict[int, str]) -> Table:
+        table = Table(frame, part.name, (part,), separator=self.separator, flaws=flaws)
+        return laid_out(table, self.layout, self.rows[: self.layout.above])
 
 
 def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
@@ -37,24 +75,30 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
     if content.find(b"\r", 0, _HEAD_BYTES) >= 0 and b"\n" not in content[:_HEAD_BYTES].rstrip():
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     check_lines(content, name)
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    head = content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode()
-    if len(re.findall("[\0-\b]", head[:1000].replace("\x01", ""))) > len(head[:1000]) / 10:
-        raise LikemindError(f"{name} is not text, nor in another format that likemind reads.")
-    lines = list(islice(io.StringIO(head, newline=""), HEAD_ROWS))
-    hint = _EXCEL_HINT.match(content)
-    separator = options.separator or (hint[1].decode() if hint else _separator(lines, options))
-    rows, ends = _first_rows(lines, separator)
-    check_shape(1, max(map(len, rows), default=0), name)
-    layout = find_layout(rows, options)
-    skipped = [0, *ends][layout.above + (layout.header is not None)]
-    check_shape(len(content) * len(lines) // max(sum(map(len, lines)), 1), layout.width, name)
-    body = _Body(content, name, separator, layout, skipped)
+    head = _Head.of(content[: content.find(b"\n", _HEAD_BYTES) + 1 or None].decode(), name, options)
+    head.check_size(len(content), name)
+    body = _Body(content, name, head.separator, head.layout, head.skipped)
     frame, numbers = body.regular() or body.irregular()
-    table = Table(
-        frame, name, (Part(name, numbers),), separator=separator, flaws=body.cut_off(frame)
+    return head.table(frame, Part(name, numbers), body.cut_off(frame))
+
+
+def read_if_plain(content: Content, name: str, options: ReadOptions) -> Table | None:
+    """The table of `read_delimited`, much faster, if the file is UTF-8 without quotes or gaps."""
+    start = content[: content.rfind(b"\n", 0, _HEAD_BYTES) + 1]
+    head = _Head.of(start.decode("utf-8-sig", errors="replace"), name, options)
+    sample, width = (
+        head.rows[head.layout.above + (head.layout.header is not None) :],
+        head.layout.width,
     )
-    return laid_out(table, layout, rows[: layout.above])
+    if not sample or len(sample[0]) != width or len(head.layout.header or sample[0]) != width:
+        return None
+    head.check_size(len(content), name)
+    above = "".join(head.lines[: head.skipped]).encode()
+    if (offset := start.find(above, 3 * start.startswith(codecs.BOM_UTF8), len(above) + 3)) < 0:
+        return None
+    if (frame := read_plain(content, offset + len(above), head.separator, sample)) is None:
+        return None
+    return head.table(frame, Part(name, range(head.skipped + 1, head.skipped + len(frame) + 1)), {})
 
 
 def _separator(lines: list[str], options: ReadOptions) -> str:

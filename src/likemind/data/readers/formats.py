@@ -11,10 +11,10 @@ import polars as pl
 from likemind.data.frames import flattened
 from likemind.data.options import ReadOptions
 from likemind.data.readers import movielens
-from likemind.data.readers.delimited import read_delimited
+from likemind.data.readers.delimited import read_delimited, read_if_plain
 from likemind.data.readers.json_files import looks_like_json, read_json
 from likemind.data.readers.limits import check_shape
-from likemind.data.readers.sources import Source, as_utf8, is_zip, members
+from likemind.data.readers.sources import LARGE_FILE, Content, Source, as_utf8, is_zip, members
 from likemind.data.readers.workbooks import read_workbook
 from likemind.data.table import Table
 from likemind.support.errors import LikemindError
@@ -39,14 +39,14 @@ class Found(NamedTuple):
     table: Table
 
 
-def tables_in(source: Source, content: bytes, options: ReadOptions) -> list[Found]:
+def tables_in(source: Source, content: Content, options: ReadOptions) -> list[Found]:
     name = source.name
     if is_zip(content) and (inside := members(source, content)) is not None:
         return [found for each in inside for found in tables_in(each, each.content(), options)]
     if is_zip(content) or content[:4] == _OLD_EXCEL:
-        tables = read_workbook(content, name, options)
+        tables = read_workbook(content[:], name, options)
     elif content[:4] == b"PAR1" or content[:6] == b"ARROW1":
-        tables = {"": _columnar(content, name)}
+        tables = {"": _columnar(content[:], name)}
     else:
         tables = _text(source, content, options)
     return [
@@ -64,17 +64,21 @@ def with_partitions(table: Table) -> Table:
     )
 
 
-def _text(source: Source, content: bytes, options: ReadOptions) -> dict[str, Table]:
+def _text(source: Source, content: Content, options: ReadOptions) -> dict[str, Table]:
     name = source.name
     for magic, advice in _OTHER_FORMATS.items():
         if re.match(magic, content):
             raise LikemindError(f"{name} is {advice}.")
     if (table := movielens.attribute_table(source, content)) is not None:
         return {"": table}
-    content, notes = as_utf8(content, name, options.encoding)
+    is_json = source.file_name.endswith(_JSON_SUFFIXES) or looks_like_json(content[:1000])
+    is_large_text = len(content) >= LARGE_FILE and not is_json and b"\0" not in content[:100]
+    if is_large_text and not options.encoding and (table := read_if_plain(content, name, options)):
+        return {"": table}
+    content, notes = as_utf8(content[:], name, options.encoding)
     if re.fullmatch(rb"\s*", content):
         return {}
-    if looks_like_json(content) or source.file_name.endswith(_JSON_SUFFIXES):
+    if is_json or looks_like_json(content):
         tables = read_json(content, name)
     else:
         tables = {"": read_delimited(content, name, options)}

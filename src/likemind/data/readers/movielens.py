@@ -9,7 +9,7 @@ import polars as pl
 from likemind.data.names import spaced
 from likemind.data.options import ReadOptions
 from likemind.data.readers.delimited import read_delimited
-from likemind.data.readers.sources import Source, as_utf8
+from likemind.data.readers.sources import Content, Source, as_utf8
 from likemind.data.table import Table
 
 _GENRES = spaced(
@@ -34,14 +34,14 @@ _EXTRAS = re.compile(r"(tags|links|genome-\w+)\.(csv|dat)")
 _TEST_FOLD = re.compile(r"u([1-5])\.test")
 
 
-def attribute_table(source: Source, content: bytes) -> Table | None:
+def attribute_table(source: Source, content: Content) -> Table | None:
     """The table of users or of films under its column names, if this file is one."""
     if source.file_name not in _TABLES:
         return None
     separator, names, start = _TABLES[source.file_name]
     if not re.match(start, content):
         return None
-    text = as_utf8(content, source.name, None)[0]
+    text = as_utf8(content[:], source.name, None)[0]
     table = read_delimited(text, source.name, ReadOptions(separator=separator, header=False))
     frame = table.frame.rename({str(at): name for at, name in enumerate(names, 1)}, strict=False)
     if _GENRES[-1] in frame:
@@ -70,7 +70,7 @@ def with_folds(table: Table, sources: Sequence[Source]) -> Table:
     pair = [pl.col(name).cast(pl.String) for name in table.frame.columns[:2]]
     tests = [
         read_delimited(
-            as_utf8(source.content(), source.name, None)[0], source.name, ReadOptions()
+            as_utf8(source.content()[:], source.name, None)[0], source.name, ReadOptions()
         ).frame.select(*pair, fold=int(match[1]))
         for source in sources
         if table.name.endswith("u.data")

@@ -5,6 +5,7 @@ import glob
 import gzip
 import io
 import lzma
+import mmap
 import os
 import re
 import sys
@@ -38,13 +39,16 @@ _SIGNS_OF_DAMAGE = (
     NotImplementedError,
 )
 _BLOCK = 16 * 2**20
-_WESTERN_AND_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
+# With more code pages to choose from, short Western text is often taken for another.
+_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
+LARGE_FILE = 4 * 2**20  # bytes
+Content = bytes | mmap.mmap
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # within its folder or archive
-    load: Callable[[], bytes]
+    load: Callable[[], Content]
     packed_size: int | None = None  # in its archive, if it is in one
 
     @property
@@ -52,7 +56,7 @@ class Source:
         """In lower case, and without a suffix of compression."""
         return _PACKED_SUFFIX.sub("", PurePosixPath(self.name).name.lower())
 
-    def content(self) -> bytes:
+    def content(self) -> Content:
         with _reading(self.name):
             content = self.load()
             for magic, unpacker in _UNPACKERS.items():
@@ -72,9 +76,7 @@ def sources_at(location: str) -> list[Source]:
     elif os.path.exists(path):  # noqa: PTH110
         # A pipe can be read only once.
         return [
-            Source(path.name, path.read_bytes)
-            if path.is_file()
-            else _in_memory(path.name, path.read_bytes())
+            _file(path.name, path) if path.is_file() else _in_memory(path.name, path.read_bytes())
         ]
     else:
         matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207
@@ -83,14 +85,14 @@ def sources_at(location: str) -> list[Source]:
     _check_count(len(found), location)
     if found and root is None:
         root = Path(os.path.commonpath([each.parent for each in found]))
-    return [Source(each.relative_to(root or "").as_posix(), each.read_bytes) for each in found]
+    return [_file(each.relative_to(root or "").as_posix(), each) for each in found]
 
 
-def is_zip(content: bytes) -> bool:
+def is_zip(content: Content) -> bool:
     return content[:4] in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def members(source: Source, content: bytes) -> list[Source] | None:
+def members(source: Source, content: Content) -> list[Source] | None:
     """The files in a zip archive, or None if it is a workbook."""
     with _reading(source.name):
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -123,20 +125,32 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, tup
             return content.decode(encoding).removeprefix("\ufeff").encode(), ()
         except (UnicodeError, LookupError) as error:
             raise LikemindError(f"{name} is not in {encoding}: {error}.") from None
-    if content.isascii() and b"\0" not in content[:4]:
+    if content.isascii():
         return content, ()
     from charset_normalizer import from_bytes
 
-    match = from_bytes(
-        content, cp_isolation=_WESTERN_AND_UNICODE, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    matches = from_bytes(
+        content, threshold=1, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
+    )
+    if not matches:
         raise LikemindError(
             f"{name} is not text in Unicode or a usual Windows code page. If it is text, name its "
             "encoding, as in --encoding cp1250 or --encoding shift-jis."
         )
+    # Bytes are hardly ever valid UTF-8 by chance, however odd the library finds their text.
+    match = max(matches, key=lambda each: each.encoding == "utf_8")
     guess = f"Read {name} as {match.encoding}; --encoding names another."
     return str(match).encode(), () if match.encoding.startswith("utf") else (guess,)
+
+
+def _file(name: str, path: Path) -> Source:
+    def load() -> Content:
+        with path.open("rb") as file:
+            if path.stat().st_size < LARGE_FILE:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    return Source(name, load)
 
 
 def _in_memory(name: str, content: bytes) -> Source:

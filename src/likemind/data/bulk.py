@@ -1,0 +1,112 @@
+"""Array operations that matter on millions of rows: by kernels there, and by NumPy on few."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likemind.data.interactions import Interactions
+from likemind.kernels.arrays import Mask, Positions
+from likemind.kernels.grouping import look_up, mark_present, pack_pairs, sort_runs, unpack_pairs
+from likemind.kernels.pool import map_chunks, thread_count
+
+# Below this many rows, loading a kernel takes longer than it saves.
+MANY_ROWS = 200_000
+_CHUNK_ROWS = 2**17
+
+
+def in_chunks(work: Callable[[slice], object], total: int) -> None:
+    map_chunks(lambda start, stop: work(slice(start, stop)), total, _CHUNK_ROWS, "Indexing")
+
+
+def taken(table: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
+    """`table[places]`, for places that are known to lie inside it."""
+    if len(places) < MANY_ROWS or table.ndim > 1:
+        return table.take(places, axis=0)
+    out = np.empty(len(places), table.dtype)
+    # A kernel for each size of value will do, whatever its type.
+    source, target = (
+        each.view(f"u{table.itemsize}") for each in (np.ascontiguousarray(table), out)
+    )
+    in_chunks(lambda rows: look_up(source, places[rows], target[rows]), len(places))
+    return out
+
+
+def present(numbers: NDArray[Any], size: int) -> Mask:
+    """Which numbers below `size` occur."""
+    found = np.zeros(size, np.bool_)
+    if len(numbers) < MANY_ROWS:
+        found[numbers] = True
+    else:
+        in_chunks(lambda rows: mark_present(numbers[rows], found), len(numbers))
+    return found
+
+
+def by_pair(rows: Interactions, user_count: int, item_count: int) -> tuple[Interactions, Positions]:
+    """The rows by user, item, time and their old place, which is returned too."""
+    item_bits, row_bits = item_count.bit_length(), len(rows).bit_length()
+    if len(rows) < MANY_ROWS or user_count.bit_length() + item_bits + row_bits > 63:
+        order = np.lexsort([key for key in (rows.time, rows.pair_keys()) if key is not None])
+        return rows.take(order), order
+    order = np.empty(len(rows), np.intp)
+    user, item = np.empty_like(rows.user), np.empty_like(rows.item)
+
+    def pack(part: slice) -> None:
+        pack_pairs(rows.user[part], rows.item[part], part.start, item_bits, row_bits, order[part])
+
+    def unpack(part: slice) -> None:
+        unpack_pairs(order[part], item_bits, row_bits, user[part], item[part])
+
+    in_chunks(pack, len(rows))
+    _sort(order)
+    in_chunks(unpack, len(rows))
+    ordered = Interactions(user, item, time=None if rows.time is None else taken(rows.time, order))
+    if (times := ordered.time) is not None and has_repeats(ordered):
+        starts = ordered.pair_starts
+        in_chunks(
+            lambda runs: sort_runs(starts[runs.start : runs.stop + 1], times, order),
+            len(starts) - 1,
+        )
+    others = {
+        name: column for name, column in rows.columns().items() if getattr(ordered, name) is None
+    }
+    return replace(
+        ordered, **{name: taken(column, order) for name, column in others.items()}
+    ), order
+
+
+def has_repeats(rows: Interactions) -> bool:
+    """Whether a pair has several of these rows, which are in the order of their pairs."""
+    same_item = np.flatnonzero(rows.item[1:] == rows.item[:-1])
+    return bool((rows.user[same_item] == rows.user[same_item + 1]).any())
+
+
+def break_ties(rows: Interactions) -> None:
+    """From the order of `by_pair` to that of `Interactions.sorted`, in place."""
+    same = (rows.item[1:] == rows.item[:-1]) & (rows.user[1:] == rows.user[:-1])
+    if rows.time is not None:
+        same &= rows.time[1:] == rows.time[:-1]
+    if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
+        settled = rows.take(tied).sorted().columns()
+        for name, column in rows.columns().items():
+            column[tied] = settled[name]
+
+
+def _sort(keys: Positions) -> None:
+    """Split at medians into a piece for each thread, and sort those side by side."""
+    if (keys[1:1000] > keys[:999]).all() and (keys[1:] > keys[:-1]).all():
+        return
+    pieces = [keys]
+
+    def halve(place: int, _: int) -> list[Positions]:
+        piece = pieces[place]
+        piece.partition(len(piece) // 2)
+        return np.split(piece, [len(piece) // 2])
+
+    while len(pieces) < thread_count() and len(pieces[0]) > _CHUNK_ROWS:
+        pieces = [
+            half for halves in map_chunks(halve, len(pieces), 1, "Sorting") for half in halves
+        ]
+    map_chunks(lambda place, _: pieces[place].sort(), len(pieces), 1, "Sorting")

@@ -1,0 +1,165 @@
+"""The cells of unquoted delimited text, as integers, moments or numbered words.
+
+`starts` has where each cell starts, line after line, and then where the text ends.
+A cell ends one byte before the next starts.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from likemind.kernels.arrays import Codes, Indices
+from likemind.kernels.compiler import inline, kernel
+
+Bytes = NDArray[np.uint8]
+Longs = NDArray[np.int64]
+
+_NEWLINE, _RETURN, _ZERO = 10, 13, 48
+_MOST_DIGITS = 18
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Words(NamedTuple):
+    """A hash table that numbers distinct cells. Word w is `pool[starts[w] : starts[w + 1]]`."""
+
+    slots: Codes  # a word or -1, in a power of two of them
+    starts: Longs
+    pool: Bytes
+    seed: np.uint64
+
+
+@kernel
+def count_lines(text: Bytes) -> int:
+    count = np.uint32(0)
+    for place in range(len(text)):
+        count = np.uint32(count + (text[place] == _NEWLINE))
+    return int(count)
+
+
+@kernel
+def find_cells(text: Bytes, mark: int, width: int, starts: Indices) -> bool:
+    """Fill in where each cell starts, and say whether every line has `width` cells."""
+    starts[0] = 0
+    count = np.uint64(1)
+    for place in range(np.uint64(len(text))):
+        # Writing at every byte is faster than a branch that cannot be predicted.
+        starts[count] = place + np.uint64(1)
+        count += np.uint64((text[place] == mark) | (text[place] == _NEWLINE))
+    if count - 1 != count_lines(text) * width:
+        return False
+    whole = True
+    for cell in range(width, np.int64(count), width):
+        whole &= text[starts[cell] - np.uint32(1)] == _NEWLINE
+    return whole
+
+
+@inline
+def _span(text: Bytes, starts: Indices, cell: int) -> tuple[Any, Any]:
+    start, end = np.uint64(starts[np.uint64(cell)]), np.uint64(starts[np.uint64(cell + 1)] - 1)
+    if end > start and text[end - np.uint64(1)] == _RETURN:
+        end -= np.uint64(1)
+    return start, end
+
+
+@kernel
+def read_integers(text: Bytes, starts: Indices, column: int, width: int, out: Longs) -> bool:
+    """Whether every cell is a number's one plain spelling, so that no text is lost."""
+    plain = True
+    for row in range(len(out)):
+        start, end = _span(text, starts, row * width + column)
+        number, highest = 0, np.uint8(0)
+        for place in range(start, end):
+            digit = np.uint8(text[place] - _ZERO)
+            number, highest = number * 10 + digit, max(highest, digit)
+        length = np.int64(end - start)
+        plain &= (highest <= 9) & (0 < length <= _MOST_DIGITS)
+        plain &= (length == 1) | (text[start] != _ZERO)
+        out[row] = number
+    return plain
+
+
+@inline
+def _two_digits(text: Bytes, place: int) -> int:
+    return int(np.int64(text[np.uint64(place)]) * 10 + text[np.uint64(place + 1)] - 11 * _ZERO)
+
+
+@kernel
+def read_moments(
+    text: Bytes, starts: Indices, column: int, width: int, form: Bytes, months: Longs, out: Longs
+) -> bool:
+    """Microseconds from cells of the `form` 0000-00-00 00:00:00, in which 0 is any digit.
+
+    `months` has the day on which each month begins, from January of the year 0.
+    """
+    for row in range(len(out)):
+        start, end = _span(text, starts, row * width + column)
+        if end - start != len(form):
+            return False
+        fits = True
+        for place in range(np.uint64(len(form))):
+            excess = np.uint8(text[start + place] - form[place])
+            fits &= excess <= (9 if form[place] == _ZERO and place < 19 else 0)
+        at = np.int64(start)
+        year = _two_digits(text, at) * 100 + _two_digits(text, at + 2)
+        month, day = _two_digits(text, at + 5), _two_digits(text, at + 8)
+        hour, minute = _two_digits(text, at + 11), _two_digits(text, at + 14)
+        second = _two_digits(text, at + 17)
+        if not (
+            fits and year > 999 and 1 <= month <= 12 and hour < 24 and max(minute, second) < 60
+        ):
+            return False
+        first = months[year * 12 + month - 1]
+        if not 1 <= day <= months[year * 12 + month] - first:
+            return False
+        out[row] = ((((first + day - 1) * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000
+    return True
+
+
+@inline
+def _first_slot(text: Bytes, start: Any, end: Any, words: Words) -> Any:
+    hashed = words.seed
+    for place in range(start, end):
+        hashed = (hashed + text[place]) * _HASH_FACTOR
+    return (hashed >> np.uint64(32)) & np.uint64(len(words.slots) - 1)
+
+
+@kernel
+def number_words(
+    text: Bytes, starts: Indices, column: int, width: int, words: Words, count: int, out: Codes
+) -> int:
+    """Number each cell, adding the new ones to `words`, which has room. Returns their count."""
+    slots, offsets, pool, _ = words
+    for row in range(len(out)):
+        start, end = _span(text, starts, row * width + column)
+        length = end - start
+        slot = _first_slot(text, start, end, words)
+        while (word := slots[slot]) >= 0:
+            offset = np.uint64(offsets[np.uint64(word)])
+            if np.uint64(offsets[np.uint64(word + 1)]) - offset == length + np.uint64(1):
+                place = np.uint64(0)
+                while place < length and pool[offset + place] == text[start + place]:
+                    place += np.uint64(1)
+                if place == length:
+                    break
+            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        if word < 0:
+            word, offset = np.int32(count), np.uint64(offsets[count])
+            for place in range(length):
+                pool[offset + place] = text[start + place]
+            pool[offset + length] = _NEWLINE
+            slots[slot], offsets[count + 1] = word, offset + length + np.uint64(1)
+            count += 1
+        out[row] = word
+    return count
+
+
+@kernel
+def fill_slots(words: Words, count: int) -> None:
+    """Enter the words into a new, empty table of slots."""
+    slots, offsets, pool, _ = words
+    for word in range(count):
+        slot = _first_slot(pool, np.uint64(offsets[word]), np.uint64(offsets[word + 1] - 1), words)
+        while slots[slot] >= 0:
+            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+        slots[slot] = word
