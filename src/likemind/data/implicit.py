@@ -43,11 +43,13 @@ def strengths(
     rows: Interactions, weights: Floats, half_life: float | None = None, now: float = 0.0
 ) -> Floats:
     """The strength of each pair of sorted rows. `half_life` is in days before `now`."""
-    amounts = np.ones(len(rows), np.float32)
+    # Outside orders and typed events, a quantity is a count, such as of plays.
+    counts = rows.quantity if rows.basket is None and rows.event is None else None
+    amounts = np.ones(len(rows), np.float32) if counts is None else counts
     if half_life is not None and rows.time is not None:
         ages = np.maximum(now - rows.time, 0) / SECONDS_PER_DAY
-        amounts = np.exp2(-ages / half_life).astype(np.float32)
-    elif rows.event is None and len(rows.pair_starts) - 1 == len(rows):
+        amounts = amounts * np.exp2(-ages / half_life).astype(np.float32)
+    elif counts is None and rows.event is None and len(rows.pair_starts) - 1 == len(rows):
         return amounts
     events = np.zeros(len(rows), np.int32) if rows.event is None else rows.event
     return event_strengths(rows.pair_starts, events, amounts, weights)

@@ -1,0 +1,143 @@
+"""A dataset with more events, and the codes that its users and items have there."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.data.dataset import Dataset
+from likemind.data.entities import Entities
+from likemind.data.ids import encode
+from likemind.data.implicit import explicit_ratings
+from likemind.data.interactions import Interactions
+from likemind.data.repeats import superseded
+from likemind.kernels.arrays import Codes
+from likemind.kernels.sparse import Sparse
+from likemind.models.queries import in_training_columns
+from likemind.support.errors import LikemindError
+
+
+class Moves(NamedTuple):
+    """Where newcomers pushed the old codes, which keep their order."""
+
+    new_codes: Codes  # by old code
+    count: int
+
+    @property
+    def old_codes(self) -> Codes:
+        """By new code, with -1 for a newcomer."""
+        return self.spread(np.arange(len(self.new_codes), dtype=np.int32), -1)
+
+    def spread(self, values: np.ndarray, filler: int = 0) -> np.ndarray:
+        """An array by old code as one by new code."""
+        spread = np.full((self.count, *values.shape[1:]), filler, values.dtype)
+        spread[self.new_codes] = values
+        return spread
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        unmoved = not len(self.new_codes) or self.new_codes[-1] == len(self.new_codes) - 1
+        return codes if unmoved else self.new_codes.take(codes).view(codes.dtype)
+
+
+class Growth(NamedTuple):
+    data: Dataset
+    users: Moves
+    items: Moves
+
+    def moved(self, by_user: Sparse, columns: Moves) -> Sparse:
+        starts = np.append(0, np.cumsum(self.users.spread(by_user.lengths()))).astype(np.uint32)
+        return Sparse(starts, columns.of(by_user.columns), by_user.values, columns.count)
+
+
+def grow(data: Dataset, events: Any) -> Growth:
+    """`events` is a `Dataset` or a table. As in one file, the later rating of a pair counts."""
+    if not isinstance(events, Dataset):
+        names = getattr(events, "columns", ())
+        factors = [name for name in data.context if name in names]
+        events = Dataset(events, context=factors, scale=data.declared_scale)
+    _check(data, events)
+    users, user_moves = _with_newcomers(data.users, events.users, "user")
+    items, item_moves = _with_newcomers(data.items, events.items, "item")
+    rows = replace(
+        data.rows, user=user_moves.of(data.rows.user), item=item_moves.of(data.rows.item)
+    )
+    if rows.inferred is not None:
+        rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
+    context = {
+        name: _extended(values, events.context.get(name, ()))
+        for name, values in data.context.items()
+    }
+    event_types = _extended(data.event_types, events.event_types)
+    wider = Dataset.of(
+        data, rows=rows, users=users, items=items, context=context, event_types=event_types
+    )
+    added = in_training_columns(wider.recode(events), wider)
+    grown = Dataset.of(wider, rows=_merged(rows, added, event_types))
+    if data.implicit is not None:
+        grown = grown.with_implicit_ratings(data.implicit.half_life)
+    return Growth(grown, user_moves, item_moves)
+
+
+def _check(data: Dataset, events: Dataset) -> None:
+    if events.event_types and not data.event_types:
+        raise LikemindError("The new events have types, and the model's data has none. Fit anew.")
+    if data.declared_scale and events.has_ratings:
+        (low, high), ratings = data.declared_scale, explicit_ratings(events.rows)
+        for rating in ratings[(ratings < low) | (ratings > high)]:
+            raise LikemindError(f"The rating {rating:g} is outside the scale {low:g} to {high:g}.")
+
+
+def _extended(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*names, *more]))
+
+
+def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entities, Moves]:
+    is_new = known.codes(given.ids) < 0
+    if not is_new.any():
+        return known, Moves(np.arange(len(known), dtype=np.int32), len(known))
+    new = given.keep(is_new)
+    new_ids = new.ids.cast(known.ids.dtype, strict=False)
+    for id_ in new.ids.filter(new_ids.cast(pl.String).ne_missing(new.ids.cast(pl.String))):
+        raise LikemindError(
+            f"The {role} {id_!r} does not fit the model's ids, which are {known.ids.dtype}."
+        )
+    ids, codes = encode(pl.concat([known.ids, new_ids]))
+    order, attributes = np.argsort(codes, kind="stable"), known.attributes
+    if attributes.width:
+        blank = pl.Series([None] * len(new))
+        described = {
+            name: new.attributes.get_column(name, default=blank).cast(dtype, strict=False)
+            for name, dtype in attributes.schema.items()
+        }
+        attributes = pl.concat([attributes, pl.DataFrame(described)])[order]
+    listed = np.append(known.listed, new.listed & bool(attributes.width))[order]
+    merged = replace(known, ids=ids, attributes=attributes, listed=listed)
+    return merged, Moves(codes[: len(known)], len(ids))
+
+
+def _merged(rows: Interactions, added: Interactions, event_types: tuple[str, ...]) -> Interactions:
+    """Only the pairs that have a new row are sorted again."""
+    keys, touched = rows.pair_keys(), np.unique(added.pair_keys())
+    firsts, ends = np.searchsorted(keys, touched), np.searchsorted(keys, touched, "right")
+    sizes = ends - firsts
+    old = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
+    changed = Interactions.concatenate([rows.take(old), added])
+    changed = changed.take(changed.pair_order())
+
+    kept, outdated = np.ones(len(changed), np.bool_), superseded(changed)
+    if changed.rating is not None:
+        changed.rating[outdated] = np.nan
+    # An event that merely carried the old rating stays.
+    is_rating = np.array([name == "rating" for name in event_types])
+    kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
+    changed = changed.take(kept).sorted()
+
+    places = np.searchsorted(keys, changed.pair_keys())
+    places -= np.searchsorted(old, places)
+    return Interactions(
+        **{
+            name: np.insert(np.delete(column, old, 0), places, getattr(changed, name), 0)
+            for name, column in rows.columns().items()
+        }
+    )

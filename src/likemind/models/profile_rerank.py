@@ -1,0 +1,111 @@
+"""Profiles applied after any model (Degemmis et al. 2004, section 2.3, the second design).
+
+s(u, i) = base(u, i) + boost * spread(u), if i is in one of u's categories of interest
+
+spread(u) is the distance between the base model's best and 50th best score for u, which makes one
+boost suit every model. With `mode=prune`, the other items are left out instead.
+"""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Floats
+from likemind.models import registry
+from likemind.models.answers import Part
+from likemind.models.engine import score_table
+from likemind.models.model import Model
+from likemind.models.needs import Need
+from likemind.models.profiled import ProfiledModel
+from likemind.models.queries import Pairs, Queries
+from likemind.profiles.extractor import ProfileSettings
+from likemind.support.settings import Range, setting
+
+_SPREAD_PLACES = 50
+
+
+class ProfileRerankSettings(ProfileSettings):
+    base: str = setting("item-knn", "The spec of the model whose lists are changed.")
+    mode: Literal["rerank", "prune"] = setting(
+        "rerank", "Whether items of interest move up, or the others are left out."
+    )
+    boost: float = setting(
+        0.1,
+        "How far they move, as a share of the gap between the best and the 50th best score.",
+        ge=0,
+        search=Range(0.01, 2.0, log=True),
+    )
+
+    @field_validator("base")
+    @classmethod
+    def _is_a_model(cls, spec: str) -> str:
+        registry.model(spec)
+        return spec
+
+
+class ProfileRerank(ProfiledModel):
+    """Another model's lists, re-ranked or pruned by the user's categories of interest."""
+
+    name = "profile-rerank"
+    settings: ProfileRerankSettings
+    base: Model
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        return super().unmet_needs(data) + registry.model(self.settings.base).unmet_needs(data)
+
+    def learn(self, data: Dataset) -> None:
+        self.extract_profiles(data)
+        self.base = registry.model(self.settings.base).fit(data)
+
+    def score(self, queries: Queries) -> Floats:
+        scores, found = score_table(self.base, queries), self.interests_of(queries)
+        if self.settings.mode == "prune":
+            return self.pruned(scores, found)
+        return scores + self._boosts(scores)[:, None] * self.suits(found)
+
+    def _boosts(self, scores: Floats) -> Floats:
+        places = min(_SPREAD_PLACES, scores.shape[1])
+        best = -np.partition(-scores, places - 1, axis=1)[:, :places]
+        scored = np.isfinite(best)
+        highest = best.max(axis=1, where=scored, initial=-np.inf)
+        spreads = highest - best.min(axis=1, where=scored, initial=np.inf)
+        # Among equal scores, any boost will do.
+        return np.where(spreads > 0, spreads, 1) * np.float32(self.settings.boost)
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        scores, found = score_table(self.base, query), self.interests_of(query)
+        parts = self.base.contributions(query, item)
+        parts = parts or [Part(f"the score from {self.base.name}", float(scores[0, item]))]
+        reasons = [
+            f"{self.extractor.categories[place]} "
+            f"({self.extractor.rule_sets[place].reason(found.rules[0, place])})"
+            for place in self.extractor.behaviour.of_items.row(item)[0]
+            if found.interested[0, place]
+        ]
+        if reasons:
+            boost = float(self._boosts(scores)[0]) if self.settings.mode == "rerank" else 0.0
+            parts.append(Part(f"the user is interested in {' and '.join(reasons)}", boost))
+        return parts
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        return self.base.rate(queries, pairs)
+
+    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
+        return self.base.fallback_ratings(queries, pairs)
+
+    def related(self, item: int) -> Floats | None:
+        return self.base.related(item)
+
+    @property
+    def fallback_name(self) -> str:
+        return self.base.fallback_name
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return registry.model(self.settings.base).predicts_ratings
+
+    @property
+    def recommends_repeats(self) -> bool:
+        return self.base.recommends_repeats

@@ -1,0 +1,231 @@
+"""The User Profile Engine (Degemmis et al. 2004, section 3.1).
+
+w(u, v) = the Pearson correlation of u's and v's ratings, explicit and implicit alike
+r(u, i) = base(u, i) + sum of w(u, v) * (r(v, i) - base(v, i)) / (damping + sum of w(u, v))
+s(u, i) = the sum of w(u, v) * how much v liked i, from 0.2 to 1
+
+The sums run over u's k nearest users v. Fitting stores those, and `update` keeps them current
+without comparing every pair again.
+"""
+
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.data.implicit import ImplicitRatings
+from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.neighbours import strongest
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.sparse import Sparse
+from likemind.kernels.stored_neighbours import (
+    changed_entries,
+    may_miss_neighbours,
+    stored_sums,
+    union,
+)
+from likemind.models.answers import Part
+from likemind.models.growth import Growth, grow
+from likemind.models.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
+from likemind.models.queries import Pairs, Queries
+from likemind.similarity.groups import GroupedIndex, Groups
+from likemind.similarity.index import Targets
+from likemind.support.memory import require_memory
+from likemind.support.settings import Range, setting
+
+_LEAST_LIKING = 0.2
+_TARGETS_PER_CHUNK = 256
+_BYTES_PER_NEIGHBOUR = 32  # at the peak of a fit
+
+
+class UPESettings(NeighbourhoodSettings):
+    k: int = setting(
+        200, "The neighbours stored for each user.", ge=1, search=Range(30, 600, log=True)
+    )
+    similarity: Literal["pearson"] = setting("pearson", "How two users are compared.")
+    neighbours: Literal["global"] = setting("global", "The k nearest of all users are stored.")
+    shrinkage: float = setting(
+        0.0, "Shrinks a weight by n / (n + this), for n shared.", ge=0, search=Range(0.0, 100.0)
+    )
+    estimator: Literal["weighted-mean", "centered", "baseline"] = setting(
+        "baseline", "How the neighbours' ratings combine.", search=["centered", "baseline"]
+    )
+    damping: float = setting(
+        0.3, "Pulls a rating from few neighbours to its base.", ge=0, search=Range(0.0, 2.0)
+    )
+    m: int = setting(5, "An update weighs a user again after more than m new ratings.", ge=0)
+    n: int = setting(2, "An update passes on a user's new ratings once there are over n.", ge=0)
+
+
+class UPE(NeighbourhoodModel):
+    """Pearson user-based filtering over ratings and actions, which takes in new events cheaply."""
+
+    name = "upe"
+    side = "user"
+    settings: UPESettings
+    groups: Groups
+    weights: Sparse  # users x users
+    # Users x items, as far as each user has passed them on to the neighbours.
+    offered_ratings: Sparse
+    offered_preferences: Sparse
+    # By user: the new ratings that count towards m, and towards n.
+    unweighed: Codes
+    unoffered: Codes
+
+    def fit(self, data: Any) -> Self:
+        """On a log without ratings, the model infers them."""
+        data = data if isinstance(data, Dataset) else Dataset(data)
+        return super().fit(data if data.has_ratings else data.with_implicit_ratings())
+
+    def learn(self, data: Dataset) -> None:
+        count = len(data.users)
+        entries = count * min(self.settings.k, count)
+        job = f"Storing {self.settings.k:,} neighbours for {count:,} users"
+        require_memory(entries * _BYTES_PER_NEIGHBOUR, job, "Lower k.")
+        self.groups = self.form_groups(data)
+        self.weights = self._nearest_of(np.ones(count, np.bool_))
+        self.offered_ratings, self.offered_preferences = data.ratings, self.preferences
+        self.unweighed, self.unoffered = np.zeros(count, np.int32), np.zeros(count, np.int32)
+
+    def form_groups(self, data: Dataset) -> Groups:
+        return Groups.of_everyone(len(data.users))
+
+    def groups_of(self, queries: Queries) -> Groups:
+        return Groups.of_everyone(len(queries))
+
+    @property
+    def pairs_compared(self) -> int:
+        """The ordered pairs of users that a fit compares."""
+        return self.groups.pairs(self.data.has_history[:-1])
+
+    @cached_property
+    def preferences(self) -> Sparse:
+        return self._preferences(self.data)
+
+    def _preferences(self, people: Dataset | Queries) -> Sparse:
+        """Users x items: the ratings, and implicit ones for the pairs that have only events."""
+        data = self.data
+        if len(people.ratings.values) == len(people.rows.pair_starts) - 1:
+            return people.ratings
+        rows = ImplicitRatings().apply(people.rows, data.event_weights, data.scale, data.end_time)
+        return rows.rating_matrix((people.ratings.height, len(data.items)))
+
+    @cached_property
+    def index(self) -> GroupedIndex:
+        return GroupedIndex(self.preferences, self.groups.members, self.measure)
+
+    def _nearest_of(self, who: Mask, index: GroupedIndex | None = None) -> Sparse:
+        """Users x users, with empty rows for all but `who`."""
+        everyone = Targets(self.preferences, np.arange(len(who), dtype=np.int32))
+        searched = self.groups.searched & who[:, None]
+        return (index or self.index).nearest(everyone, searched, self.settings.k)
+
+    def nearest_users(self, queries: Queries) -> Sparse:
+        if not queries.changed:
+            return self.weights.take(queries.users)
+        targets = Targets(self._preferences(queries), queries.users)
+        return self.index.nearest(targets, self.groups_of(queries).searched, self.settings.k)
+
+    @cached_property
+    def offered_residuals(self) -> Sparse:
+        return self.residuals(self.offered_ratings, "user")
+
+    @cached_property
+    def likings(self) -> Sparse:
+        (low, high), offered = self.data.scale, self.offered_preferences
+        shortfall = (high - offered.values) / ((high - low) or 1)
+        return offered.with_values(1 - (1 - _LEAST_LIKING) * shortfall)
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        asked, residuals = Asked.group(pairs.query, pairs.item), self.offered_residuals
+        nearest, rows = self.weights, queries.users[asked.targets]
+        if queries.changed:
+            nearest, rows = self.nearest_users(queries), asked.targets
+        grouped, starts = np.empty((len(pairs), 3), np.float32), asked.others.starts
+
+        def add_up(start: int, stop: int) -> None:
+            items, out = asked.others.block(start, stop), grouped[starts[start] : starts[stop]]
+            stored_sums(nearest.take(rows[start:stop]), items, residuals, out)
+
+        map_chunks(add_up, len(rows), _TARGETS_PER_CHUNK, "Predicting")
+        sums = np.empty_like(grouped)
+        sums[asked.order] = grouped
+        if self.settings.estimator != "weighted-mean":
+            sums[:, 1] += self.settings.damping
+        return self.ratings_from(sums, self.bases(queries, pairs, "user"))
+
+    def score(self, queries: Queries) -> Floats | Sparse:
+        return sparse_scores(self.nearest_users(queries), self.likings)
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        nearest = self.nearest_users(query)
+        had_it = (self.likings.take(nearest.columns.view(np.int32)).columns == item).sum()
+        score = float(dense_scores(sparse_scores(nearest, self.likings))[0, item])
+        # Explanations reach shoppers, so they do not name other users.
+        reason = f"chosen by {had_it} of the {len(nearest.values)} most like-minded users"
+        return [Part(reason, score)]
+
+    def update(self, events: Any) -> Self:
+        """Take in a table or `Dataset` of new events, which may bring new users and items.
+
+        A pair is weighed again when one of the two is new, or has more than m new ratings. A
+        user's new ratings reach their neighbours once there are more than n. With m = n = 0, the
+        result is that of a fresh fit. If the events are refused, the model stays as it was.
+        """
+        if not len(events):
+            return self
+        growth = grow(self.data, events)
+        updated = object.__new__(type(self))
+        updated.settings, updated._data = self.settings, growth.data
+        updated._catch_up(self, growth)
+        self.__dict__ = vars(updated)
+        return self
+
+    def _catch_up(self, old: Self, growth: Growth) -> None:
+        settings, ratings, users = self.settings, self.data.ratings, growth.users
+        news = changed_entries(growth.moved(old.preferences, growth.items), self.preferences)
+        if ratings is not self.preferences:
+            rated = changed_entries(growth.moved(old.data.ratings, growth.items), ratings)
+            news = np.maximum(news, rated)
+        unweighed, unoffered = (
+            users.spread(old.unweighed) + news,
+            users.spread(old.unoffered) + news,
+        )
+        due = (unweighed > settings.m) | ((news > 0) & ~old.data.has_history[users.old_codes])
+        offering = unoffered > settings.n
+
+        self.groups = self.regroup(old, growth, due)
+        self.weights = self._reweighed(growth.moved(old.weights, users), due)
+        self.offered_ratings = self.offered_preferences = _with_rows(
+            growth.moved(old.offered_preferences, growth.items), self.preferences, offering
+        )
+        if ratings is not self.preferences or old.offered_ratings is not old.offered_preferences:
+            before = growth.moved(old.offered_ratings, growth.items)
+            self.offered_ratings = _with_rows(before, ratings, offering)
+        self.unweighed, self.unoffered = unweighed * ~due, unoffered * ~offering
+
+    def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
+        """The groups after an update, which may move the users who are `due`."""
+        return self.form_groups(growth.data)
+
+    def _reweighed(self, weights: Sparse, due: Mask) -> Sparse:
+        if not due.any():
+            return weights
+        k = self.settings.k
+        of_the_due = GroupedIndex(
+            self.preferences, self.groups.members & due[:, None], self.measure
+        )
+        patched = strongest(union(weights, self._nearest_of(~due, of_the_due), due), k)
+        if self.settings.m == 0:
+            due = due | may_miss_neighbours(weights, patched, k)
+        return _with_rows(patched, self._nearest_of(due), due)
+
+
+def _with_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:
+    """The `chosen` rows of `new`, and the others of `old`."""
+    rows = np.arange(old.height, dtype=np.int32)
+    both = Sparse.stack([old, new.take(rows[chosen])])
+    rows[chosen] = np.arange(old.height, both.height)
+    return both.take(rows)

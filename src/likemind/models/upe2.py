@@ -1,0 +1,71 @@
+"""U(PE)², the hybrid of UPE and the Profile Extractor (Degemmis et al. 2004, section 3.3).
+
+Rules put users into overlapping groups, one for each category of interest, and UPE compares users
+only inside a group. A user's neighbours are the k nearest from all their groups together, and the
+formulas are those of `upe`.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Floats, Mask
+from likemind.kernels.products import dense_scores
+from likemind.kernels.sparse import Sparse
+from likemind.models.answers import Part
+from likemind.models.growth import Growth
+from likemind.models.profiled import ProfiledModel
+from likemind.models.queries import Queries
+from likemind.models.upe import UPE, UPESettings
+from likemind.profiles.analyzer import GroupSettings, form_groups
+from likemind.profiles.extractor import Interests
+from likemind.similarity.groups import Groups
+from likemind.support.settings import setting
+
+
+class UPE2Settings(GroupSettings, UPESettings):
+    narrow_items: bool = setting(False, "Whether lists keep to the user's categories of interest.")
+
+
+class UPE2(ProfiledModel, UPE):
+    """UPE inside groups of users with the same interests, which compares far fewer pairs."""
+
+    name = "upe2"
+    settings: UPE2Settings
+
+    def form_groups(self, data: Dataset) -> Groups:
+        self.extract_profiles(data)
+        return form_groups(self.interests, self.settings)
+
+    def groups_of(self, queries: Queries) -> Groups:
+        return form_groups(self.interests_of(queries), self.settings)
+
+    def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
+        """The rules stay as they are, and classify again those whom the update weighs again."""
+        self.extractor = old.extractor.for_items_of(growth.data)
+        self.interests = Interests(*map(growth.users.spread, old.interests))
+        again = Queries(growth.data, np.flatnonzero(due).astype(np.int32))
+        found = self.extractor.classify(growth.data, again.rows, len(again))
+        for table, rows in zip(self.interests, found, strict=True):
+            table[due] = rows
+        return form_groups(self.interests, self.settings)
+
+    def score(self, queries: Queries) -> Floats | Sparse:
+        scores = super().score(queries)
+        if not self.settings.narrow_items:
+            return scores
+        return self.pruned(dense_scores(scores), self.interests_of(queries))
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        found, ((reason, score),) = self.interests_of(query), super().contributions(query, item)
+        joined = np.flatnonzero(form_groups(found, self.settings).searched[0, :-1])
+        groups = [
+            f"{rule_set.category} ({rule_set.reason(found.rules[0, place])})"
+            if found.interested[0, place]
+            else f"{rule_set.category} (no rule finds an interest, and this is the likeliest)"
+            for place in joined
+            for rule_set in [self.extractor.rule_sets[place]]
+        ]
+        among = f"those interested in {' or '.join(groups)}" if groups else "everyone"
+        return [Part(f"{reason} among {among}", score)]

@@ -1,0 +1,251 @@
+"""The Profile Extractor (Degemmis et al. 2004, section 3.2): a PART rule set for each category.
+
+The rules learn from some labelled users, and then classify everyone by their behaviour.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from likemind.data.categories import item_categories
+from likemind.data.dataset import Dataset
+from likemind.data.interactions import Interactions
+from likemind.data.table import counted, listed
+from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
+from likemind.kernels.pool import map_chunks
+from likemind.profiles.behaviour import Behaviour, categories_by_use
+from likemind.profiles.documents import Interest, Profile, interactions, present
+from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels, rows_of
+from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
+from likemind.support.errors import LikemindError
+from likemind.support.settings import Range, Settings, setting
+
+NO, YES = CLASSES = "not interested", "interested"
+_HELD_OUT_EVERY = 4
+_USERS_PER_LEAF_ROW = 100
+_FEATURES_PER_CHUNK = 1 << 18
+
+
+class ProfileSettings(Settings):
+    labels: str | None = setting(
+        None, "An expert's file of users' interests. By default, later behaviour gives the labels."
+    )
+    lift: float = setting(
+        2.0,
+        "Without a file, interest means odds of choosing a category this many times everyone's.",
+        gt=0,
+        search=Range(1.2, 4.0),
+    )
+    sample: int = setting(5000, "Without a file, the most users to learn rules from.", ge=1)
+    min_leaf: int | None = setting(
+        None, "PART's smallest leaf. By default 1% of the labelled users, and at least 2.", ge=1
+    )
+    confidence: float = setting(0.25, "PART's confidence: lower values prune more.", gt=0, le=0.5)
+    most_categories: int = setting(
+        100, "Without a file, only so many of the most chosen categories get rules.", ge=1
+    )
+    seed: int = setting(0, "Chooses the sampled and the held-out users.", ge=0, lt=2**63)
+
+
+class Quality(NamedTuple):
+    """Of a rule set, on the labelled users that it did not learn from. None where undefined."""
+
+    held_out: int
+    precision: float | None
+    recall: float | None
+    accuracy: float | None
+    majority_accuracy: float | None  # of always giving the commoner class
+    base_rate: float | None  # the precision of calling everyone interested
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    category: str
+    rules: RuleList
+    quality: Quality
+
+    def reason(self, rule: int) -> str:
+        """Why a user to whom this rule applies has their class."""
+        fired = self.rules.rules[rule]
+        default = "no earlier rule applies" if rule else "it holds for everyone"
+        return f"rule {rule + 1}: {fired.premise or default}"
+
+
+class Interests(NamedTuple):
+    """Users x categories."""
+
+    interested: Mask
+    probabilities: Floats
+    rules: Codes  # the one that fired
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileExtractor:
+    behaviour: Behaviour
+    rule_sets: tuple[RuleSet, ...]  # one for each of the categories
+    notes: tuple[str, ...]
+
+    @staticmethod
+    def learn(
+        data: Dataset, settings: ProfileSettings | None = None, labels: Any = None
+    ) -> "ProfileExtractor":
+        """`labels` is a table that stands in for the expert's file."""
+        settings = settings or ProfileSettings()
+        if data.items.category_column is None:
+            raise LikemindError(
+                "Profiles need item categories, and the data has none. Add a table of items with "
+                "--items FILE, and name its column with --column category=NAME."
+            )
+        behaviour, examples, notes = _examples(
+            data, settings, settings.labels if labels is None else labels
+        )
+
+        def learn_one(place: int, _: int) -> RuleSet:
+            name = behaviour.categories[place]
+            features, answers = examples.features[place], examples.labels[place]
+            return _rule_set(name, behaviour.columns(name), features, answers, settings)
+
+        count = len(behaviour.categories)
+        rule_sets = map_chunks(learn_one, count, 1, "Learning rules") if count else []
+        notes += _one_class_notes(behaviour.categories, examples)
+        return ProfileExtractor(behaviour, tuple(rule_sets), tuple(notes))
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return self.behaviour.categories
+
+    def for_items_of(self, data: Dataset) -> "ProfileExtractor":
+        """The same rules, for data with other items."""
+        of_items = item_categories(data.items, self.categories)
+        return replace(self, behaviour=replace(self.behaviour, of_items=of_items))
+
+    def classify(
+        self, data: Dataset, rows: Interactions | None = None, count: int = 1
+    ) -> Interests:
+        """Every user of `data`, or else `count` people, from sorted rows whose user is 0 and up."""
+        rows, count = (data.rows, len(data.users)) if rows is None else (rows, count)
+        shape = count, len(self.rule_sets)
+        found = Interests(*(np.zeros(shape, kind) for kind in (np.bool_, np.float32, np.int32)))
+
+        def fill(start: int, stop: int) -> None:
+            block = rows.take(slice(*np.searchsorted(rows.user, np.array([start, stop], np.int32))))
+            block = replace(block, user=block.user - np.int32(start))
+            features = self.behaviour.features(data, block, stop - start)
+            for place, rule_set in enumerate(self.rule_sets):
+                verdicts = rule_set.rules.apply(features[place])
+                found.interested[start:stop, place] = verdicts.classes
+                found.probabilities[start:stop, place] = verdicts.probabilities[:, 1]
+                found.rules[start:stop, place] = verdicts.rules
+            # Rules describe behaviour, and say nothing of a user who has shown none.
+            silent = start + np.flatnonzero(np.bincount(block.user, minlength=stop - start) == 0)
+            found.interested[silent], found.probabilities[silent] = False, 0
+
+        per_user = max(shape[1], 1) * len(self.behaviour.columns(""))
+        map_chunks(fill, count, max(_FEATURES_PER_CHUNK // per_user, 256), "Classifying users")
+        return found
+
+    def interests_of(self, found: Interests, row: int) -> tuple[Interest, ...]:
+        """One user's categories of interest, the likeliest first."""
+        return tuple(
+            Interest(
+                self.categories[place],
+                round(float(found.probabilities[row, place]), 4),
+                self.rule_sets[place].reason(int(found.rules[row, place])),
+            )
+            for place in np.argsort(-found.probabilities[row], kind="stable")
+            if found.interested[row, place]
+        )
+
+    def profile(
+        self, data: Dataset, rows: Interactions, user: Any, attributes: Mapping[str, Any]
+    ) -> Profile:
+        """Of one person, whose sorted `rows` have the user 0."""
+        done = interactions(data, rows)
+        interests = self.interests_of(self.classify(data, rows), 0)
+        return Profile(user, present(attributes), tuple(done), interests)
+
+    def profiles(self, data: Dataset, users: Any = None) -> list[Profile]:
+        """Of the users with these ids, or of everyone."""
+        codes = np.arange(len(data.users), dtype=np.int32)
+        if users is not None:
+            users = [users] if isinstance(users, str | int) else list(users)
+            codes = data.users.codes(users)
+            for place in np.flatnonzero(codes < 0):
+                raise LikemindError(f"The data has no user {users[place]!r}.")
+        distinct, places = np.unique(codes, return_inverse=True)
+        rows = rows_of(data, distinct)
+        found = self.classify(data, rows, len(distinct))
+        done = interactions(data, rows)
+        starts = np.searchsorted(rows.user, np.arange(len(distinct) + 1))
+        described = data.users.attributes
+        return [
+            Profile(
+                data.users.ids[code],
+                present(described.row(code, named=True) if described.width else {}),
+                tuple(done[starts[place] : starts[place + 1]]),
+                self.interests_of(found, place),
+            )
+            for code, place in zip(codes.tolist(), places.tolist(), strict=True)
+        ]
+
+
+def _examples(
+    data: Dataset, settings: ProfileSettings, labels: Any
+) -> tuple[Behaviour, Examples, list[str]]:
+    used = categories_by_use(data)
+    if labels is None:
+        behaviour = Behaviour.of(data, tuple(sorted(used[: settings.most_categories])))
+        examples = derived_examples(data, behaviour, settings.sample, settings.lift, settings.seed)
+        notes, why = [], f"outside the {settings.most_categories:,} most chosen"
+    else:
+        expert = read_labels(labels, data)
+        behaviour = Behaviour.of(data, expert.categories)
+        features = behaviour.features(data, rows_of(data, expert.users), len(expert.users))
+        examples, notes, why = Examples(features, expert.labels), list(expert.notes), "unlabelled"
+    if left_out := sorted(set(used) - set(behaviour.categories)):
+        notes.append(f"No rules for the categories that are {why}: {listed(left_out)}.")
+    return behaviour, examples, notes
+
+
+def _rule_set(
+    category: str,
+    columns: list[Column],
+    features: Doubles,
+    labels: np.ndarray,
+    settings: ProfileSettings,
+) -> RuleSet:
+    # Every fourth user of each class, so that a rare class stays among the training rows.
+    shuffled = np.random.default_rng(settings.seed).permutation(len(labels))
+    held_out = np.zeros(len(labels), np.bool_)
+    for label in range(len(CLASSES)):
+        held_out[shuffled[labels[shuffled] == label][_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]] = True
+    taught = (labels != UNLABELLED) & ~held_out
+    if not taught.any():
+        rules = RuleList(tuple(columns), CLASSES, (Rule((), NO, (1.0, 0.0)),))
+        return RuleSet(category, rules, Quality(0, None, None, None, None, None))
+    min_leaf = settings.min_leaf or max(int((labels != UNLABELLED).sum()) // _USERS_PER_LEAF_ROW, 2)
+    rules = learn_rules(
+        columns, features[:, taught], CLASSES, labels[taught], min_leaf, settings.confidence
+    )
+    truth = labels[held_out] == 1
+    said = rules.apply(np.ascontiguousarray(features[:, held_out])).classes == 1
+    majority = labels[taught].mean() > 0.5
+    hits = (truth[said], said[truth], said == truth, truth == majority, truth)
+    shares = (float(each.mean()) if len(each) else None for each in hits)
+    return RuleSet(category, rules, Quality(len(truth), *shares))
+
+
+def _one_class_notes(categories: tuple[str, ...], examples: Examples) -> list[str]:
+    notes = []
+    for absent, who, outcome in ((1, "No", "nobody"), (0, "Every", "everyone")):
+        lacking = ~(examples.labels == absent).any(axis=1)
+        if absent == 0:
+            lacking &= (examples.labels == 1).any(axis=1)
+        if names := [name for name, lacks in zip(categories, lacking, strict=True) if lacks]:
+            notes.append(
+                f"{who} labelled user is interested in {listed(names)}, so the rules put "
+                f"{outcome} in {counted(len(names), 'such group')}."
+            )
+    return notes

@@ -1,0 +1,160 @@
+"""Who is interested in which category: as an expert's file says, or as later behaviour shows."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.data.categories import category_names
+from likemind.data.dataset import Dataset
+from likemind.data.frames import table_of
+from likemind.data.interactions import Interactions
+from likemind.data.options import ReadOptions
+from likemind.data.readers.folders import read_attributes
+from likemind.data.readers.sources import sources_at
+from likemind.data.roles import recognise
+from likemind.data.spellings import read_ids
+from likemind.data.table import Table, counted, listed, name_key
+from likemind.data.values import as_text, blank_as_null, tidy
+from likemind.kernels.arrays import Codes, Doubles
+from likemind.kernels.behaviour import ALL_ITEMS, COUNT
+from likemind.kernels.noise import uniform_pairs
+from likemind.profiles.behaviour import Behaviour
+from likemind.support.errors import LikemindError, unknown_name
+from likemind.support.files import PathLike
+
+UNLABELLED = -1
+_EARLIER_SHARE = 0.6
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), 1) | dict.fromkeys(("no", "n", "false", "0"), 0)
+_ANSWER_COLUMNS = ("interested", "interest", "label")
+
+
+class Examples(NamedTuple):
+    features: Doubles  # categories x features x users
+    labels: np.ndarray  # categories x users: 1, 0 or UNLABELLED
+
+
+class ExpertLabels(NamedTuple):
+    users: Codes
+    categories: tuple[str, ...]
+    labels: np.ndarray  # as in `Examples`
+    notes: tuple[str, ...]
+
+
+def rows_of(data: Dataset, users: Codes) -> Interactions:
+    """The rows of these users, who are in order, each with the position in `users` as the user."""
+    chosen = np.zeros(len(data.users), np.bool_)
+    chosen[users] = True
+    sizes = np.diff(data.user_starts)
+    rows = data.rows.take(chosen.repeat(sizes))
+    return replace(rows, user=np.arange(len(users), dtype=np.int32).repeat(sizes[users]))
+
+
+def derived_examples(
+    data: Dataset, behaviour: Behaviour, sample: int, lift: float, seed: int
+) -> Examples:
+    """Features from the earlier part of each sampled history, and labels from the later part.
+
+    A user is interested in a category if the odds that one of their later items is in it are at
+    least `lift` times everyone's. Labels from the rows that the rules see would teach nothing.
+    """
+    users = np.flatnonzero(data.history.lengths() > 1)
+    users = np.sort(np.random.default_rng(seed).permutation(users)[:sample]).astype(np.int32)
+    rows = rows_of(data, users)
+    # Items of one moment, or of data without time, come in a random order.
+    moments = [] if rows.time is None else [rows.time]
+    order = np.lexsort([uniform_pairs(seed, rows.user, rows.item), *moments, rows.user])
+    sizes = np.bincount(rows.user, minlength=len(users))
+    cuts = np.cumsum(sizes) - sizes + (sizes * _EARLIER_SHARE).astype(np.int64)
+    is_earlier = np.empty(len(rows), np.bool_)
+    is_earlier[order] = np.arange(len(rows)) < cuts[rows.user]
+
+    later = behaviour.features(data, rows.take(~is_earlier), len(users))
+    inside, outside = later[:, COUNT], later[:, ALL_ITEMS] - later[:, COUNT]
+    all_inside, all_outside = (each.sum(axis=1, keepdims=True) for each in (inside, outside))
+    labels = (inside > 0) & (inside * all_outside >= lift * outside * all_inside)
+    earlier = behaviour.features(data, rows.take(is_earlier), len(users))
+    return Examples(earlier, labels.astype(np.int8))
+
+
+def read_labels(source: Any, data: Dataset) -> ExpertLabels:
+    """From a file or a table of `user`, `category` and perhaps `interested`, or of `user` and a
+    column for each category. Without `interested`, what a user is not listed with counts as no.
+    """
+    table = _table(source)
+    user_column = recognise(table, ReadOptions(), ["user"])["user"]
+    ids = read_ids(table, user_column, "user", data.users.ids)
+    users = np.append(data.users.codes(ids.values), -1)[ids.codes]
+    known = data.has_history[users]
+    if not known.any():
+        raise LikemindError(f"None of the users in {table.name} has interactions in the data.")
+    notes = []
+    if strangers := table.frame[user_column].filter(~known).unique(maintain_order=True).to_list():
+        notes.append(
+            f"Ignored {counted(len(strangers), 'user')} in {table.name} without interactions in "
+            f"the data: {listed(map(str, strangers), 5)}."
+        )
+
+    entries, default = _entries(table, user_column, pl.Series("user", users))
+    entries = entries.with_columns(_as_in_data(entries["category"], data, table))
+    entries = entries.filter(pl.Series(data.has_history[entries["user"].to_numpy()]))
+    distinct = np.unique(users[known]).astype(np.int32)
+    entries = entries.drop_nulls().unique(maintain_order=True)
+    for user, category, _ in entries.filter(entries[:, :2].is_duplicated()).rows():
+        raise LikemindError(
+            f"{table.name} says both yes and no for user {data.users.ids[user]} and {category!r}."
+        )
+    categories = tuple(entries["category"].unique().sort())
+    labels = np.full((len(categories), len(distinct)), default, np.int8)
+    places = entries["category"].rank("dense").to_numpy() - 1
+    labels[places, np.searchsorted(distinct, entries["user"])] = entries["answer"].to_numpy()
+    return ExpertLabels(distinct, categories, labels, tuple(notes))
+
+
+def _table(source: PathLike | Any) -> Table:
+    if not isinstance(source, str) and not hasattr(source, "__fspath__"):
+        return table_of(source, "the label table")
+    if not (sources := sources_at(str(source))):
+        raise LikemindError(f"There is no label file at {source}.")
+    return read_attributes(sources, sources[0].name, "user", ReadOptions())[0]
+
+
+def _entries(table: Table, user_column: str, users: pl.Series) -> tuple[pl.DataFrame, int]:
+    """Rows of user, category and answer, and the label of a pair that has no row."""
+    others = [name for name in table.frame.columns if name != user_column]
+    answer_column = next(filter(None, map(table.find, _ANSWER_COLUMNS)), None)
+    category_column = table.find("category") or (None if table.headed else table.find("2"))
+    if not table.headed:
+        answer_column = table.find("3")
+    if category_column is not None:
+        answers = pl.lit(1) if answer_column is None else _answers(table, answer_column)
+        names = blank_as_null(tidy(as_text(table.frame[category_column]), table), ("",))
+        entries = users.to_frame().with_columns(category=names, answer=answers)
+        return entries, 0 if answer_column is None else UNLABELLED
+    if not others:
+        raise LikemindError(f"{table.name} needs a `category` column, or one for each category.")
+    parts = [
+        users.to_frame().with_columns(category=pl.lit(name), answer=_answers(table, name))
+        for name in others
+    ]
+    return pl.concat(parts), UNLABELLED
+
+
+def _answers(table: Table, column: str) -> pl.Series:
+    text = blank_as_null(tidy(as_text(table.frame[column]), table)).str.to_lowercase()
+    answers = text.replace_strict(_ANSWERS, default=None, return_dtype=pl.Int8)
+    table.refuse(column, answers.is_null() & text.is_not_null(), "is neither yes nor no.")
+    return answers
+
+
+def _as_in_data(names: pl.Series, data: Dataset, table: Table) -> pl.Series:
+    """The data's spelling of each category."""
+    known = category_names(data.items)
+    spellings = {name_key(name): name for name in known} | {name: name for name in known}
+    found = {}
+    for name in names.drop_nulls().unique(maintain_order=True):
+        found[name] = spellings.get(name) or spellings.get(name_key(name))
+        if found[name] is None:
+            raise LikemindError(f"{table.name}: {unknown_name('category', name, known)}")
+    return names.replace_strict(found, default=None, return_dtype=pl.String)
