@@ -10,6 +10,7 @@ from likemind.experiments import results
 from likemind.experiments.folder import OutputFolder
 from likemind.experiments.plan import Options, make_plan
 from likemind.experiments.runner import run_plan
+from likemind.kernels.cluster import cluster
 from likemind.models.model import Model
 from likemind.support.files import PathLike
 from likemind.support.progress import notice
@@ -63,12 +64,15 @@ def benchmark(
     test_users: int | None = None,
     out: PathLike | None = None,
     fresh: bool = False,
+    scheduler: Any = None,
+    shared_folder: PathLike = ".",
 ) -> Results:
     """Compare models, always beside the baselines. What is not given is chosen from the data.
 
     `data` and `test` are datasets, tables, or anything that `likemind.load` reads. `models` are
     specs, which may be grids, or instances. With `out`, the report and its tables go to that
-    folder, and a run that was killed resumes from it unless `fresh`.
+    folder, and a run that was killed resumes from it unless `fresh`. `scheduler` and
+    `shared_folder` spread the work over Dask, as in `likemind.cluster`.
     """
     given = {"split": split, "metrics": metrics or (), "tune": tune, "seed": seed}
     given |= {"threshold": threshold, "repeats": repeats, "events": events}
@@ -87,7 +91,8 @@ def benchmark(
 
     data = _dataset(data)
     test = None if test is None else _dataset(test, like=data)
-    found = compare(data, models, options, command, test, out, fresh)
+    with cluster(scheduler, shared_folder):
+        found = compare(data, models, options, command, test, out, fresh)
     if out is not None:
         found.write(out)
     return found

@@ -1,6 +1,9 @@
+import time
+
 import numpy as np
 import polars as pl
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 import likemind as lm
 from likemind.data.sharing import SharedWork
@@ -152,6 +155,17 @@ def test_implicit_ratings_are_inferred_on_each_side_alone():
     bought, viewed = fold.train.rows.rating
     assert bought > viewed
     assert fold.rating_test.ratings.tolist() == [viewed]
+
+
+def test_compiling_is_not_timed(shop):
+    class Compiling(lm.Popular):
+        def learn(self, data):
+            with global_compiler_lock:
+                time.sleep(0.5)
+
+    started = time.perf_counter()
+    costs = evaluate(Compiling(), choose_protocol(shop).fold(shop), ["rmse"]).costs
+    assert costs["fit_seconds"] <= time.perf_counter() - started - 0.5
 
 
 def test_shared_work_is_added_to_the_time(shop):

@@ -1,4 +1,3 @@
-import pickle
 
 import numpy as np
 import polars as pl
@@ -8,9 +7,6 @@ from scipy import stats
 
 import likemind as lm
 from likemind.evaluation.protocol import choose_protocol
-from likemind.experiments.cache import Cache
-from likemind.experiments.plan import Options, make_plan
-from likemind.experiments.tasks import Task, Workspace, perform
 
 METRICS = ["rmse", "ndcg@10"]
 
@@ -118,17 +114,6 @@ def test_what_the_data_cannot_feed_is_named_before_any_work(ratings, fits):
 def test_test_rows_with_nothing_to_judge_are_an_error(ratings):
     with pytest.raises(lm.LikemindError, match="nothing to judge"):
         lm.benchmark(ratings, "popular", metrics="ndcg@10", threshold=5)
-
-
-def test_a_task_gives_the_same_outcome_in_a_copy_of_its_workspace(ratings):
-    plan = make_plan(ratings, ["item-knn"], Options())
-    work = (
-        Task(lm.ItemKNN(), 2, tuple(plan.metrics), False),
-        Workspace(ratings, None, plan.protocol, 0, Cache()),
-    )
-    sent = pickle.loads(pickle.dumps(work))
-    here, there = perform(*work), pickle.loads(pickle.dumps(perform(*sent)))
-    assert there.measurements["rmse"].value == here.measurements["rmse"].value
 
 
 def test_results_survive_saving(results, tmp_path):

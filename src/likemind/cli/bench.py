@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, print_table, printable
 from likemind.support.errors import LikemindError
@@ -82,6 +83,7 @@ def run(
         int | None, Parameter(group=_JUDGING, help="Judge a sample of this many users.")
     ] = None,
     reading: DataOptions | None = None,
+    cluster: ClusterOptions = LOCAL,
 ) -> int:
     """Compare models, print the ranking and write a report."""
     from likemind.api import compare
@@ -105,9 +107,9 @@ def run(
     expand_models(models)
 
     command = _command(written.source, reading.arguments(), models, test, given)
-    results = compare(
-        reading.load(written.source, test), models, options, command, None, out, fresh
-    )
+    with cluster.connected():
+        loaded = reading.load(written.source, test)
+        results = compare(loaded, models, options, command, out=out, fresh=fresh)
     if not as_json:
         _print_results(results)
     page = results.write(out)

@@ -81,6 +81,10 @@ class Fold:
         return self.people.history.lengths()
 
     @cached_property
+    def listed_users(self) -> int:
+        return len(np.unique(self.list_test.owners))
+
+    @cached_property
     def skipped_users(self) -> int:
         """Those who could have had a list, but have no relevant test item."""
         if self.shown is not None:
@@ -88,7 +92,7 @@ class Fold:
         else:
             tested = self.train.users.codes(self.test.users.ids.gather(self.all_users))
             others = int(self.train.has_history.sum() - self.train.has_history[tested].sum())
-        return others + len(self.users) - len(np.unique(self.list_test.owners))
+        return others + len(self.users) - self.listed_users
 
     @cached_property
     def rating_test(self) -> RatingTest:

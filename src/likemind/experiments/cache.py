@@ -10,8 +10,6 @@ import os
 import platform
 import re
 import zipfile
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -44,9 +42,10 @@ class Cache:
     experiment: str = ""  # describes the data and the protocol in full
     fresh: bool = False
 
-    def remembered(self, key: object, model: Model, compute: Callable[[], Entry]) -> Entry:
+    def path(self, key: object, model: Model) -> Path | None:
+        """Where this work's entry belongs, or None if it cannot be remembered."""
         if self.folder is None or (code := _code_of(model)) is None:
-            return compute()
+            return None
         settings = model.settings.model_dump_json(), sorted(model.settings.model_fields_set)
         described = (
             self.experiment,
@@ -57,14 +56,29 @@ class Cache:
             _files_named(model),
             versions(),
         )
-        path = self.folder / f"{hashlib.sha256(repr(described).encode()).hexdigest()[:32]}.zip"
-        if not self.fresh:
-            # An entry that is absent or damaged is computed again.
-            with suppress(OSError, zipfile.BadZipFile, KeyError, ValueError):
-                return _read(path)
-        entry = compute()
-        _write(path, entry)
-        return entry
+        return self.folder / f"{hashlib.sha256(repr(described).encode()).hexdigest()[:32]}.zip"
+
+
+def write_entry(path: Path, entry: Entry) -> None:
+    values = {name: part.value for name, part in entry.measurements.items()}
+    by_user = {name: part[1:] for name, part in entry.measurements.items() if part[1] is not None}
+    manifest = {"facts": entry.facts, "values": values, "by_user": list(by_user)}
+    write_archive(path, manifest, {"terms.npy": np.array(list(by_user.values()))})
+
+
+def read_entry(path: Path | None) -> Entry | None:
+    """None if it is absent or damaged, so that the work is done again."""
+    if path is None:
+        return None
+    try:
+        manifest, members = read_archive(path)
+        terms = dict(zip(manifest["by_user"], members["terms.npy"], strict=True))
+    except (OSError, zipfile.BadZipFile, KeyError, ValueError):
+        return None
+    measurements = {
+        name: Measurement(value, *terms.get(name, ())) for name, value in manifest["values"].items()
+    }
+    return Entry(manifest["facts"], measurements)
 
 
 @cache
@@ -111,19 +125,3 @@ def _package_digest() -> str:
 @cache
 def _class_digest(kind: type) -> str:
     return f"{kind.__qualname__} {file_digest(Path(inspect.getfile(kind)))}"
-
-
-def _write(path: Path, entry: Entry) -> None:
-    values = {name: part.value for name, part in entry.measurements.items()}
-    by_user = {name: part[1:] for name, part in entry.measurements.items() if part[1] is not None}
-    manifest = {"facts": entry.facts, "values": values, "by_user": list(by_user)}
-    write_archive(path, manifest, {"terms.npy": np.array(list(by_user.values()))})
-
-
-def _read(path: Path) -> Entry:
-    manifest, members = read_archive(path)
-    terms = dict(zip(manifest["by_user"], members["terms.npy"], strict=True))
-    measurements = {
-        name: Measurement(value, *terms.get(name, ())) for name, value in manifest["values"].items()
-    }
-    return Entry(manifest["facts"], measurements)

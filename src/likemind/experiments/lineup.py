@@ -62,6 +62,11 @@ _COSTS: dict[str, Callable[[Size], float]] = {
 }
 
 
+def estimated_seconds(name: str, size: Size) -> float:
+    """What one fold costs this model on one core, or 0 for one that is not in the line-up."""
+    return _COSTS[name](size) if name in _COSTS else 0.0
+
+
 def default_lineup(
     data: Dataset, metrics: Sequence[Metric], folds: int, repeats: bool = True
 ) -> tuple[list[str], dict[str, str]]:

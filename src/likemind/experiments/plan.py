@@ -55,6 +55,14 @@ class Plan:
     left_out: dict[str, str]
     refused: dict[str, str]
 
+    @property
+    def has_lists(self) -> bool:
+        return any(metric.k for metric in self.metrics)
+
+    @property
+    def has_ratings(self) -> bool:
+        return not all(metric.k for metric in self.metrics)
+
 
 def expand_models(models: Sequence[str | Model]) -> list[Candidate]:
     """One candidate for each point of each grid."""

@@ -1,7 +1,6 @@
 """Running a plan: every model on every fold, then the results."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,13 +10,20 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.evaluation.splits import GIVEN_TEST_ROWS
 from likemind.experiments.cache import Cache, versions
-from likemind.experiments.plan import Candidate, Plan
+from likemind.experiments.plan import Plan
 from likemind.experiments.results import DataSummary, Results
 from likemind.experiments.samples import HISTORY_COLUMNS, sample_histories
-from likemind.experiments.summary import FoldFacts, summarise
-from likemind.experiments.tasks import Outcome, Task, Workspace, map_tasks
+from likemind.experiments.schedule import FoldFacts, run_tasks
+from likemind.experiments.summary import summarise
+from likemind.experiments.tasks import Workspace
 from likemind.support.errors import LikemindError
-from likemind.support.progress import Progress, notice
+from likemind.support.progress import notice
+
+_AT_THRESHOLD = ("Precision", "Recall", "F1")
+_NOTHING_TO_JUDGE = (
+    "The test rows hold nothing to judge: no rating, and no relevant item. "
+    "See --threshold, --repeats and --split."
+)
 
 
 def run_plan(
@@ -33,84 +39,37 @@ def run_plan(
     if cache_folder is not None:
         described = data.fingerprint, None if test is None else test.fingerprint, plan.protocol
         cache = Cache(cache_folder, repr(described), fresh)
-    workspace = Workspace(data, test, plan.protocol, plan.options.tune, cache)
-    listed = any(metric.k for metric in plan.metrics)
-    first = workspace.open(0).fold
-    histories = pl.DataFrame(sample_histories(first) if listed else [], HISTORY_COLUMNS)
-    del first
+    workspace = Workspace(data, test, plan.protocol)
+    histories = sample_histories(workspace.fold(0)) if plan.has_lists else []
+    record = run_tasks(plan, workspace, cache)
 
-    outcomes, failures, facts = _run_tasks(plan, workspace)
-    if not any(outcome.measurements for done in outcomes.values() for outcome in done):
-        raise LikemindError(next((why.error for why in failures.values()), _NOTHING_TO_JUDGE))
-    everything = [outcome for done in outcomes.values() for outcome in done]
-    if reused := sum(outcome.reused for outcome in everything):
-        notice(f"Reused {reused} of {len(everything)} fits from an earlier run (see --fresh).")
-    errors = {label: str(outcome.error) for label, outcome in failures.items()}
+    errors = {label: str(outcome.error) for label, outcome in record.failures.items()}
+    done = [pair for pairs in record.outcomes.values() for pair in pairs]
+    if not any(outcome.measurements for _, outcome in done):
+        raise LikemindError(next(iter(errors.values()), _NOTHING_TO_JUDGE))
+    if reused := sum(outcome.reused for _, outcome in done):
+        notice(f"Reused {reused} of {len(done)} fits from an earlier run (to redo them, --fresh).")
     # A model that nobody asked for may decline the data, and the run is still a success.
-    declined = {} if plan.named else {n: errors.pop(n) for n in failures if failures[n].refused}
-    split = plan.protocol.split
+    declined = [label for label in errors if record.failures[label].refused and not plan.named]
     return Results(
-        **summarise(outcomes, plan.metrics, facts, (data if test is None else test).users.ids),
-        sample_histories=histories,
+        **summarise(record, plan.metrics, (data if test is None else test).users.ids),
+        sample_histories=pl.DataFrame(histories, HISTORY_COLUMNS),
         data=_data_summary(data),
         metric_names=[metric.name for metric in plan.metrics],
-        split="given" if split is None else split.spec,
+        split="given" if plan.protocol.split is None else plan.protocol.split.spec,
         folds=plan.folds,
         repeats=plan.protocol.judging.repeats,
-        skipped_users=sum(fold.skipped_users for fold in facts),
-        protocol=list(_protocol_notes(plan, data, facts)),
-        choices=plan.choices + list(_sampling_note(facts)),
-        left_out=plan.left_out | declined,
-        failures=plan.refused | errors,
-        overviews={c.label: done[0].overview for c, done in outcomes.items() if done[0].overview},
+        skipped_users=sum(fold.skipped_users for fold in record.folds),
+        protocol=list(_protocol_notes(plan, data, record.folds)),
+        choices=plan.choices + list(_sampling_note(record.folds)),
+        left_out=plan.left_out | {label: errors[label] for label in declined},
+        failures=plan.refused | {label: errors[label] for label in errors if label not in declined},
+        overviews={task.candidate.label: each.overview for task, each in done if each.overview},
         command=command,
         seed=plan.options.seed,
         versions=versions(),
         seconds=time.perf_counter() - started,
     )
-
-
-_NOTHING_TO_JUDGE = (
-    "The test rows hold nothing to judge: no rating, and no relevant item. "
-    "See --threshold, --repeats and --split."
-)
-
-
-def _run_tasks(
-    plan: Plan, workspace: Workspace
-) -> tuple[dict[Candidate, list[Outcome]], dict[str, Outcome], list[FoldFacts]]:
-    family_sizes = Counter(candidate.model.name for candidate in plan.candidates)
-    families = list(family_sizes)
-    in_order = sorted(plan.candidates, key=lambda candidate: families.index(candidate.model.name))
-    outcomes: dict[Candidate, list[Outcome]] = {candidate: [] for candidate in plan.candidates}
-    failures: dict[str, Outcome] = {}
-    facts: list[FoldFacts] = []
-    asked: list[tuple[Candidate, int]] = []
-
-    def tasks() -> Iterator[Task]:
-        for fold in range(plan.folds):
-            for candidate in in_order:
-                # A model that failed on one fold has no mean, so its other folds are not run.
-                if candidate.label not in failures:
-                    asked.append((candidate, fold))
-                    progress.advance(0, f"Fold {fold + 1} of {plan.folds}: {candidate.label}")
-                    metrics = tuple(m for m in plan.metrics if candidate.lists or not m.k)
-                    yield Task(
-                        candidate.model, fold, metrics, family_sizes[candidate.model.name] > 1
-                    )
-
-    with Progress("Comparing", plan.folds * len(in_order)) as progress:
-        for number, outcome in enumerate(map_tasks(tasks(), workspace)):
-            candidate, fold = asked[number]
-            if fold == len(facts):
-                facts.append(FoldFacts.of(workspace.open(fold).fold, plan.metrics))
-            if outcome.error is None:
-                outcomes[candidate].append(outcome)
-            elif candidate.label not in failures:
-                failures[candidate.label] = outcome
-                notice(f"{candidate.label} failed on fold {fold + 1}: {outcome.error}")
-            progress.advance()
-    return {c: done for c, done in outcomes.items() if c.label not in failures}, failures, facts
 
 
 def _data_summary(data: Dataset) -> DataSummary:
@@ -140,19 +99,20 @@ def _protocol_notes(plan: Plan, data: Dataset, facts: list[FoldFacts]) -> Iterat
         f"{typical([fold.test_rows for fold in facts])} rows of "
         f"{typical([fold.test_users for fold in facts])} users."
     )
-    if any(not metric.k for metric in plan.metrics) and data.implicit is not None:
+    if plan.has_ratings and data.implicit is not None:
         yield "Ratings are inferred from events, on each side of the split from its rows alone."
-    if any(not metric.k for metric in plan.metrics) and data.context:
+    if plan.has_ratings and data.context:
         yield "Each rating is predicted in the context of its test row."
     if judging.threshold is not None and any(m.label in _AT_THRESHOLD for m in plan.metrics):
         yield f"Precision, recall and F1 ask whether ratings are above {judging.threshold:g}."
-    if any(metric.k for metric in plan.metrics):
+    if plan.has_lists:
         yield from plan.protocol.list_notes(data)
         yield (
             "Lists rank the whole catalogue. Users and items that training never saw still count. "
-            f"Skipped for having no relevant test item: "
-            f"{typical([fold.skipped_users for fold in facts])} of the users"
-            f"{' in each fold' if plan.folds > 1 else ''}."
+            f"{'On average, lists' if plan.folds > 1 else 'Lists'} are judged for "
+            f"{typical([fold.listed_users for fold in facts])} users; another "
+            f"{typical([fold.skipped_users for fold in facts])} are skipped, since they have no "
+            "relevant test item."
         )
     if plan.options.tune:
         yield (
@@ -163,9 +123,6 @@ def _protocol_notes(plan: Plan, data: Dataset, facts: list[FoldFacts]) -> Iterat
         "Intervals are 95%, over users. Each model is compared with the best by a paired t-test "
         "over users, with Holm's correction, at the 5% level."
     )
-
-
-_AT_THRESHOLD = ("Precision", "Recall", "F1")
 
 
 def _sampling_note(facts: list[FoldFacts]) -> Iterator[str]:

@@ -1,19 +1,20 @@
 """From the outcomes of all folds to the tables of `Results`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likemind.evaluation.fold import Fold
+from likemind.evaluation.evaluate import Measurement
 from likemind.evaluation.metrics import Metric
 from likemind.evaluation.significance import LEVEL, Pooled, holm, interval, paired_test, pool
 from likemind.experiments.plan import Candidate
 from likemind.experiments.results import COSTS
 from likemind.experiments.samples import LIST_COLUMNS
-from likemind.experiments.tasks import Outcome
+from likemind.experiments.schedule import Record
+from likemind.experiments.tasks import Outcome, Task
 from likemind.kernels.arrays import Codes
 
 _BANDS = 4
@@ -29,30 +30,11 @@ _BAND_COLUMNS = {"metric": _TEXT, "model": _TEXT, "band": _TEXT, "users": _WHOLE
 _TRIAL_COLUMNS = {"model": _TEXT, "fold": _WHOLE, "trial": _WHOLE, "spec": _TEXT, "metric": _TEXT}
 _TRIAL_COLUMNS |= {"value": _NUMBER, "chosen": pl.Boolean}
 
-Outcomes = Mapping[Candidate, Sequence[Outcome]]
 Row = dict[str, Any]
 
 
-class FoldFacts(NamedTuple):
-    """What is kept of a fold once its tasks are done."""
-
-    users: Codes
-    activity: Codes
-    training_rows: int
-    test_rows: int
-    test_users: int
-    skipped_users: int
-
-    @staticmethod
-    def of(fold: Fold, metrics: Sequence[Metric]) -> "FoldFacts":
-        skipped = fold.skipped_users if any(metric.k for metric in metrics) else 0
-        sizes = len(fold.train), len(fold.test), len(fold.all_users)
-        return FoldFacts(fold.users, fold.activity, *sizes, skipped)
-
-
-def summarise(
-    outcomes: Outcomes, metrics: Sequence[Metric], folds: Sequence[FoldFacts], user_ids: pl.Series
-) -> dict[str, Any]:
+def summarise(record: Record, metrics: Sequence[Metric], user_ids: pl.Series) -> dict[str, Any]:
+    folds, outcomes = record.folds, record.outcomes
     users, places = np.unique(np.concatenate([fold.users for fold in folds]), return_inverse=True)
     summed = np.bincount(places, np.concatenate([fold.activity for fold in folds]))
     activity = np.rint(summed / np.bincount(places)).astype(np.int32)
@@ -73,7 +55,13 @@ def summarise(
 
     labels = pl.Series([candidate.label for candidate in outcomes])
     everyone = np.tile(np.arange(len(users)), len(labels))
-    by_fold = _by_fold(outcomes, metrics)
+    by_fold = _by_fold(record, metrics)
+    samples = [
+        {"model": task.candidate.label, **row}
+        for task, outcome in chain(*outcomes.values())
+        for row in outcome.samples
+    ]
+    trials = [row for row in record.trials if row["model"] not in record.failures]
     return {
         "table": _table(by_fold, outcomes, metrics),
         "by_fold": by_fold,
@@ -87,15 +75,17 @@ def summarise(
                 **per_user,
             }
         ).fill_nan(None),
-        "sample_lists": pl.DataFrame(_gathered(outcomes, "samples"), LIST_COLUMNS),
-        "trials": pl.DataFrame(_gathered(outcomes, "trials"), _TRIAL_COLUMNS).fill_nan(None),
+        "sample_lists": pl.DataFrame(samples, LIST_COLUMNS),
+        "trials": pl.DataFrame(trials, _TRIAL_COLUMNS).fill_nan(None),
     }
 
 
-def _parts(metric: Metric, positions: Sequence[Codes], done: Sequence[Outcome]) -> list[Any]:
+def _parts(
+    metric: Metric, positions: Sequence[Codes], done: Sequence[tuple[Task, Outcome]]
+) -> list[tuple[Codes, Measurement]]:
     return [
-        (users, outcome.measurements[metric.name])
-        for users, outcome in zip(positions, done, strict=True)
+        (positions[task.fold], outcome.measurements[metric.name])
+        for task, outcome in done
         if metric.name in outcome.measurements
     ]
 
@@ -132,7 +122,7 @@ def _bands(metric: Metric, pooled: Mapping[str, Pooled], activity: Codes) -> Ite
 
 
 def _user_values(
-    metric: Metric, pooled: Mapping[str, Pooled], outcomes: Outcomes, user_count: int
+    metric: Metric, pooled: Mapping[str, Pooled], outcomes: Collection[Candidate], user_count: int
 ) -> np.ndarray:
     values = np.full((len(outcomes), user_count), np.nan, np.float32)
     for row, candidate in zip(values, outcomes, strict=True):
@@ -142,24 +132,22 @@ def _user_values(
     return values.ravel()
 
 
-def _by_fold(outcomes: Outcomes, metrics: Sequence[Metric]) -> pl.DataFrame:
-    rows = [
-        {
-            "model": candidate.label,
-            "fold": fold,
-            "fitted": " | ".join(dict.fromkeys(outcome.fitted)),
-        }
-        | {name: part.value for name, part in outcome.measurements.items()}
-        | outcome.costs
-        for candidate, done in outcomes.items()
-        for fold, outcome in enumerate(done, 1)
-    ]
+def _by_fold(record: Record, metrics: Sequence[Metric]) -> pl.DataFrame:
+    rows: dict[tuple[str, int], Row] = {}
+    for task, outcome in chain(*record.outcomes.values()):
+        label, fold, spec = task.candidate.label, task.fold + 1, task.model.spec
+        row = rows.setdefault((label, fold), {"model": label, "fold": fold, "fitted": spec})
+        row |= {name: part.value for name, part in outcome.measurements.items()} | outcome.costs
+        if row["fitted"] != spec:
+            row["fitted"] += f" | {spec}"
     figures = dict.fromkeys([*(metric.name for metric in metrics), *COSTS], _NUMBER)
     columns = {"model": _TEXT, "fold": _WHOLE, **figures, "fitted": _TEXT}
-    return pl.DataFrame(rows, columns).fill_nan(None)
+    return pl.DataFrame(list(rows.values()), columns).fill_nan(None)
 
 
-def _table(by_fold: pl.DataFrame, outcomes: Outcomes, metrics: Sequence[Metric]) -> pl.DataFrame:
+def _table(
+    by_fold: pl.DataFrame, outcomes: Collection[Candidate], metrics: Sequence[Metric]
+) -> pl.DataFrame:
     names = [metric.name for metric in metrics]
     # A median, because the first fold also pays for importing a model's libraries.
     costs = (pl.median(name) if name.endswith("seconds") else pl.mean(name) for name in COSTS)
@@ -173,12 +161,3 @@ def _table(by_fold: pl.DataFrame, outcomes: Outcomes, metrics: Sequence[Metric])
         nulls_last=True,
         maintain_order=True,
     )
-
-
-def _gathered(outcomes: Outcomes, part: str) -> list[Row]:
-    return [
-        {"model": candidate.label, "fold": fold, **row}
-        for candidate, done in outcomes.items()
-        for fold, outcome in enumerate(done, 1)
-        for row in getattr(outcome, part)
-    ]

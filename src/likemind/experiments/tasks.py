@@ -1,6 +1,6 @@
-"""The unit of work: one model on one fold. Tasks and outcomes are small, and can be pickled."""
+"""The unit of work: one model, fitted and measured on one fold, here or on a cluster."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,34 +9,37 @@ from likemind.data.dataset import Dataset
 from likemind.data.sharing import SharedWork
 from likemind.evaluation.evaluate import Measurement, evaluate
 from likemind.evaluation.fold import Fold
-from likemind.evaluation.metrics import Metric, by_ranking
+from likemind.evaluation.metrics import Metric
 from likemind.evaluation.protocol import Protocol
-from likemind.experiments.cache import Cache, Entry
+from likemind.experiments.cache import Cache, Entry, read_entry, write_entry
+from likemind.experiments.plan import Candidate
 from likemind.experiments.samples import sample_lists
 from likemind.experiments.self_validation import SelfValidating
-from likemind.experiments.tuning import best_trial, free_space, tune, variant
+from likemind.experiments.tuning import variant
+from likemind.kernels.cluster import spread
 from likemind.models.model import Model
 from likemind.support.errors import LikemindError
+from likemind.support.progress import Progress
 
 
 class Task(NamedTuple):
-    model: Model  # not fitted
+    candidate: Candidate
+    model: Model  # not fitted: the candidate's, or a variant that tuning proposed
     fold: int
     metrics: tuple[Metric, ...]
-    in_grid: bool  # whether the next tasks could reuse its work
+    is_trial: bool = False  # whether it runs on the validation split inside the fold
+    in_grid: bool = False  # whether the next tasks could reuse its work
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    error: str | None = None
-    refused: bool = False  # whether the model gave that error on purpose
-    reused: bool = True  # whether all of it came from the cache
     measurements: dict[str, Measurement] = field(default_factory=dict)
     costs: dict[str, float] = field(default_factory=dict)
-    fitted: list[str] = field(default_factory=list)  # the specs after tuning
-    trials: list[dict[str, Any]] = field(default_factory=list)
     samples: list[dict[str, Any]] = field(default_factory=list)
     overview: dict[str, Any] | None = None
+    error: str | None = None
+    refused: bool = False  # whether the model gave that error on purpose
+    reused: bool = False  # whether it came from the cache
 
 
 @dataclass(eq=False)
@@ -56,111 +59,79 @@ class _OpenFold:
             self.fold.train.shared_work = SharedWork() if family else None
 
 
-@dataclass(eq=False)
 class Workspace:
     """What the tasks of one experiment have in common. It keeps one fold in memory."""
 
-    data: Dataset
-    test: Dataset | None
-    protocol: Protocol
-    trials: int
-    cache: Cache
-    _open: _OpenFold | None = None
+    def __init__(self, data: Dataset, test: Dataset | None, protocol: Protocol) -> None:
+        self.data, self.test, self.protocol = data, test, protocol
+        self._open: _OpenFold | None = None
+        self._failed: dict[str, Outcome] = {}
 
-    def open(self, number: int) -> _OpenFold:
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker builds its own folds.
+        return Workspace, (self.data, self.test, self.protocol)
+
+    def fold(self, number: int) -> Fold:
+        return self._opened(number).fold
+
+    def perform(self, task: Task) -> Outcome:
+        """A failure is an outcome like any other. It spares the model its later folds."""
+        if task.candidate.label in self._failed:
+            return self._failed[task.candidate.label]
+        opened = self._opened(task.fold)
+        opened.share_for(task.model.name if task.in_grid else None)
+        try:
+            return self._measured(task, opened.validation if task.is_trial else opened.fold)
+        except LikemindError as error:
+            failure = Outcome(error=str(error), refused=True)
+        except Exception as error:
+            failure = Outcome(error=f"{type(error).__name__}: {error}")
+        if not task.is_trial:
+            self._failed[task.candidate.label] = failure
+        return failure
+
+    def _opened(self, number: int) -> _OpenFold:
         if self._open is None or self._open.number != number:
             self._open = None  # frees the last fold before the next is built
             fold = self.protocol.fold(self.data, number, self.test)
             self._open = _OpenFold(number, fold, self.protocol)
         return self._open
 
-
-def map_tasks(tasks: Iterable[Task], workspace: Workspace) -> Iterator[Outcome]:
-    """The one place that decides where tasks run. Outcomes come in the order of the tasks."""
-    return (perform(task, workspace) for task in tasks)
-
-
-def perform(task: Task, workspace: Workspace) -> Outcome:
-    """A model's failure is an outcome like any other."""
-    opened = workspace.open(task.fold)
-    opened.share_for(task.model.name if task.in_grid else None)
-    outcome = Outcome()
-    try:
-        for model, metrics in _settled(task, opened, workspace, outcome):
-            entry = _measured(model, opened, metrics, workspace.cache, outcome)
-            outcome.measurements |= entry.measurements
-            outcome.costs |= entry.facts["costs"]
-            outcome.fitted.append(model.spec)
-            outcome.samples += entry.facts["samples"]
-            outcome.overview = outcome.overview or entry.facts["overview"]
-    except LikemindError as error:
-        return Outcome(str(error), refused=True, reused=False)
-    except Exception as error:
-        return Outcome(f"{type(error).__name__}: {error}", reused=False)
-    return outcome
+    def _measured(self, task: Task, fold: Fold) -> Outcome:
+        model = variant(task.model)
+        if isinstance(model, SelfValidating):
+            model.follow(self.protocol, task.metrics)
+        result = evaluate(model, fold, task.metrics)
+        if task.is_trial:
+            return Outcome({name: Measurement(result.value(name)) for name in result.measurements})
+        if task.fold > 0:
+            return Outcome(result.measurements, result.costs)
+        samples = [] if result.lists is None else sample_lists(fold, result.lists)
+        return Outcome(result.measurements, result.costs, samples, model.overview())
 
 
-def _settled(
-    task: Task, opened: _OpenFold, workspace: Workspace, outcome: Outcome
-) -> Iterator[tuple[Model, Sequence[Metric]]]:
-    """The model to measure for some metrics. Ratings and lists are each tuned on their own."""
-    model = task.model
-    if not workspace.trials or not free_space(model):
-        yield model, task.metrics
-        return
-    for kind, metrics in by_ranking(task.metrics).items():
-        if kind == "list" or model.predicts_ratings:
-            yield _tuned(model, opened, metrics[0], workspace, outcome), metrics
-
-
-def _tuned(
-    model: Model, opened: _OpenFold, goal: Metric, workspace: Workspace, outcome: Outcome
-) -> Model:
-    def measure(tried: Model) -> float:
-        def compute() -> Entry:
-            outcome.reused = False
-            value = evaluate(_fresh(tried, opened, [goal]), fold, [goal]).value(goal.name)
-            return Entry({}, {"": Measurement(value)})
-
-        key = "trial", opened.number, goal.name
-        return workspace.cache.remembered(key, tried, compute).measurements[""].value
-
-    fold = opened.validation
-    trials = tune(model, fold, goal, workspace.trials, fold.judging.seed, measure)
-    best = best_trial(trials, goal)
-    outcome.trials += [
-        {
-            "trial": number,
-            "spec": trial.model.spec,
-            "metric": goal.name,
-            "value": trial.value,
-            "chosen": trial is best,
-        }
-        for number, trial in enumerate(trials, 1)
+def map_tasks(
+    tasks: Sequence[Task], workspace: Workspace, cache: Cache, progress: Progress
+) -> Iterator[tuple[Task, Outcome]]:
+    """The one place that decides where tasks run. Each outcome is cached as it arrives."""
+    paths = [
+        cache.path((task.fold, task.is_trial, [each.name for each in task.metrics]), task.model)
+        for task in tasks
     ]
-    return best.model
-
-
-def _fresh(model: Model, opened: _OpenFold, metrics: Sequence[Metric]) -> Model:
-    fresh = variant(model)
-    if isinstance(fresh, SelfValidating):
-        fresh.follow(opened.protocol, metrics)
-    return fresh
-
-
-def _measured(
-    model: Model, opened: _OpenFold, metrics: Sequence[Metric], cache: Cache, outcome: Outcome
-) -> Entry:
-    def compute() -> Entry:
-        outcome.reused = False
-        fitted = _fresh(model, opened, metrics)
-        result = evaluate(fitted, opened.fold, metrics)
-        facts: dict[str, Any] = {"costs": result.costs, "samples": [], "overview": None}
-        if opened.number == 0:
-            facts["overview"] = fitted.overview()
-            if result.lists is not None:
-                facts["samples"] = sample_lists(opened.fold, result.lists)
-        return Entry(facts, result.measurements)
-
-    key = "test", opened.number, [metric.name for metric in metrics]
-    return cache.remembered(key, model, compute)
+    known = [None if cache.fresh else read_entry(path) for path in paths]
+    waiting = [task for task, entry in zip(tasks, known, strict=True) if entry is None]
+    # One large fit stays here, from where its own blocks spread over a cluster.
+    mapper = spread if sum(not task.candidate.is_baseline for task in waiting) > 1 else map
+    # The models travel inside the function, which may hold classes that a worker cannot import.
+    performed = mapper(lambda place: workspace.perform(waiting[place]), range(len(waiting)))
+    for task, path, entry in zip(tasks, paths, known, strict=True):
+        doing = "Tuning" if task.is_trial else "Testing"
+        progress.advance(0, f"{doing} {task.candidate.label} on fold {task.fold + 1}")
+        if entry is not None:
+            outcome = Outcome(entry.measurements, **entry.facts, reused=True)
+        elif (outcome := next(performed)).error is None and path is not None:
+            facts = {name: getattr(outcome, name) for name in ("costs", "samples", "overview")}
+            write_entry(path, Entry(facts, outcome.measurements))
+        progress.advance()
+        yield task, outcome
+    next(performed, None)  # lets a cluster clear the job away

@@ -1,18 +1,20 @@
 """Choosing a model's settings on a validation fold, with Optuna's seeded TPE sampler."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.kernels.cluster import spread
 from likemind.models.model import Model
 from likemind.support.errors import LikemindError
-from likemind.support.progress import steps
+from likemind.support.progress import Progress
 from likemind.support.settings import Range
 
-_MOST_RANDOM_TRIALS = 10
+_ROUND, _MOST_RANDOM_TRIALS = 4, 10
 _SIGNIFICANT_DIGITS = 3
 
 
@@ -33,6 +35,71 @@ def free_space(model: Model) -> dict[str, Range | Sequence[Any]]:
     return {name: space[name] for name in space if name not in model.settings.model_fields_set}
 
 
+class Search:
+    """Up to `budget` settings to try, of which the first is the model as it is.
+
+    They come in rounds, which can run side by side. A round depends only on the seed and the
+    earlier rounds' values, so a search is the same on any machine, and resumes by replaying.
+    """
+
+    def __init__(self, model: Model, metric: str | Metric, budget: int, seed: int = 0) -> None:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.metric, self._model, self._space = parse_metric(metric), model, free_space(model)
+        self._left = budget - 1 if self._space else 0
+        random_trials = min(max(budget // 3, _ROUND - 1), _MOST_RANDOM_TRIALS)
+        self._study = optuna.create_study(
+            direction="maximize" if self.metric.higher_is_better else "minimize",
+            sampler=optuna.samplers.TPESampler(
+                seed=seed, n_startup_trials=random_trials, constant_liar=True
+            ),
+        )
+        self._tried: dict[str, Trial] = {}
+        self._asked: list[tuple[Any, str]] = []  # Optuna's open trials, and their settings
+
+    @property
+    def trials(self) -> list[Trial]:
+        return list(self._tried.values())
+
+    def propose(self) -> list[Model]:
+        """The next round, or nothing at the end. Give each to `record` before asking again."""
+        fresh: dict[str, Model] = {}
+        if not self._tried:
+            fresh[_identity(self._model)] = variant(self._model)
+            defaults = {name: getattr(self._model.settings, name) for name in self._space}
+            if all(_holds(self._space[name], value) for name, value in defaults.items()):
+                self._study.enqueue_trial(defaults)
+                self._asked.append((self._ask(), _identity(self._model)))
+        else:
+            self._close_round()
+        while len(fresh) < _ROUND and self._left > 0:
+            self._left -= 1
+            asked, identity = self._ask(), ""
+            with suppress(LikemindError):  # such as two settings that contradict each other
+                model = variant(self._model, **{k: _rounded(v) for k, v in asked.params.items()})
+                if (identity := _identity(model)) not in self._tried:
+                    fresh.setdefault(identity, model)
+            self._asked.append((asked, identity))
+        return list(fresh.values())
+
+    def record(self, model: Model, value: float) -> None:
+        self._tried[_identity(model)] = Trial(model, value)
+
+    def _ask(self) -> Any:
+        return self._study.ask({name: _distribution(each) for name, each in self._space.items()})
+
+    def _close_round(self) -> None:
+        from optuna.trial import TrialState
+
+        for asked, identity in self._asked:
+            if identity in self._tried and math.isfinite(value := self._tried[identity].value):
+                self._study.tell(asked, value)
+            else:
+                self._study.tell(asked, state=TrialState.FAIL)
+        self._asked.clear()
+
+
 def tune(
     model: Model,
     fold: Fold,
@@ -42,51 +109,26 @@ def tune(
     measure: Callable[[Model], float] | None = None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Trial]:
-    """Try up to `trials` settings, of which the first is the model as it is.
+    """Run a `Search` on a validation fold. `measure` fits and scores in place of `evaluate`."""
+    search = Search(model, metric, trials, seed)
+    goal = search.metric
 
-    `measure` fits and scores a model in place of `evaluate`. Each proposal depends only on the seed
-    and the earlier values, so a `measure` that remembers its answers resumes a search.
-    """
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    goal, space = parse_metric(metric), free_space(model)
-    measure = measure or (lambda tried: evaluate(tried, fold, [goal]).value(goal.name))
-    random_trials = min(max(trials // 3, 2), _MOST_RANDOM_TRIALS)
-    study = optuna.create_study(
-        direction="maximize" if goal.higher_is_better else "minimize",
-        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=random_trials),
-    )
-    distributions = {name: _distribution(values) for name, values in space.items()}
-    first = Trial(variant(model), measure(variant(model)))
-    tried = {first.model.settings.model_dump_json(): first}
-    defaults = {name: getattr(model.settings, name) for name in space}
-    if math.isfinite(first.value) and all(_holds(space[name], defaults[name]) for name in space):
-        known = optuna.create_trial(params=defaults, distributions=distributions, value=first.value)
-        study.add_trial(known)
-
-    def value_of(changes: Mapping[str, Any]) -> float:
+    def value_of(proposed: Model) -> float:
         try:
-            candidate = variant(model, **changes)
-        except LikemindError:
+            if measure is not None:
+                return measure(variant(proposed))
+            return evaluate(variant(proposed), fold, [goal]).value(goal.name)
+        except LikemindError:  # such as too many factors for the free memory
             return math.nan
-        if (key := candidate.settings.model_dump_json()) not in tried:
-            try:
-                tried[key] = Trial(candidate, measure(variant(candidate)))
-            except LikemindError:  # such as too many factors for the free memory
-                tried[key] = Trial(candidate, math.nan)
-        return tried[key].value
 
-    for _ in steps(f"Tuning {model.name}", trials - 1 if space else 0):
-        if should_stop():
-            break
-        proposal = study.ask(distributions)
-        value = value_of({name: _rounded(value) for name, value in proposal.params.items()})
-        if math.isfinite(value):
-            study.tell(proposal, value)
-        else:
-            study.tell(proposal, state=optuna.trial.TrialState.FAIL)
-    return list(tried.values())
+    with Progress(f"Tuning {model.name}", trials) as progress:
+        while models := search.propose():
+            for proposed, value in zip(models, spread(value_of, models), strict=True):
+                search.record(proposed, value)
+                progress.advance()
+                if should_stop():
+                    return search.trials
+    return search.trials
 
 
 def best_trial(trials: Sequence[Trial], metric: str | Metric) -> Trial:
@@ -95,6 +137,10 @@ def best_trial(trials: Sequence[Trial], metric: str | Metric) -> Trial:
     return min(
         trials, key=lambda trial: math.inf if math.isnan(trial.value) else sign * trial.value
     )
+
+
+def _identity(model: Model) -> str:
+    return model.settings.model_dump_json()
 
 
 def _distribution(values: Range | Sequence[Any]) -> Any:

@@ -1,0 +1,58 @@
+import json
+import os
+import signal
+
+import polars as pl
+import pytest
+from distributed import Client, get_task_stream
+from polars.testing import assert_frame_equal
+
+import likemind as lm
+from tests.dask_cluster import running_cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The last test kills one of its two workers."""
+    with running_cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+def assert_same(ours, theirs):
+    for name in ("by_fold", "comparisons", "per_user", "trials", "sample_lists"):
+        tables = (getattr(each, name).select(pl.exclude("^.*_seconds$")) for each in (ours, theirs))
+        assert_frame_equal(*tables, check_exact=True)
+
+
+def test_tuned_results_equal_the_local_run_and_resume_it(cluster, ratings, tmp_path, fits):
+    options = {"models": ["user-knn:k=10/20", "ease"], "split": "kfold:folds=2", "tune": 6}
+    with Client(cluster.address) as client, get_task_stream() as stream:
+        spread = lm.benchmark(
+            ratings, **options, out=tmp_path / "out", scheduler=client, shared_folder=tmp_path
+        )
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert_same(spread, lm.benchmark(ratings, **options, out=tmp_path / "out"))
+    assert not fits
+    assert_same(spread, lm.benchmark(ratings, **options))
+
+
+def test_the_command_takes_a_scheduler(cluster, cli, fits):
+    arguments = ["bench", "demo:rows=5k", "-m", "item-knn:k=5/10", "--json"]
+    spread = json.loads(cli(*arguments, "--scheduler", cluster.address).stdout)
+    assert not fits
+    assert spread["rankings"] == json.loads(cli(*arguments, "--fresh").stdout)["rankings"]
+
+
+def test_a_worker_killed_midway_changes_nothing(cluster, ratings, tmp_path):
+    first_attempt = tmp_path / "first attempt"
+
+    class Fatal(lm.ItemKNN):
+        def learn(self, data):
+            if not first_attempt.exists():
+                first_attempt.touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    spread = lm.benchmark(ratings, Fatal(), scheduler=cluster.address, shared_folder=tmp_path)
+    assert [process.poll() for process in cluster.processes].count(-signal.SIGKILL) == 1
+    assert_same(spread, lm.benchmark(ratings, "item-knn"))
