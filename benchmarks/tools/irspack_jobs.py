@@ -28,5 +28,5 @@ def list_job(kind, **settings):
 item_knn_lists = list_job(irspack.CosineKNNRecommender, top_k=100, normalize=True)
 ials = list_job(irspack.IALSRecommender, n_components=64, train_epochs=15, alpha0=1.0)
 ease = list_job(irspack.DenseSLIMRecommender, reg=500)
-rp3beta = list_job(irspack.RP3betaRecommender, top_k=100, beta=0.6)
+rp3beta = list_job(irspack.RP3betaRecommender, top_k=200, beta=0.1, normalize_weight=True)
 slim = list_job(irspack.SLIMRecommender)

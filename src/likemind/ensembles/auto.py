@@ -2,7 +2,7 @@
 
 1. It holds out part of the training data: the latest rows of a log, or else random ones.
 2. It tries the models that the data can feed and that suit its size, for ratings and for lists.
-3. It tunes the best two of each kind on the held-out rows.
+3. It tunes the best two of each kind on the held-out rows, unless they learn their own settings.
 4. It blends them as `blend` does, and fits the members that count again on all the rows.
 """
 
@@ -13,11 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from likemind.data.dataset import Dataset
+from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.ensembles.blend import Lineup, Stack, usable_folds
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
-from likemind.experiments.lineup import default_lineup
+from likemind.experiments.lineup import Size, default_lineup, estimated_seconds
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
 from likemind.models import registry
@@ -27,16 +28,19 @@ from likemind.support.progress import Progress
 from likemind.support.settings import setting
 
 # Each starts with a cheap model that suits any data, and goes on from the likeliest to help.
-_CANDIDATES = {
-    "rating": ("bias", "bayesian-fm", "item-knn", "mf", "user-knn", "frequentist", "content"),
-    "list": (
-        *("popular", "recurrent", "ease", "ials", "slim", "bpr"),
-        *("rp3beta", "item-knn", "user-knn", "content", "segment"),
-    ),
-}
+_FOR_RATINGS = (
+    *("bias", "bayesian-fm", "bayesian-fm:ordinal=true", "item-knn", "mf", "user-knn"),
+    *("frequentist", "content"),
+)
+_FOR_LISTS = (
+    *("popular", "recurrent", "ease", "ials", "slim", "bpr", "rp3beta", "item-knn", "user-knn"),
+    *("content", "segment"),
+)
+_WITH_RECENCY = ("popular", "ease", "ials")
+_HALF_LIVES_IN_SPAN = 6
 _SELF_TUNING = ("bayesian-fm", "mf", "recurrent")
-_TUNED_MODELS = 2
-_MOST_TRIALS, _ROWS_FOR_ALL_TRIALS = 16, 10_000_000
+_TUNED_MODELS, _MOST_TRIALS = 2, 16
+_TUNING_SECONDS = 60  # for each model, on one core, as estimated from the data's shape
 
 
 class AutoSettings(ValidationSettings):
@@ -81,7 +85,7 @@ class Auto(Stack):
         too_costly = default_lineup(data, list(goals.values()), folds=1)[1]
         lineup = {}
         for kind, goal in goals.items():
-            models = [registry.model(name) for name in _CANDIDATES[kind]]
+            models = list(map(registry.model, _candidates(kind, data, folds)))
             models = [
                 model
                 for model in models
@@ -115,9 +119,17 @@ class Auto(Stack):
                     self.findings.append(f"Left out {model.name}: {error}")
                 progress.advance()
         trials.sort(key=lambda trial: -trial.value if goal.higher_is_better else trial.value)
-        results = ", ".join(f"{trial.model.name} {trial.value:.4f}" for trial in trials)
-        self.findings.append(f"Held-out {goal.name} with default settings: {results}.")
+        results = ", ".join(f"{trial.model.spec} {trial.value:.4f}" for trial in trials)
+        self.findings.append(f"Held-out {goal.name} before tuning: {results}.")
         return trials
+
+    def _trials_for(self, model: Model, folds: Sequence[Fold]) -> int:
+        if model.name in _SELF_TUNING or not free_space(model):
+            return 0
+        if self.settings.trials is not None:
+            return self.settings.trials
+        cost = estimated_seconds(model.name, Size.of(folds[0].train)) * len(folds)
+        return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / _MOST_TRIALS))
 
     def _tuned(self, models: list[Model], folds: Sequence[Fold], goal: Metric) -> list[Model]:
         def measure(model: Model) -> float:
@@ -129,11 +141,12 @@ class Auto(Stack):
         screened = self._screened(models, folds, goal)
         known = {trial.model.spec: trial.value for trial in screened}
         models = [trial.model for trial in screened]
-        trials = self.settings.trials
-        if trials is None:
-            trials = min(_ROWS_FOR_ALL_TRIALS // len(self.data), _MOST_TRIALS)
-        tunable = [each for each in models if each.name not in _SELF_TUNING and free_space(each)]
-        for model in tunable[: _TUNED_MODELS if trials > 1 else 0]:
+        best_of_each: dict[str, Model] = {}
+        for model in models:
+            best_of_each.setdefault(model.name, model)
+        for model in list(best_of_each.values())[:_TUNED_MODELS]:
+            if (trials := self._trials_for(model, folds)) < 2:
+                continue
             seed = self.settings.seed
             tried = tune(model, folds[0], goal, trials, seed, measure, self._out_of_time)
             best = best_trial(tried, goal)
@@ -143,6 +156,26 @@ class Auto(Stack):
                 outcome = f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
             self.findings.append(f"Tuned {model.name} over {len(tried)} settings: {outcome}.")
         return models
+
+
+def _candidates(kind: str, data: Dataset, folds: Sequence[Fold]) -> list[str]:
+    if kind == "rating":
+        return list(_FOR_RATINGS)
+    specs = list(_FOR_LISTS)
+    if data.rows.time is None or not folds:
+        return specs
+    # Runs of items in time order add rows, which pays only where users outnumber items anyway.
+    if len(data.users) > np.count_nonzero(data.popularity):
+        specs.append("ease:locality=0.5")
+    days = (data.end_time - data.rows.time.min()) / SECONDS_PER_DAY
+    if days and _looks_ahead(folds[0]):
+        specs += [f"{name}:half_life={days / _HALF_LIVES_IN_SPAN:.3g}" for name in _WITH_RECENCY]
+    return specs
+
+
+def _looks_ahead(fold: Fold) -> bool:
+    times = fold.test.rows.time
+    return fold.timed or (times is not None and times.min() >= fold.train.end_time)
 
 
 def _data_in_words(data: Dataset, repeats: bool) -> str:

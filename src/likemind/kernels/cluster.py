@@ -68,7 +68,7 @@ def cluster_threads() -> int:
 def spread(
     function: Callable[[Argument], Result], arguments: Iterable[Argument]
 ) -> Iterator[Result]:
-    """`map(function, arguments)`. On a cluster, each worker thread has its own copy of `function`."""
+    """`map(function, arguments)`. On a cluster, each worker thread has its own `function`."""
     if (current := _current()) is None:
         yield from map(function, arguments)
         return

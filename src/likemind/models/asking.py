@@ -39,7 +39,7 @@ def ask_for_lists(
         ids, codes = data.users.ids, np.arange(len(data.users), dtype=np.int32)
     if about_one and len(ids) != 1:
         raise LikemindError("A history or attributes describe one person: name one user, or none.")
-    queries = Queries(data, codes, None, *_situation(data, context, time, len(ids)))
+    queries = Queries(data, codes, None, *situation(data, context, time, len(ids)))
     if attributes:
         queries = replace(queries, own_attributes=attribute_row(data, attributes))
     return ids, queries if history is None else queries.with_rows(_history_rows(data, history))
@@ -56,7 +56,7 @@ def ask_for_ratings(
         )
     user_codes, item_codes = map(np.array, np.broadcast_arrays(user_codes, item_codes))
     queries, positions = queries_for_pairs(data, user_codes)
-    return queries, Pairs(positions, item_codes, *_situation(data, context, time, len(positions)))
+    return queries, Pairs(positions, item_codes, *situation(data, context, time, len(positions)))
 
 
 def allowed_items(data: Dataset, where: Mapping[str, Any] | None, among: Any) -> Mask | None:
@@ -71,7 +71,7 @@ def allowed_items(data: Dataset, where: Mapping[str, Any] | None, among: Any) ->
     return listed if allowed is None else listed & allowed
 
 
-def _situation(
+def situation(
     data: Dataset, context: Context | None, time: Any, count: int
 ) -> tuple[Codes | None, Doubles | None]:
     """The context and the time. Factors of the calendar follow from the time, unless given."""

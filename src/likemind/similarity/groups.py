@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Mask
+from likemind.kernels.cluster import spread_chunks
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
@@ -65,7 +66,7 @@ class GroupedIndex:
             who = askers[cuts[task] : cuts[task + 1]].astype(np.int32)
             return self._within(groups[cuts[task]], targets.vectors.take(who), targets.own[who], k)
 
-        found = Sparse.stack(map_chunks(search, len(cuts) - 1, 1, "Finding neighbours"))
+        found = Sparse.stack(spread_chunks(search, len(cuts) - 1, 1, "Finding neighbours"))
         if np.array_equal(askers, np.arange(count)):
             return found
         return _combined(found, askers, count, k)
