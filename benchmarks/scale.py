@@ -1,0 +1,60 @@
+"""From a Parquet file to top-10 lists for every user, at growing sizes, each in a fresh process.
+
+python -m benchmarks.scale [--rows 1M 10M 100M] [--models SPEC...]
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import time
+
+import polars as pl
+
+import likemind as lm
+from benchmarks.environments import CACHE
+
+SHAPES = {"1M": (10_000, 10_000), "10M": (100_000, 30_000), "100M": (1_000_000, 100_000)}
+
+
+def write_ratings(rows):
+    users, items = SHAPES[rows]
+    generated = lm.load(f"demo:kind=ratings,rows={rows},users={users},items={items}").rows
+    frame = pl.DataFrame({name: getattr(generated, name) for name in ("user", "item", "rating")})
+    # In the order of time, as an export would be.
+    frame[pl.Series(generated.time).arg_sort()].write_parquet(CACHE / f"ratings-{rows}.parquet")
+
+
+def run(rows, spec):
+    lm.model(spec).fit(lm.load("demo:kind=ratings,rows=20k")).recommend()
+    moments = [time.perf_counter()]
+    data = lm.load(CACHE / f"ratings-{rows}.parquet")
+    moments.append(time.perf_counter())
+    model = lm.model(spec).fit(data)
+    model.prepare()
+    moments.append(time.perf_counter())
+    assert len(model.recommend(n=10)) == 10 * len(data.users)
+    moments.append(time.perf_counter())
+    seconds = [f"{after - before:.2f}" for before, after in zip(moments, moments[1:], strict=False)]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    size = f"{rows} ({len(data.users):,} x {len(data.items):,})"
+    print(f"| {size} | `{spec}` | {' | '.join(seconds)} | {peak:.1f} GB |")
+
+
+def in_a_fresh_process(call):
+    subprocess.run([sys.executable, "-c", f"from benchmarks.scale import *; {call}"], check=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--models", nargs="*", default=["item-knn", "ials", "frequentist"])
+    options = parser.parse_args()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    print("| Rows (users x items) | Model | Load, s | Fit, s | Lists, s | Peak memory |")
+    print("|---|---|--:|--:|--:|--:|", flush=True)
+    for rows in options.rows:
+        if not (CACHE / f"ratings-{rows}.parquet").exists():
+            in_a_fresh_process(f"write_ratings({rows!r})")
+        for spec in options.models:
+            in_a_fresh_process(f"run({rows!r}, {spec!r})")
