@@ -10,6 +10,7 @@ from likemind.clustering.measures import COSINES, OVER_RATINGS_MADE, Block, Meas
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
 from likemind.kernels.sparse import Sparse
+from likemind.similarity.attributes import with_column
 
 ViewName = Literal["attributes", "ratings", "mixed"]
 # "choices" is who had what, which is all that data without ratings offers.
@@ -60,16 +61,4 @@ class View:
         # Filling the gaps would make the rows dense. One more column, which stands for the mean
         # in all the others, gives the same Euclidean distances.
         weight = ratings.width ** (0.5 if self.measure == "euclidean" else 1)
-        return Block(_with_column(deviations, (means - self.mean) * weight), self.measure)
-
-
-def _with_column(matrix: Sparse, column: Floats) -> Sparse:
-    """With one more entry at the end of each row that has any."""
-    filled = matrix.lengths() > 0
-    ends = matrix.starts[1:][filled].astype(np.intp)
-    return Sparse(
-        matrix.starts + np.append(0, filled.cumsum()).astype(np.uint32),
-        np.insert(matrix.columns, ends, matrix.width),
-        np.insert(matrix.values, ends, column[filled]),
-        matrix.width + 1,
-    )
+        return Block(with_column(deviations, (means - self.mean) * weight), self.measure)

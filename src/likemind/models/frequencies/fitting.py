@@ -37,9 +37,11 @@ class _Defaults(NamedTuple):
     membership_smoothing: float
 
 
-_FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 40, 3.0), _Defaults("cosine", 25, 6.0)
-# Smoothing must not drown what little data there is, so the defaults leave it these many rows.
-_MOST_CLUSTERS, _ROWS_PER_CELL, _ROWS_PER_IMAGINED_ROW = 32, 4, 4
+_FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 45, 2.5), _Defaults("cosine", 25, 5.0)
+# EM fits the noise of little data sooner: powers of ten of rows, and factors on the rounds.
+_MORE_ROUNDS = (4, 5, 6), (0.6, 1.1, 2.4)
+# Smoothing must not drown what little data there is, so it has fewer cells and imagined rows.
+_MOST_CLUSTERS, _CLUSTER_GROWTH, _ROWS_PER_IMAGINED_ROW = 32, 0.35, 4
 _OPENNESS = 0.5  # EM cannot move a membership of 0, so this share starts out spread over all
 _CONTEXT_ROUNDS = 4
 _COPIES_OF_CONTEXT_TABLES = 12
@@ -48,11 +50,13 @@ _COPIES_OF_CONTEXT_TABLES = 12
 def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | None) -> Mixture:
     """A mixture of the ratings or, without `levels`, of the choices."""
     defaults = _FOR_CHOICES if levels is None else _FOR_RATINGS
-    rounds = defaults.rounds if settings.refine is None else settings.refine
     rows, row_levels, context = observe(data.rows, data.shape, levels)
     user_rows, item_rows = rows.row_sums(), np.bincount(rows.columns, rows.values, rows.width)
     users = _clusters(data, "users", settings, defaults, user_rows.sum())
     items = _clusters(data, "items", settings, defaults, user_rows.sum())
+    rounds = settings.refine
+    if rounds is None:
+        rounds = round(defaults.rounds * np.interp(np.log10(user_rows.sum()), *_MORE_ROUNDS))
     groups, categories = users.memberships, items.memberships
     usual_group, usual_category, prior = users.centres.shares, items.centres.shares, None
     shape = (1 if levels is None else len(levels), len(users), len(items))
@@ -115,7 +119,7 @@ def _clusters(
     values = {name: getattr(settings, name) for name in MethodSettings.model_fields}
     wanted = ClusterSettings(
         **values | {"measure": settings.measure or defaults.measure},
-        count=count or min(max(math.isqrt(int(rows) // _ROWS_PER_CELL), 2), _MOST_CLUSTERS),
+        count=count or min(math.ceil(rows**_CLUSTER_GROWTH), _MOST_CLUSTERS),
         view=view,
         choices=defaults is _FOR_CHOICES,
     )

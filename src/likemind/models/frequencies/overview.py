@@ -1,20 +1,27 @@
 """A fitted mixture for people to read: its clusters, its table and the effect of context."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from likemind.clustering.description import Description, Side, describe
 from likemind.data.dataset import Dataset
+from likemind.kernels.arrays import Codes
 from likemind.models.frequencies.mixture import Mixture
+
+_LONGEST_NAME = 24
+
+
+def _labels(mixture: Mixture, data: Dataset, side: Side) -> tuple[Codes, int]:
+    """Each one's main cluster, or -1 without a history, and the number of clusters."""
+    memberships = (mixture.groups if side == "users" else mixture.categories)[:-1]
+    active = data.has_history[:-1] if side == "users" else data.popularity > 0
+    return np.where(active, memberships.argmax(axis=1), -1).astype(np.int32), memberships.shape[1]
 
 
 def descriptions(mixture: Mixture, data: Dataset, side: Side) -> list[Description]:
-    """Of each group or category, by those who have a history and belong to it most."""
-    memberships = (mixture.groups if side == "users" else mixture.categories)[:-1]
-    active = data.has_history[:-1] if side == "users" else data.popularity > 0
-    labels = np.where(active, memberships.argmax(axis=1), -1).astype(np.int32)
-    return describe(data, side, labels, memberships.shape[1])
+    return describe(data, side, *_labels(mixture, data, side))
 
 
 def items_like(category: Description) -> str:
@@ -23,47 +30,79 @@ def items_like(category: Description) -> str:
 
 
 def summarise(mixture: Mixture, data: Dataset) -> dict[str, Any]:
-    """Plain values. Groups and categories come by their mean, without those that are no one's."""
-    expectation, plain = mixture.weighing(mixture.outcomes), mixture.tables.plain
-    cells = expectation(plain)[0]
+    """Plain values. The cells show what each group's members did, not the model's own table,
+    whose cells stand for pure types that nobody quite is.
+    """
     rated = mixture.levels is not None
-    counts = mixture.counts.sum(axis=-1) if rated else mixture.counts[:, 0]
-    groups, rows = _axis("Group", descriptions(mixture, data, "users"), cells.mean(axis=1))
-    categories, columns = _axis(
-        "Category", descriptions(mixture, data, "items"), cells.mean(axis=0)
+    (users, height), (items, width) = (
+        _labels(mixture, data, "users"),
+        _labels(mixture, data, "items"),
     )
-    effects = []
-    for situation, table in zip(mixture.tables.situations, mixture.tables.tables, strict=True):
-        if data.rows.context is None or np.count_nonzero(situation >= 0) > 1:
-            continue
-        factor, value = int(situation.argmax()), int(situation.max())
-        name, values = list(data.context.items())[factor]
-        if rated:
-            effect = np.average(expectation(table)[0] - cells, weights=counts)
-        else:
-            effect = np.average(np.abs(table - plain).sum(axis=(1, 2)) / 2, weights=counts.sum(1))
-        seen = int(np.count_nonzero(data.rows.context[:, factor] == value))
-        effects.append(
-            {"factor": name, "value": values[value], "rows": seen, "effect": float(effect)}
-        )
+    groups, categories = (
+        describe(data, "users", users, height),
+        describe(data, "items", items, width),
+    )
+    pairs = data.ratings if rated else data.history.ones()
+    places = users.repeat(pairs.lengths()) * width + items[pairs.columns]
+    counts = np.bincount(places, minlength=height * width).reshape(height, width)
+    sums = np.bincount(places, pairs.values, height * width).reshape(height, width)
+    sizes = np.outer([each.size for each in groups], [each.size for each in categories])
+    divisors = counts if rated else sizes
+    named_groups, rows = _axis(groups, sums.sum(axis=1) / divisors.sum(axis=1).clip(1))
+    named_categories, columns = _axis(categories, sums.sum(axis=0) / divisors.sum(axis=0).clip(1))
+    cells = np.where(divisors > 0, sums / divisors.clip(1), np.array(None))
     return {
         "measure": "mean rating" if rated else "share of pairs chosen",
-        "groups": groups,
-        "categories": categories,
+        "groups": named_groups,
+        "categories": named_categories,
         "cells": cells[np.ix_(rows, columns)].tolist(),
-        "counts": counts[np.ix_(rows, columns)].round().astype(int).tolist(),
-        "context": effects,
+        "counts": counts[np.ix_(rows, columns)].tolist(),
+        "context": list(_context_effects(mixture, data)),
         "context_measure": "rating points above or below the same user and item without context"
         if rated
         else "share of choices that go to another category than without context",
     }
 
 
+def _context_effects(mixture: Mixture, data: Dataset) -> Iterator[dict[str, Any]]:
+    tables, expectation = mixture.tables, mixture.weighing(mixture.outcomes)
+    weights = mixture.counts.sum(axis=-1)
+    for situation, table in zip(tables.situations, tables.tables, strict=True):
+        if data.rows.context is None or np.count_nonzero(situation >= 0) > 1:
+            continue
+        factor, value = int(situation.argmax()), int(situation.max())
+        name, values = list(data.context.items())[factor]
+        if mixture.levels is None:
+            change = np.abs(table - tables.plain).sum(axis=-1) / 2
+        else:
+            change = (expectation(table) - expectation(tables.plain))[0]
+        yield {
+            "factor": name,
+            "value": values[value],
+            "rows": int(np.count_nonzero(data.rows.context[:, factor] == value)),
+            "effect": float(np.average(change, weights=weights)),
+        }
+
+
 def _axis(
-    kind: str, described: list[Description], means: np.ndarray
+    described: list[Description], means: np.ndarray
 ) -> tuple[list[dict[str, Any]], list[int]]:
     order = [int(each) for each in np.argsort(-means, kind="stable") if described[each].size]
     return [
-        {"name": f"{kind} {number}", "size": described[each].size, "text": described[each].text}
+        {
+            "name": _name(number, described[each]),
+            "size": described[each].size,
+            "text": described[each].text,
+        }
         for number, each in enumerate(order, 1)
     ], order
+
+
+def _name(number: int, description: Description) -> str:
+    traits = [trait.replace(": about", "").rpartition(": ")[2] for trait in description.typical]
+    name = f"{number} {', '.join(traits[:2] or description.favourites[:1])}".strip()
+    return (
+        name
+        if len(name) <= _LONGEST_NAME
+        else name[: _LONGEST_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    )

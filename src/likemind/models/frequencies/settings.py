@@ -41,7 +41,7 @@ class FrequentistSettings(MethodSettings):
     refine: int | None = setting(
         None,
         "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
-        "By default 40 for ratings and 25 for choices.",
+        "By default 15 to 108, rising with the size of the data.",
         ge=0,
         search=Range(15, 100, log=True),
     )
@@ -58,7 +58,7 @@ class FrequentistSettings(MethodSettings):
     membership_smoothing: float | None = setting(
         None,
         "The rows by which a refined membership leans to what attributes suggest. "
-        "By default 3 for ratings and 6 for choices, or less for short histories.",
+        "By default 2.5 for ratings and 5 for choices, or less for short histories.",
         ge=0.01,
         le=1e9,
         search=Range(0.5, 15.0, log=True),

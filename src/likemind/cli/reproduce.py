@@ -1,0 +1,56 @@
+"""`likemind reproduce`: a paper's experiments, with its figures beside ours."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from likemind.cli.options import DataOptions, Json
+from likemind.cli.output import print_json, print_table, printable
+from likemind.support.errors import LikemindError, unknown_name
+
+_MODULES = {"haddad-2015": "haddad", "degemmis-2004": "degemmis"}
+
+
+def run(
+    paper: Annotated[str, Parameter(help=f"{' or '.join(_MODULES)}.")],
+    data: Annotated[str, Parameter(help="A file, a folder, a public set, demo or a store's URL.")],
+    /,
+    *,
+    seed: Annotated[int, Parameter(help="Seeds the split and the models.")] = 0,
+    labels: Annotated[
+        Path | None,
+        Parameter(help="For degemmis-2004: an expert's file of users and their categories."),
+    ] = None,
+    out: Annotated[
+        Path | None, Parameter(help="The folder for the report. By default, likemind-PAPER.")
+    ] = None,
+    as_json: Json = False,
+    reading: DataOptions | None = None,
+) -> None:
+    """Run a paper's experiments, with its figures beside ours."""
+    from likemind.experiments.folder import OutputFolder
+    from likemind.report.reproduction import write_reproduction
+    from likemind.support.progress import notice
+
+    if paper not in _MODULES:
+        raise unknown_name("paper", paper, _MODULES)
+    if seed < 0:
+        raise LikemindError(f"--seed should be 0 or more, not {seed}.")
+    if labels is not None and paper != "degemmis-2004":
+        raise LikemindError(f"{paper} uses no labels. Leave out --labels.")
+    dataset = (reading or DataOptions()).load(data)
+    folder = OutputFolder(out or f"likemind-{paper}")
+    experiments = import_module(f"likemind.experiments.{_MODULES[paper]}")
+    reproduction = experiments.reproduce(dataset, seed, **{"labels": labels} if labels else {})
+    page = write_reproduction(reproduction, folder)
+    if as_json:
+        print_json(reproduction.to_json() | {"report": page})
+    else:
+        for table in reproduction.tables:
+            if not table.frame.is_empty():
+                print_table(table.frame.columns, table.frame.iter_rows(), table.title)
+                print(*map(printable, table.notes), "", sep="\n")
+        print(*map(printable, (*reproduction.protocol, "", *reproduction.findings)), sep="\n")
+    notice(f"Report: {page}")

@@ -1,0 +1,157 @@
+"""Demographic filtering (Haddad et al. 2015, section 3.2.4), with sim from attributes.
+
+r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / sum of w, with w = sim(u, v) * sim(i, j),
+          over u's k nearest users v and i's item_k nearest items j
+s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
+
+Without item attributes, an item's only neighbour is itself. An item without ratings takes over its
+neighbours' biases too.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.data.features import AttributeEncoder
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.neighbours import strongest
+from likemind.kernels.products import sparse_scores
+from likemind.kernels.sparse import Sparse
+from likemind.models.answers import Part
+from likemind.models.by_attributes import AttributeModel, AttributeSettings
+from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
+from likemind.models.neighbourhood import Asked
+from likemind.models.queries import Pairs, Queries
+from likemind.similarity.attributes import AttributeIndex
+from likemind.similarity.index import Targets
+from likemind.support.settings import Range, setting
+
+_MOST_SUMS = 1 << 22  # of a user's neighbours for one item, at a time
+
+
+class DemographicSettings(AttributeSettings):
+    k: int = setting(
+        200, "The number of neighbouring users.", ge=1, search=Range(20, 1000, log=True)
+    )
+    item_k: int = setting(
+        5, "The number of neighbouring items.", ge=1, search=Range(1, 30, log=True)
+    )
+    own_item: bool = setting(True, "Whether an item is the first of its own neighbours.")
+    pool: int = setting(20_000, "Neighbours come from this many of the most active users.", ge=1)
+
+
+class Demographic(AttributeModel):
+    """What users with similar attributes chose, and how they rated it and items like it."""
+
+    name = "demographic"
+    needs = (USER_ATTRIBUTES,)
+    side = "user"
+    settings: DemographicSettings
+    user_encoder: AttributeEncoder
+    pool: Codes  # the most active come first, and so win ties
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        lacks_items = not self.settings.own_item and not ITEM_ATTRIBUTES.is_met(data)
+        return super().unmet_needs(data) + [ITEM_ATTRIBUTES] * lacks_items
+
+    def learn(self, data: Dataset) -> None:
+        super().learn(data)
+        self.user_encoder = AttributeEncoder.fit(data.users.attributes)
+        activity = data.history.lengths() * (self.user_vectors.lengths() > 0)
+        size = min(max(np.count_nonzero(activity), 1), self.settings.pool)
+        self.pool = np.argsort(-activity, kind="stable")[:size].astype(np.int32)
+
+    @cached_property
+    def user_vectors(self) -> Sparse:
+        return self.user_encoder.encode(self.data.users.attributes)
+
+    @cached_property
+    def index(self) -> AttributeIndex:
+        return AttributeIndex.of(self.user_vectors.take(self.pool), self.measure)
+
+    @cached_property
+    def places(self) -> Codes:
+        return _places(self.pool, len(self.data.users))
+
+    @cached_property
+    def residuals_by_item(self) -> Sparse:
+        return self.residuals(self.data.ratings, "user").take(self.pool).transposed()
+
+    @cached_property
+    def choices(self) -> Sparse:
+        return self.data.history.take(self.pool).ones()
+
+    @cached_property
+    def rated_items(self) -> tuple[Codes, AttributeIndex]:
+        """The items that can be neighbours, most rated first."""
+        counts = self.residuals_by_item.lengths()
+        items = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 1)].astype(
+            np.int32
+        )
+        return items, AttributeIndex.of(self.item_vectors.take(items), self.measure)
+
+    def _people(self, queries: Queries) -> Targets:
+        if queries.own_attributes is None:
+            return Targets(self.user_vectors.take(queries.users), self.places[queries.users])
+        return Targets(self.user_encoder.encode(queries.own_attributes), self.places[queries.users])
+
+    def item_neighbours(self, items: Codes) -> Sparse:
+        """A row for each of these items. One that nobody rated has only others to go by."""
+        settings, width = self.settings, len(self.data.items)
+        own = settings.own_item & (self.residuals_by_item.lengths()[items] > 0)
+        rows, columns, values = np.flatnonzero(own), items[own], np.ones(own.sum(), np.float32)
+        wanting = np.flatnonzero(~own | (settings.item_k > 1))
+        if self.item_encoder.width and len(wanting):
+            rated, index = self.rated_items
+            targets = Targets(
+                self.item_vectors.take(items[wanting]), _places(rated, width)[items[wanting]]
+            )
+            nearest = index.nearest(targets, settings.item_k)
+            rows = np.append(rows, wanting[nearest.entry_rows()])
+            columns = np.append(columns, rated[nearest.columns])
+            values = np.append(values, nearest.values.clip(max=1))
+        order = np.argsort(rows, kind="stable")
+        found = Sparse.from_sorted(rows[order], columns[order], values[order], (len(items), width))
+        found = strongest(found, settings.item_k)
+        return found.ones() if settings.estimator == "mean" else found
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        people, sums = self._people(queries), np.zeros((len(pairs), 3), np.float32)
+        items, positions = np.unique(pairs.item, return_inverse=True)
+        neighbours = self.item_neighbours(items)
+        new = self.data.ratings_by_item.lengths()[pairs.item] == 0
+        # In order of user, so that few need their similarities in two parts.
+        order = np.argsort(pairs.query, kind="stable")
+        most = len(pairs) * int(neighbours.lengths().max())
+        for part in np.array_split(order, most // _MOST_SUMS + 1):
+            near = neighbours.take(positions[part].astype(np.int32))
+            owners = near.entry_rows()
+            if not len(owners):
+                continue
+            asked = Asked.group(pairs.query[part][owners], near.columns.view(np.int32))
+            targets = Targets(people.vectors.take(asked.targets), people.own[asked.targets])
+            by_item = self.sums(self.index, targets, asked, self.residuals_by_item)
+            by_item[:, 0] += by_item[:, 1] * self.item_offsets[near.columns] * new[part][owners]
+            by_item[:, :2] *= near.values[:, None]
+            sums[part] = np.column_stack(
+                [np.bincount(owners, each, len(part)) for each in by_item.T]
+            )
+        return self.ratings_from(sums, self.bases(queries, pairs, "user"))
+
+    def score(self, queries: Queries) -> Floats | Sparse:
+        nearest = self.index.nearest(self._people(queries), self.settings.k)
+        return sparse_scores(nearest, self.choices)
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        places, similarities = self.index.nearest(self._people(query), self.settings.k).row(0)
+        had_it = np.isin(self.pool[places], self.data.history_by_item.row(item)[0])
+        reason = f"chosen by {had_it.sum()} of the {len(places)} users with the closest attributes"
+        return [Part(reason, float(similarities[had_it].sum()))]
+
+
+def _places(members: Codes, count: int) -> Codes:
+    """Each code's position among `members` or -1, and a last -1 for the code -1."""
+    places = np.full(count + 1, -1, np.int32)
+    places[members] = np.arange(len(members))
+    return places
