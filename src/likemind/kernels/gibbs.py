@@ -5,15 +5,18 @@ old value. That leaves the posterior as it is, and makes averages over draws set
 standard normal `noise` comes from the caller, so no thread changes it.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
 from likemind.kernels.biased import LANES
 from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.noise import mix
 from likemind.kernels.sparse import Sparse
 from likemind.kernels.vectors import load, store, zeros
 
@@ -21,6 +24,13 @@ from likemind.kernels.vectors import load, store, zeros
 OVERSHOOT = np.float32(0.6)
 _GAIN, _JITTER = 1 + OVERSHOOT, np.sqrt(1 - OVERSHOOT**2)
 _BLOCK = 128
+# Picking among evenly spaced quantiles is several times faster than NumPy's normal draws.
+_QUANTILE_BITS, _DRAWS_PER_HASH = 12, 5
+_QUANTILES = np.array(
+    [NormalDist().inv_cdf((step + 0.5) / 2**_QUANTILE_BITS) for step in range(2**_QUANTILE_BITS)],
+    np.float32,
+)
+_QUANTILES /= _QUANTILES.std()
 
 
 class Groups(NamedTuple):
@@ -36,6 +46,22 @@ class Prior(NamedTuple):
 
     means: Floats  # a row for each vector
     precisions: Floats  # one for the bias and for each factor
+
+
+def normals(random: np.random.Generator, *shape: int) -> Floats:
+    """Standard normal noise."""
+    return _normals(random.integers(2**63), math.prod(shape)).reshape(shape)
+
+
+@kernel
+def _normals(seed: int, count: int) -> Floats:
+    draws = np.empty((count // _DRAWS_PER_HASH + 1, _DRAWS_PER_HASH), np.float32)
+    for step in range(len(draws)):
+        bits = mix(seed, step)
+        for place in range(_DRAWS_PER_HASH):
+            draws[step, place] = _QUANTILES[bits & np.uint64(len(_QUANTILES) - 1)]
+            bits >>= np.uint64(_QUANTILE_BITS)
+    return draws.ravel()[:count]
 
 
 @cache
@@ -176,24 +202,44 @@ def draw_offsets(
     cells: Indices,
     weights: Floats,
     precision: float,
+    scale: float,
     noise: Floats,
     offsets: Floats,
     residuals: Floats,
-) -> None:
-    """Draw the offset that the ratings of each cell share, and keep `residuals` up to date."""
-    steps = np.zeros(len(offsets), np.float32)
-    precisions = np.full(len(offsets), precision, np.float32)
+) -> float:
+    """Draw the offset that the ratings of each cell share, and keep `residuals` up to date.
+
+    An offset is a standard normal `scale` times a normal value of this `precision`. The new scale
+    is returned: drawing it too lets offsets that the data lacks vanish quickly (Gelman 2006).
+    `noise` has a last entry for it.
+    """
+    sums = np.zeros((len(offsets), 2), np.float32)
     for rating in range(len(cells)):
-        steps[cells[rating]] += weights[rating] * residuals[rating]
-        precisions[cells[rating]] += weights[rating]
+        sums[cells[rating], 0] += weights[rating] * residuals[rating]
+        sums[cells[rating], 1] += weights[rating]
+    values = np.empty(len(offsets), np.float32)
+    old_scale, scale_pull, scale_precision = np.float32(scale), 0.0, 1.0
     for cell in range(len(offsets)):
-        pull = steps[cell] - np.float32(precision) * offsets[cell]
-        steps[cell] = (
-            _GAIN * pull + _JITTER * np.sqrt(precisions[cell]) * noise[cell]
-        ) / precisions[cell]
-        offsets[cell] += steps[cell]
+        weight = sums[cell, 1]
+        pull = sums[cell, 0] + weight * offsets[cell]
+        own_precision = np.float32(precision) + weight * old_scale * old_scale
+        value = _drawn(offsets[cell] / old_scale, pull * old_scale, own_precision, noise[cell])
+        values[cell] = value
+        scale_pull += value * pull
+        scale_precision += value * value * weight
+    new_scale = np.float32(_drawn(scale, scale_pull, scale_precision, noise[-1]))
+    for cell in range(len(offsets)):
+        new = new_scale * values[cell]
+        values[cell], offsets[cell] = new - offsets[cell], new
     for rating in range(len(cells)):
-        residuals[rating] -= steps[cells[rating]]
+        residuals[rating] -= values[cells[rating]]
+    return float(new_scale)
+
+
+@inline
+def _drawn(old: Any, pull: Any, precision: Any, noise: Any) -> Any:
+    """From the normal distribution with this precision and the mean `pull / precision`."""
+    return (_GAIN * pull + _JITTER * np.sqrt(precision) * noise) / precision - OVERSHOOT * old
 
 
 @kernel

@@ -14,7 +14,7 @@ over the draws. With `ordinal`, the sum is a latent value that thresholds turn i
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -55,6 +55,14 @@ class BayesianFMSettings(Settings):
     time: bool = setting(True, "Learn how a user's ratings shift over days and minutes.")
     context: bool = setting(True, "Learn how the context changes ratings.")
     seed: int = setting(0, "Seeds the sampler.", ge=0, lt=2**63)
+
+
+class _Beliefs(NamedTuple):
+    """About each pair's rating in units, or with `ordinal` about its latent value."""
+
+    means: Floats
+    errors: Floats  # the variance of the mean
+    noise: Floats  # the variance around it
 
 
 class BayesianFM(RatingFactorModel):
@@ -118,42 +126,44 @@ class BayesianFM(RatingFactorModel):
         if posterior.scale is not None:
             targets = posterior.scale.latent(targets)
         pairs = Pairs(rows.user, rows.item, rows.context, rows.time)
-        predictions, errors = self._latent(priors, queries.users, pairs)
-        errors += posterior.uncertainty.noise(queries.users[rows.user], rows.item)
+        predictions, errors, noise = self._beliefs(priors, queries.users, pairs)
+        errors += noise
         shape = len(queries), len(self.item_vectors)
         weights = Sparse.from_sorted(rows.user, rows.item, 1 / errors, shape)
         lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
         no_doubts = np.zeros(len(queries), np.float32)
         return priors, Evidence(weights, (targets - predictions) / errors, lanes, no_doubts)
 
-    def _latent(self, tastes: Floats, users: Codes, pairs: Pairs) -> tuple[Floats, Floats]:
-        """Each pair's expectation in units, and its variance given the user's vector."""
-        items, posterior = self.item_vectors, self.posterior
+    def _beliefs(self, tastes: Floats, users: Codes, pairs: Pairs) -> _Beliefs:
+        """As if the tastes were certain. Of an unknown item, only the variances are of use."""
+        items, posterior, known = self.item_vectors, self.posterior, pairs.item.clip(min=0)
         rows = Interactions(users[pairs.query], pairs.item, time=pairs.time, context=pairs.context)
-        known = pairs.item.clip(min=0)  # for an unknown item, only the variance is of use
-        latent = pair_predictions(tastes, pairs.query, items, known)
-        errors = posterior.uncertainty.item_errors[pairs.item]
+        means = pair_predictions(tastes, pairs.query, items, known)
         for factor, table in enumerate(posterior.contexts):
-            latent += pair_predictions(table, context_levels(rows, factor), items, known)
-            latent -= items[known, 0]
+            means += pair_predictions(table, context_levels(rows, factor), items, known)
+            means -= items[known, 0]
+        errors = posterior.uncertainty.item_errors[pairs.item]
+        noise = posterior.uncertainty.noise(rows.user, pairs.item)
         for effect in posterior.effects:
             offsets, variances = effect.at(rows)
-            latent += offsets
-            errors += variances
-        return latent, errors
+            means += offsets
+            # No amount of data foretells the mood of a moment.
+            counted = errors if effect.crossing.seconds is None else noise
+            counted += variances
+        return _Beliefs(means, errors, noise)
 
-    def _beliefs(self, queries: Queries, pairs: Pairs) -> tuple[Floats, Floats, Floats]:
-        """Each pair's expectation in units, the variance of that, and the noise's variance."""
-        uncertainty = self.posterior.uncertainty
-        latent, errors = self._latent(self.tastes(queries), queries.users, pairs)
-        errors += uncertainty.user_errors(queries.users, queries.ratings)[pairs.query]
-        return latent, errors, uncertainty.noise(queries.users[pairs.query], pairs.item)
+    def _full_beliefs(self, queries: Queries, pairs: Pairs) -> _Beliefs:
+        means, errors, noise = self._beliefs(self.tastes(queries), queries.users, pairs)
+        errors += self.posterior.uncertainty.user_errors(queries.users, queries.ratings)[
+            pairs.query
+        ]
+        return _Beliefs(means, errors, noise)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         if (scale := self.posterior.scale) is None:
-            return self.on_scale(self._latent(self.tastes(queries), queries.users, pairs)[0])
-        latent, errors, noise = self._beliefs(queries, pairs)
-        return self.on_scale(scale.moments(latent, errors + noise)[0])
+            return self.on_scale(self._beliefs(self.tastes(queries), queries.users, pairs).means)
+        means, errors, noise = self._full_beliefs(queries, pairs)
+        return self.on_scale(scale.moments(means, errors + noise)[0])
 
     def uncertainty(
         self, users: Any, items: Any, context: asking.Context | None = None, time: Any = None
@@ -165,7 +175,7 @@ class BayesianFM(RatingFactorModel):
         """
         queries, pairs = asking.ask_for_ratings(self.data, users, items, context, time)
         predictions, from_model = self.estimates(queries, pairs)
-        latent, errors, noise = self._beliefs(queries, pairs)
+        latent, errors, noise = self._full_beliefs(queries, pairs)
         standard_errors, variances = np.sqrt(errors), errors + noise
         if (scale := self.posterior.scale) is not None:
             latent = np.where(from_model, latent, scale.latent(self.in_units(predictions)))

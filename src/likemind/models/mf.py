@@ -36,7 +36,11 @@ _RATINGS_TO_MEASURE_NOISE = 1 << 16
 
 class MFSettings(Settings):
     factors: int = setting(
-        31, "The length of each vector. Spare factors fade away.", ge=1, le=1023, search=[15, 31, 63]
+        31,
+        "The length of each vector. Spare factors fade away.",
+        ge=1,
+        le=1023,
+        search=[15, 31, 63],
     )
     iterations: int = setting(12, "Passes over the items and the users.", ge=1)
     regularization: float = setting(

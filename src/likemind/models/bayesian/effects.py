@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.biased import add_rows
-from likemind.kernels.gibbs import draw_offsets
+from likemind.kernels.gibbs import draw_offsets, normals
 from likemind.kernels.sparse import Sparse
 from likemind.models.bayesian.fields import draw_precisions
 
@@ -18,7 +18,7 @@ Keys = NDArray[np.int64]
 
 WINDOWS = {86_400: "day", 600: "ten minutes", 60: "minute", 1: "second"}
 _LOW_HALF = (1 << 32) - 1
-_FIRST_PRECISION = 30.0
+_FIRST_PRECISION, _LEAST_SCALE = 30.0, 1e-6
 # A crossing must tell this share of the ratings apart, or join it, to be worth its cost.
 _LEAST_SHARE = 0.02
 
@@ -97,18 +97,22 @@ class EffectSampler:
         self.keys, cells = np.unique(crossing.keys(rows), return_inverse=True)
         self._cells = cells.astype(np.uint32)
         self._offsets = np.zeros(len(self.keys), np.float32)
-        self._precision = _FIRST_PRECISION
+        self._precision, self._scale = _FIRST_PRECISION, 1.0
         self._sums, self._variance_sum, self._kept = np.zeros_like(self._offsets), 0.0, 0
 
     def draw(self, random: np.random.Generator, weights: Floats, residuals: Floats) -> None:
         offsets = self._offsets
-        noise = random.standard_normal(len(offsets), np.float32)
-        draw_offsets(self._cells, weights, self._precision, noise, offsets, residuals)
-        self._precision = float(draw_precisions(random, float(offsets @ offsets), len(offsets)))
+        noise = normals(random, len(offsets) + 1)
+        scale = draw_offsets(
+            self._cells, weights, self._precision, self._scale, noise, offsets, residuals
+        )
+        self._scale = scale or _LEAST_SCALE
+        squares = float(offsets @ offsets) / self._scale**2
+        self._precision = float(draw_precisions(random, squares, len(offsets)))
 
     def keep(self) -> None:
         self._sums += self._offsets
-        self._variance_sum += 1 / self._precision
+        self._variance_sum += self._scale**2 / self._precision
         self._kept += 1
 
     def posterior(self, weights: Floats) -> Effect:

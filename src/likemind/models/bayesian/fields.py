@@ -9,22 +9,23 @@ from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.biased import biased_zeros, summed_loadings
-from likemind.kernels.gibbs import Groups, Prior, draw_loadings, vector_sampler
+from likemind.kernels.gibbs import Groups, Prior, draw_loadings, normals, vector_sampler
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 
 # The prior of every precision counts as one value with this square, in units of the ratings'
 # variance. It is vague enough for the data to decide.
-_PRIOR_SQUARE = 0.02
+_PRIOR_SQUARE = 0.01
 _FIRST_PRECISION, _FIRST_LOADING_PRECISION = 10.0, 20.0
 _RATINGS_PER_CHUNK = 1 << 14
 
 
 def draw_precisions(
-    random: np.random.Generator, squares: Doubles | float, count: np.ndarray | int
+    random: np.random.Generator, squares: Doubles | float, count: np.ndarray | int, share: float = 1
 ) -> Floats:
     """The precision of `count` normal values with mean 0 whose squares add up to `squares`."""
-    return np.asarray(random.gamma((count + 1) / 2, 2 / (squares + _PRIOR_SQUARE)), np.float32)
+    draws = random.gamma((count + 1) / 2, 2 / (squares + share * _PRIOR_SQUARE))
+    return np.asarray(draws, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,16 +88,15 @@ class Field:
         self._means = np.zeros_like(self.vectors)
         self._ratios = np.ones((len(self._group_sizes), self.vectors.shape[1]), np.float32)
         self._loading_precisions = np.float32(_FIRST_LOADING_PRECISION)
-        self._noise = random.standard_normal((table.width, self._size), np.float32)
 
     def draw_vectors(self, others: Floats, targets: Floats, weights: Floats) -> None:
         draw, (starts, ratings, partners) = vector_sampler(others.shape[1]), self._groups
+        vectors, noise = self.vectors, normals(self._random, len(self.vectors), self._size)
 
         def draw_chunk(start: int, stop: int) -> None:
             groups = Groups(starts[start : stop + 1], ratings, partners)
             prior = Prior(self._means[start:stop], self.precisions)
-            noise, vectors = self._noise[start:stop], self.vectors[start:stop]
-            draw(groups, others, targets, weights, prior, noise, vectors)
+            draw(groups, others, targets, weights, prior, noise[start:stop], vectors[start:stop])
 
         count = len(self.vectors)
         map_chunks(
@@ -107,19 +107,20 @@ class Field:
         """Given the vectors. It touches nothing outside this field, so fields may run at once."""
         random, size, loadings = self._random, self._size, self.loadings
         deviations = self.vectors - self._means
-        noise = np.zeros_like(loadings)
-        noise[:, :size] = random.standard_normal((len(noise), size), np.float32)
+        noise = normals(random, *loadings.shape)
         noise[:, :size] *= self.precisions**-0.5
+        noise[:, size:] = 0
         self._ratios[:, :size] = self._loading_precisions / self.precisions
         draw_loadings(
             self._features, self._feature_groups, self._ratios, noise, loadings, deviations
         )
         np.subtract(self.vectors, deviations, out=self._means)
         squares = np.add.reduceat(np.square(loadings), self._group_starts)[:, :size]
-        self._loading_precisions = draw_precisions(random, squares, self._group_sizes[:, None])
+        # The groups share one prior's worth of variance, or many attributes would add up to noise.
+        sizes = self._group_sizes[:, None]
+        self._loading_precisions = draw_precisions(random, squares, sizes, 1 / len(sizes))
         squares = np.einsum("ij,ij->j", deviations, deviations)[:size]
         self.precisions = draw_precisions(random, squares, self._rated)
-        random.standard_normal(dtype=np.float32, out=self._noise)
 
     def completed(self, vectors: Floats, loadings: Floats) -> Floats:
         """With what their features say for the holders that have no ratings."""
