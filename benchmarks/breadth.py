@@ -1,6 +1,6 @@
 """Times every feature on generated data of several shapes, to find the worst gap.
 
-python -m benchmarks.breadth [--shapes NAME...] [--parts models evaluation commands] [--models SPEC...]
+python -m benchmarks.breadth [--shapes NAME...] [--parts PART...] [--models SPEC...]
 
 The HTTP routes are timed by `benchmarks.service`, and the readers by `benchmarks.loading`.
 """

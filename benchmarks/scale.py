@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import time
+from itertools import pairwise
 
 import polars as pl
 
@@ -35,7 +36,7 @@ def run(rows, spec):
     moments.append(time.perf_counter())
     assert len(model.recommend(n=10)) == 10 * len(data.users)
     moments.append(time.perf_counter())
-    seconds = [f"{after - before:.2f}" for before, after in zip(moments, moments[1:], strict=False)]
+    seconds = [f"{after - before:.2f}" for before, after in pairwise(moments)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     size = f"{rows} ({len(data.users):,} x {len(data.items):,})"
     print(f"| {size} | `{spec}` | {' | '.join(seconds)} | {peak:.1f} GB |")

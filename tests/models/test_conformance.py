@@ -13,6 +13,8 @@ VARIANTS = (
     "item-knn:rank_by=rating",
     "bayesian-fm:ordinal=true,iterations=30",
     "bayesian-fm:factors=20,iterations=20,implicit=false,attributes=false,time=false,context=false",
+    "content:similarity=adjusted-cosine,neighbours=global,estimator=centered",
+    "demographic:similarity=euclidean,own_item=false,estimator=mean",
     "frequentist:plain=true",
     "frequentist:method=c-means,refine=0,measure=mae,estimate=median",
 )

@@ -91,6 +91,8 @@ class Interactions:
         """In sorted rows, where each user-item pair begins, and then the number of rows."""
         begins = np.ones(len(self) + 1, np.bool_)
         begins[1:-1] = (self.item[1:] != self.item[:-1]) | (self.user[1:] != self.user[:-1])
+        if begins.all():
+            return np.arange(len(begins), dtype=np.uint32)
         return np.flatnonzero(begins).astype(np.uint32)
 
     def pair_matrix(self, values: Floats, shape: tuple[int, int]) -> Sparse:

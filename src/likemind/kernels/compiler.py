@@ -58,7 +58,11 @@ def _compiled(function: Function, **options: bool) -> Function:
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def compile(self, argument_types: Any) -> Any:
         # Without this, a read-only array would compile the kernel a second time.
-        return super().compile(tuple(map(_writable, argument_types)))
+        writable = tuple(map(_writable, argument_types))
+        entry_point = super().compile(writable)
+        if writable != tuple(argument_types):
+            self._insert([each._code for each in argument_types], entry_point, False)
+        return entry_point
 
     def __reduce__(self) -> str:
         # By name, so that a cluster's worker uses its cached code instead of compiling a copy.

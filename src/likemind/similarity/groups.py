@@ -1,6 +1,7 @@
 """Neighbour search inside overlapping groups, which compares fewer pairs."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from likemind.kernels.cluster import spread_chunks
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.stored_neighbours import union
+from likemind.kernels.stored_neighbours import rename_and_order, union
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 
-_TASKS, _FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 32, 128, 2048
+_TASKS, _FEWEST_ROWS_PER_GROUP = 32, 32
+_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 128, 2048
 
 
 class Groups(NamedTuple):
@@ -40,6 +42,11 @@ class GroupedIndex:
     measure: Measure
     _built: dict[int, tuple[Codes, SimilarityIndex]] = field(default_factory=dict)
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        sizes: np.ndarray = self.members.sum(axis=0)
+        return sizes
+
     def _index(self, group: int) -> tuple[Codes, SimilarityIndex]:
         if group not in self._built:
             members = np.flatnonzero(self.members[:, group]).astype(np.int32)
@@ -50,52 +57,41 @@ class GroupedIndex:
 
     def nearest(self, targets: Targets, searched: Mask, k: int) -> Sparse:
         """Each target's k most similar among the members of the groups that it searches, in the
-        order of their codes. The groups are computed in parallel.
+        order of their codes. All the groups are at work in parallel, a block of targets at a time.
         """
+        searched = searched & (self.sizes > 0)
+        needed = np.flatnonzero(searched.any(axis=0))
+        if unbuilt := [group for group in needed if group not in self._built]:
+            map_chunks(lambda place, _: self._index(unbuilt[place]), len(unbuilt), 1, "Indexing")
+
+        def search(start: int, stop: int) -> Sparse:
+            return self._in_groups(targets.block(start, stop), searched[start:stop], k)
+
         count = len(targets.own)
-        searched = searched & self.members.any(axis=0)
-        groups, askers = np.nonzero(searched.T)
-        if not len(askers):
-            return Sparse.empty(count, self.vectors.height)
-        size = min(max(len(askers) // _TASKS, _FEWEST_TASK_ROWS), _MOST_TASK_ROWS)
-        needed, firsts = np.unique(groups, return_index=True)
-        map_chunks(lambda place, _: self._index(needed[place]), len(needed), 1, "Indexing groups")
-        cuts = np.union1d(firsts, [*range(0, len(askers), size), len(askers)]).astype(np.intp)
+        per_task = max(count // _TASKS, _FEWEST_ROWS_PER_GROUP * len(needed), _FEWEST_TASK_ROWS)
+        size = min(per_task, _MOST_TASK_ROWS)
+        return Sparse.stack(spread_chunks(search, count, size, "Finding neighbours"))
 
-        def search(task: int, _: int) -> Sparse:
-            who = askers[cuts[task] : cuts[task + 1]].astype(np.int32)
-            return self._within(groups[cuts[task]], targets.vectors.take(who), targets.own[who], k)
+    def _in_groups(self, targets: Targets, searched: Mask, k: int) -> Sparse:
+        groups = np.flatnonzero(searched.any(axis=0))
+        if not len(groups):
+            return Sparse.empty(len(searched), self.vectors.height)
+        found = Sparse.stack(
+            [self._in_group(group, targets, searched[:, group], k) for group in groups]
+        )
+        # Each target's rows of `found`, behind a -1 for each group that it does not search.
+        rows = np.cumsum(searched.T, dtype=np.int32).reshape(searched.T.shape).T * searched - 1
+        rows.sort(axis=1)
+        merged = found.take(rows[:, -1].copy())
+        for place in range(2, searched.sum(axis=1).max() + 1):
+            merged = strongest(union(merged, found.take(rows[:, -place].copy())), k)
+        return merged
 
-        found = Sparse.stack(spread_chunks(search, len(cuts) - 1, 1, "Finding neighbours"))
-        if np.array_equal(askers, np.arange(count)):
-            return found
-        return _combined(found, askers, count, k)
-
-    def _within(self, group: int, vectors: Sparse, own: Codes, k: int) -> Sparse:
+    def _in_group(self, group: int, targets: Targets, asking: Mask, k: int) -> Sparse:
         members, index = self._index(group)
-        places = np.searchsorted(members, own).astype(np.int32)
-        places[members.take(places, mode="clip") != own] = -1
-        found = index.nearest(Targets(vectors, places), k)
-        if found.height > 1:
-            found = found.transposed().transposed()
-        else:
-            order = np.argsort(found.columns)
-            found = found._replace(columns=found.columns[order], values=found.values[order])
-        columns = members[found.columns].view(np.uint32)
-        return found._replace(columns=columns, width=self.vectors.height)
-
-
-def _combined(found: Sparse, askers: np.ndarray, count: int, k: int) -> Sparse:
-    """For each target, the k strongest of all its rows in `found`."""
-    rows = np.append(np.argsort(askers, kind="stable"), -1).astype(np.int32)
-    sizes = np.bincount(askers, minlength=count)
-    firsts = np.cumsum(sizes) - sizes
-
-    def combine(start: int, stop: int) -> Sparse:
-        merged = Sparse.empty(stop - start, found.width)
-        for place in range(sizes[start:stop].max()):
-            chosen = rows[np.where(place < sizes[start:stop], firsts[start:stop] + place, -1)]
-            merged = union(merged, found.take(chosen)) if place else found.take(chosen)
-        return strongest(merged, k)
-
-    return Sparse.stack(map_chunks(combine, count, _MOST_TASK_ROWS, "Combining groups"))
+        who = np.flatnonzero(asking).astype(np.int32)
+        own = np.searchsorted(members, targets.own[who]).astype(np.int32)
+        own[members.take(own, mode="clip") != targets.own[who]] = -1
+        found = index.nearest(Targets(targets.vectors.take(who), own), k)
+        rename_and_order(found, members)
+        return found._replace(width=self.vectors.height)
