@@ -4,7 +4,5 @@ from importlib.util import find_spec
 
 from likemind.support.errors import LikemindError
 
-DEFAULT_URL = "sqlite:///likemind.db"
-
-if find_spec("sqlalchemy") is None or find_spec("alembic") is None:
-    raise LikemindError("The event store and the service need: pip install 'likemind[serve]'")
+if not all(map(find_spec, ("sqlalchemy", "alembic", "filelock"))):
+    raise LikemindError("The event store needs likemind to be installed with its extra `serve`.")

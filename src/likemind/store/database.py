@@ -171,7 +171,9 @@ class PostgreSQL(Database):
 
     def __init__(self, url: URL) -> None:
         if find_spec("psycopg") is None:
-            raise LikemindError("A PostgreSQL store needs: pip install 'likemind[postgres]'")
+            raise LikemindError(
+                "PostgreSQL needs likemind to be installed with its extra `postgres`."
+            )
         patience = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 20}
         super().__init__(
             url.set(drivername="postgresql+psycopg"),

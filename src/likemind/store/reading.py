@@ -1,7 +1,5 @@
 """A store as data for models."""
 
-from typing import Any
-
 from likemind.data.dataset import Dataset
 from likemind.store.snapshot import Snapshot, Tables
 from likemind.store.store import EventStore
@@ -17,10 +15,7 @@ def read_tables(url: str) -> Tables:
     return read_snapshot(url).tables()
 
 
-def read_dataset(url: str, **overrides: Any) -> Dataset:
-    """With the context, scale, weights and column roles of the data that was imported.
-
-    `overrides` are arguments of `Dataset`. Its name is the URL without the password.
-    """
+def read_dataset(url: str) -> Dataset:
+    """Its name is the URL without the password."""
     with EventStore(url, create=False) as store:
-        return Dataset.of(store.snapshot().dataset(**overrides), name=store.database.name)
+        return Dataset.of(store.snapshot().dataset(), name=store.database.name)

@@ -11,6 +11,7 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
+from likemind.data.occasions import calendar_context, calendar_factor
 from likemind.store.schema import RATING, Kind, digest
 from likemind.support.errors import LikemindError
 
@@ -84,7 +85,20 @@ class Snapshot:
             options=older.options | self.options,
         )
 
-    def tables(self, for_models: bool = True) -> Tables:
+    def exported(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        """Events with their ids, users, and items with their stock, as flat tables."""
+        events = _spread(
+            self.events.rename({"type": "event"}), ("id", "user", "item", "event"), None
+        )
+        tables = []
+        for kind, entities in (("user", self.users), ("item", self.items)):
+            table = _attributes_beside_ids(entities, kind)
+            if entities["in_stock"].count():
+                table = table.with_columns(entities["in_stock"].fill_null(True))
+            tables.append(table.with_columns(pl.col(pl.List(pl.String)).list.join("|")))
+        return events, tables[0], tables[1]
+
+    def tables(self) -> Tables:
         """Events, users and items, with only the columns that hold something.
 
         Models need a time for every row or for none, so a missing one is put before all others.
@@ -94,13 +108,8 @@ class Snapshot:
             # The imported rows had no types, and no event of another type has joined them.
             events = events.with_columns(event=None)
         time = pl.col("time")
-        if for_models:
-            time = time.fill_null(time.min() - 1_000_000)
-        events = events.with_columns(time.cast(pl.Datetime("us", "UTC")))
-        held = [name for name in ROLES[2:] if events[name].count()]
-        events = events.select("user", "item", *held).hstack(
-            _context_columns(events["context"], MOST_CONTEXT_NAMES if for_models else None)
-        )
+        events = events.with_columns(time.fill_null(time.min() - 1_000_000))
+        events = _spread(events, ("user", "item"), MOST_CONTEXT_NAMES)
         events, users = self._with_attributes(events, "user", self.users)
         events, items = self._with_attributes(events, "item", self.items)
         return events, users, items
@@ -108,35 +117,33 @@ class Snapshot:
     def _with_attributes(
         self, events: pl.DataFrame, kind: Kind, entities: pl.DataFrame
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-        described = entities.drop_nulls("attributes")
-        table = attribute_table(map(json.loads, described["attributes"])).drop(kind, strict=False)
-        table = pl.DataFrame([described["id"].rename(kind), *table])
+        table = _attributes_beside_ids(entities.drop_nulls("attributes"), kind)
         if self.options.get(f"numbered {kind}"):
             ids = pl.concat([events[kind].unique(), table[kind]])
             if ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids):
                 events, table = events.cast({kind: pl.Int64}), table.cast({kind: pl.Int64})
         return events, table if len(table) else None
 
-    def dataset(self, **overrides: Any) -> Dataset:
-        """`overrides` are arguments of `Dataset` that replace what the store holds."""
+    def dataset(self) -> Dataset:
+        """With the context, scale, weights and roles of the data that was imported."""
         if self.events.is_empty():
             raise LikemindError("The store has no events yet. Add some with `likemind import`.")
         events, users, items = self.tables()
-        named = {role: self.options.get(role) for role in ("title", "category")}
-        columns = {role: role for role in ROLES if role in events.columns}
-        columns |= {
-            role: name for role, name in named.items() if name in getattr(items, "columns", ())
-        }
-        arguments = {
-            "users": users,
-            "items": items,
-            "context": [name for name in events.columns if name not in ROLES],
-            "scale": self._declared_scale(),
-            "weights": self.options.get("weights"),
-        }
-        arguments |= {name: value for name, value in overrides.items() if value}
-        arguments["columns"] = columns | (overrides.get("columns") or {})
-        data = Dataset(events, **arguments)
+        context = [name for name in events.columns if name not in ROLES]
+        columns: dict[str, Any] = {role: role if role in events else None for role in ROLES}
+        for role in ("title", "category"):
+            if items is not None and self.options.get(role) in items.columns:
+                columns[role] = self.options[role]
+        data = Dataset(
+            # `Dataset` derives these anew, and so for posted events too.
+            events.drop(name for name in context if _follows_from_time(events, name)),
+            users,
+            items,
+            columns=columns,
+            context=context,
+            scale=self._declared_scale(),
+            weights=self.options.get("weights"),
+        )
         implicit = self.options.get("implicit")
         return data.with_implicit_ratings(**implicit) if implicit else data
 
@@ -228,7 +235,31 @@ def _listed(entities: Entities) -> pl.DataFrame:
     attributes = table.to_struct().struct.json_encode() if table.width else pl.lit("{}")
     listed = entities.ids.cast(pl.String).to_frame("id")
     listed = listed.with_columns(attributes=attributes, in_stock=pl.lit(None, pl.Boolean))
-    return listed.filter(entities.listed)
+    described = entities.listed.copy()
+    for column in table:
+        described |= column.is_not_null().to_numpy()
+    return listed.filter(described)
+
+
+def _follows_from_time(events: pl.DataFrame, name: str) -> bool:
+    if "time" not in events or (factor := calendar_factor(name)) is None:
+        return False
+    seconds = events["time"].dt.epoch("us").to_numpy() / 1e6
+    return bool((calendar_context(factor, seconds).column() == events[name]).all())
+
+
+def _attributes_beside_ids(entities: pl.DataFrame, kind: str) -> pl.DataFrame:
+    table = attribute_table(json.loads(text or "{}") for text in entities["attributes"])
+    return pl.DataFrame([entities["id"].rename(kind), *table.drop(kind, strict=False)])
+
+
+def _spread(
+    events: pl.DataFrame, always: tuple[str, ...], most_context: int | None
+) -> pl.DataFrame:
+    """With the columns `always`, any others that hold something, and one for each context."""
+    held = [name for name in ROLES if name not in always and events[name].count()]
+    table = events.cast({"time": pl.Datetime("us", "UTC")}).select(*always, *held)
+    return table.hstack(_context_columns(events["context"], most_context))
 
 
 def _context_columns(texts: pl.Series, most: int | None) -> list[pl.Series]:

@@ -29,7 +29,7 @@ class Imported(NamedTuple):
 
 
 class EventStore:
-    """A write is on disk when its call returns. Threads, processes and machines may share a store."""
+    """A write is on disk when its call returns. Any number of processes may share a store."""
 
     def __init__(self, url: str, create: bool = True) -> None:
         self.database = database = open_database(url, create)
@@ -127,6 +127,18 @@ class EventStore:
         with self.database.connected() as connection:
             rows = connection.execute(query.order_by(position.desc() if newest_first else position))
             return [(row[0], Event(*row[1:])) for row in rows]
+
+    def attributes_of(self, kind: Kind, id_: str) -> dict[str, Any] | None:
+        query = sql.select(entities.c.attributes).filter_by(kind=kind, id=id_)
+        with self.database.connected() as connection:
+            text = connection.scalar(query)
+        return None if text is None else dict(json.loads(text))
+
+    def recent_users(self) -> list[str]:
+        """Those of the last thousand events, the latest first."""
+        query = sql.select(events.c.user_id).order_by(events.c.position.desc()).limit(1000)
+        with self.database.connected() as connection:
+            return list(dict.fromkeys(connection.scalars(query)))
 
     def activity(self, after: int, until: int, span: int) -> list[tuple[int | None, str, int]]:
         """The events between two positions, counted by type in periods of `span` microseconds."""

@@ -1,0 +1,38 @@
+"""`likemind export`."""
+
+from pathlib import Path
+
+from likemind.cli.options import Json
+from likemind.cli.output import check_destination, emit
+from likemind.cli.serve import DEFAULT_STORE, StoreAddress
+from likemind.support.errors import LikemindError
+
+
+def run(
+    *,
+    store: StoreAddress = DEFAULT_STORE,
+    out: Path | None = None,
+    users: Path | None = None,
+    items: Path | None = None,
+    json: Json = False,
+) -> None:
+    """Write out a store's events, in the order of their arrival.
+
+    Args:
+        out: Write the events to a .csv, .tsv, .parquet or .jsonl file, and not to stdout.
+        users: Also write the users' attributes to this file.
+        items: Also write the items' attributes and stock to this file.
+    """
+    from likemind.store.reading import read_snapshot
+    from likemind.support.tables import write_table
+
+    named = [path for path in (out, users, items) if path]
+    if len({path.resolve() for path in named}) < len(named):
+        raise LikemindError("--out, --users and --items each need a file of their own.")
+    for path in named:
+        check_destination(path, Path(store.removeprefix("sqlite:///")))
+    events, *described = read_snapshot(store).exported()
+    for table, destination in zip(described, (users, items), strict=True):
+        if destination is not None:
+            write_table(table, destination)
+    emit(events, out, "events" if json else None)

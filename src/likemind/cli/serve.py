@@ -1,0 +1,95 @@
+"""`likemind serve`."""
+
+import signal
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+StoreAddress = Annotated[
+    str,
+    Parameter(
+        env_var="LIKEMIND_STORE",
+        help="The event store: an SQLite file, sqlite:///FILE or postgresql://USER@HOST/DATABASE.",
+    ),
+]
+DEFAULT_STORE = "likemind.db"
+_DEMO_SPEC = "ease"
+
+
+def run(
+    model_file: Annotated[Path | None, Parameter(name="MODEL")] = None,
+    /,
+    *,
+    store: StoreAddress = DEFAULT_STORE,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    workers: int = 1,
+    model: Annotated[str | None, Parameter(alias="-m")] = None,
+    retrain: Annotated[bool, Parameter(negative="--no-retrain")] = True,
+    retrain_minutes: float = 60,
+    retrain_events: int = 10_000,
+    model_folder: Path | None = None,
+    admin_token: Annotated[str | None, Parameter(env_var="LIKEMIND_ADMIN_TOKEN")] = None,
+    client_token: Annotated[str | None, Parameter(env_var="LIKEMIND_CLIENT_TOKEN")] = None,
+    allow_origin: tuple[str, ...] = (),
+    access_log: bool = False,
+) -> None:
+    """Collect events and serve recommendations over HTTP.
+
+    Args:
+        model_file: A file from `likemind train`, or "demo" for a storefront on a temporary store.
+            Without it, a model is trained on the store.
+        host: The address to listen on. Any but loopback needs the admin token.
+        port: With 0, a free one is chosen.
+        workers: The number of processes that answer requests.
+        model: The spec that retraining fits. By default that of MODEL, or else auto.
+        retrain: Whether to retrain without being asked.
+        retrain_minutes: Retrain this often, if the store has changed.
+        retrain_events: Retrain after this many new events.
+        model_folder: Where models are kept. By default beside the store's file, or else here.
+        admin_token: Allows every route. Set it in the environment, where others cannot see it.
+        client_token: Allows only posting events and reading recommendations.
+        allow_origin: A site whose pages may use the client's routes, as https://shop.example.
+        access_log: Print a line for each request.
+    """
+    from likemind.service.config import Config
+
+    is_demo = model_file == Path("demo") and not Path("demo").is_file()
+    config = Config(
+        store=store,
+        model_file=None if is_demo or model_file is None else model_file.expanduser().absolute(),
+        spec=model or (_DEMO_SPEC if is_demo else None),
+        model_folder=model_folder,
+        host=host,
+        port=port,
+        workers=workers,
+        admin_token=admin_token,
+        client_token=client_token,
+        origins=allow_origin,
+        retrain=retrain,
+        retrain_minutes=retrain_minutes,
+        retrain_events=retrain_events,
+        access_log=access_log,
+        storefront=is_demo,
+    )
+    from likemind.service.server import serve
+
+    # So that temporary folders are removed, as they are after Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if not is_demo:
+        return serve(config)
+
+    from likemind.loading import load
+    from likemind.store.snapshot import Snapshot
+    from likemind.store.store import EventStore
+
+    # Never the given store: generated events must not get among real ones.
+    with tempfile.TemporaryDirectory(prefix="likemind-demo-") as folder:
+        config = replace(config, store=f"{folder}/demo.db", model_folder=None)
+        with EventStore(config.store) as demo:
+            demo.add(Snapshot.of(load("demo")))
+        return serve(config)

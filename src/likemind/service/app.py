@@ -1,0 +1,64 @@
+"""One worker's ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from likemind import __version__
+from likemind.service.config import Config
+from likemind.service.errors import handle_errors
+from likemind.service.guard import Guard, role_for
+from likemind.service.limits import MOST_BODY_BYTES
+from likemind.service.messages import Failure
+from likemind.service.routes import collecting, explaining, operating, pages, recommending
+from likemind.service.worker import Worker
+from likemind.support.progress import notice
+
+
+def create_app(config: Config, greeting: str = "") -> ASGIApp:
+    worker = Worker(config)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with worker.running():
+            if greeting:
+                notice(greeting)
+            yield
+
+    api = _Api(
+        title="likemind",
+        summary="Collect events and serve recommendations.",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # FastAPI's own pages load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+        max_body_size=MOST_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+        responses={
+            "4XX": {"model": Failure, "description": "A fault in the request."},
+            503: {"model": Failure, "description": "The event store is unavailable."},
+        },
+    )
+    api.state.worker = worker
+    handle_errors(api)
+    for topic in (recommending, collecting, explaining, operating, pages):
+        api.include_router(topic.router)
+    return Guard(recommending.Shortcut(api, worker), config, worker.metrics)
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the token that the guard asks of each route."""
+        schema = super().openapi()
+        bearer = {"type": "http", "scheme": "bearer"}
+        schema["components"]["securitySchemes"] = {"admin": bearer, "client": bearer}
+        accepted = {"anyone": [], "client": ["client", "admin"], "admin": ["admin"]}
+        for path, operations in schema["paths"].items():
+            for method, operation in operations.items():
+                tokens = accepted[role_for(method.upper(), path)]
+                operation["security"] = [{token: []} for token in tokens]
+        return schema

@@ -1,0 +1,280 @@
+"""The bodies and queries that the API takes, and the answers that it gives."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StringConstraints,
+)
+
+from likemind.data.ids import id_text
+from likemind.service import limits
+from likemind.support.errors import LikemindError
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_CONDITION = re.compile(r"(.+?)(<=|>=|=)(.*)", re.DOTALL)
+WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL cannot hold that character
+
+
+def as_microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def as_datetime(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+def _spelt(value: Any) -> Any:
+    if type(value) is bool:
+        return str(value).lower()
+    return id_text(value) if type(value) in (int, float) else value
+
+
+def _whole_spelt(value: Any) -> Any:
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    return id_text(value) if is_whole else value
+
+
+def _in_utc(time: datetime) -> datetime:
+    if time.year < 1900:
+        raise ValueError("It should not be before 1900.")
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _attribute(value: Any) -> Any:
+    if value is None:
+        return None
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, str):
+            each.encode()  # half of a surrogate pair raises a ValueError here
+        fits = len(each) <= limits.MOST_TEXT_CHARACTERS if isinstance(each, str) else False
+        if not fits and not (isinstance(each, int | float) and abs(each) < 2**63):
+            raise ValueError(
+                "It should be null, or one or a list of: a finite number, true, false, "
+                f"or a text of at most {limits.MOST_TEXT_CHARACTERS:,} characters."
+            )
+    return value
+
+
+Name = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.MOST_ID_CHARACTERS, pattern=WITHOUT_NUL)
+]
+Id = Annotated[Name, BeforeValidator(_whole_spelt, json_schema_input_type=Name | int)]
+Label = Annotated[
+    str,
+    StringConstraints(max_length=limits.MOST_ID_CHARACTERS),
+    BeforeValidator(_spelt, json_schema_input_type=str | float | bool),
+]
+Value = Annotated[float, Field(ge=-limits.LARGEST_VALUE, le=limits.LARGEST_VALUE)]
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Context = Annotated[dict[Name, Label | None], Field(max_length=limits.MOST_CONDITIONS)]
+_Scalar = str | float | bool
+_Attribute = Annotated[
+    Any, BeforeValidator(_attribute, json_schema_input_type=_Scalar | list[_Scalar] | None)
+]
+Attributes = Annotated[dict[Name, _Attribute], Field(max_length=limits.MOST_ATTRIBUTES)]
+Ids = Annotated[list[Id], Field(max_length=limits.MOST_IN_A_BATCH)]
+Conditions = Annotated[
+    list[Annotated[str, StringConstraints(pattern=r"^[^=]+=")]],
+    Field(max_length=limits.MOST_CONDITIONS * 8),
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class NewEvent(Body):
+    model_config = _example(user="u1", item="sku-1", type="view")
+
+    id: Id | None = Field(None, description="Makes a retry harmless: an id is stored only once.")
+    user: Id
+    item: Id
+    type: Name = Field(description="Such as view, cart, purchase or rating.")
+    value: Value | None = Field(None, description="The rating, or for other types a quantity.")
+    time: Time | None = Field(None, description="ISO 8601, or seconds since 1970. By default, now.")
+    basket: Id | None = Field(None, description="Ties together the lines of one order.")
+    context: Context | None = None
+
+
+class UserUpdate(Body):
+    model_config = _example(attributes={"age": 34})
+
+    attributes: Attributes = Field(description="They replace all earlier ones.")
+
+
+class ItemUpdate(Body):
+    model_config = _example(in_stock=True)
+
+    attributes: Attributes | None = Field(
+        None, description="If given, they replace all earlier ones."
+    )
+    in_stock: StrictBool | None = Field(None, description="If left out, it stays as it was.")
+
+
+class NamedUserUpdate(UserUpdate):
+    model_config = _example(user="u1", attributes={"age": 34})
+
+    user: Id
+
+
+class NamedItemUpdate(ItemUpdate):
+    model_config = _example(item="new-1", attributes={"title": "Kite", "category": "toys"})
+
+    item: Id
+
+
+class _Length(BaseModel):
+    n: int = Field(10, ge=1, le=limits.MOST_ITEMS, description="The length of the list.")
+    details: bool = Field(False, description="Add each item's title and attributes.")
+
+
+class FilterQuery(_Length):
+    where: Conditions = Field([], description="NAME=VALUE, NAME>=NUMBER or NAME<=NUMBER.")
+    among: Ids | None = Field(None, description="Only these items.")
+
+    def filters(self) -> dict[str, Any]:
+        """As `Model.recommend` takes them."""
+        filters: dict[str, Any] = {}
+        for match in filter(None, map(_CONDITION.fullmatch, self.where)):
+            name, comparison, value = match.groups()
+            wanted = filters.setdefault(name, [] if comparison == "=" else {})
+            if isinstance(wanted, list) != (comparison == "="):
+                raise LikemindError(f"Give {name!r} either values or bounds.")
+            if isinstance(wanted, list):
+                wanted.append(value)
+            else:
+                wanted["min" if comparison == ">=" else "max"] = value
+        return filters
+
+
+class ListOptions(_Length):
+    offset: int = Field(0, ge=0, lt=limits.MOST_ITEMS, description="Items to pass over.")
+    cursor: str = Field(
+        "",
+        pattern=r"^[A-Za-z0-9_-]*$",
+        max_length=limits.MOST_ITEMS * 6,
+        description="The `next` of the page before.",
+    )
+    time: Time | None = Field(None, description="When the list is for.")
+    repeats: bool | None = Field(None, description="Whether the user's own items may appear.")
+    explain: bool = Field(False, description="Add the parts of each score.")
+
+
+class ListQuery(ListOptions, FilterQuery):
+    context: Conditions = Field([], description="NAME=VALUE.")
+
+
+class ListRequest(ListOptions, Body):
+    model_config = _example(history=["sku-1", "sku-7"], n=3)
+
+    history: Ids | Annotated[dict[Name, Value], Field(max_length=limits.MOST_IN_A_BATCH)] = Field(
+        [], description="Item ids, or a map from item ids to ratings."
+    )
+    attributes: Attributes = {}
+    where: Annotated[
+        dict[Name, Label | list[Label] | dict[Literal["min", "max"], Label]],
+        Field(max_length=limits.MOST_CONDITIONS),
+    ] = {}
+    among: Ids | None = Field(None, description="Only these items.")
+    context: Context = {}
+
+
+class Pair(Body):
+    model_config = _example(user="u1", item="sku-1")
+
+    user: Id
+    item: Id
+    context: Context = {}
+
+
+class Stored(BaseModel):
+    accepted: int = Field(description="How many were new.")
+    duplicates: int = Field(description="How many had an id that was stored before.")
+
+
+class Updated(BaseModel):
+    updated: int
+
+
+class Deleted(BaseModel):
+    events: int = Field(description="How many events were deleted.")
+
+
+class StoredEvent(BaseModel):
+    id: str
+    user: str
+    item: str
+    type: str
+    value: float | None
+    time: datetime | None
+    basket: str | None
+    context: dict[str, str]
+
+
+class Events(BaseModel):
+    events: list[StoredEvent]
+    next: str | None = Field(description="The cursor of the next page, if there is one.")
+
+
+class Reason(BaseModel):
+    reason: str
+    contribution: float
+
+
+class Recommendation(BaseModel):
+    item: str | int
+    score: float
+    source: str = Field(description="model, popular, attributes or co-occurrence.")
+    title: str | None = None
+    attributes: dict[str, Any] | None = None
+    why: list[Reason] | None = None
+
+
+class Recommendations(BaseModel):
+    items: list[Recommendation]
+    next: str | None = Field(None, description="The cursor of the next page, if there is one.")
+
+
+class Item(BaseModel):
+    item: str | int
+    title: str
+    attributes: dict[str, Any]
+    in_stock: bool
+
+
+class Items(BaseModel):
+    items: list[Item]
+
+
+class Prediction(BaseModel):
+    user: str
+    item: str
+    rating: float
+    source: str
+
+
+class Predictions(BaseModel):
+    predictions: list[Prediction]
+
+
+class Fault(BaseModel):
+    loc: list[str | int] = Field(description="The way to the field.")
+    msg: str
+    type: str
+
+
+class Failure(BaseModel):
+    detail: str | list[Fault]

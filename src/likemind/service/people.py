@@ -1,0 +1,123 @@
+"""From what the store knows of a user to a query in the model's codes."""
+
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind.data.dataset import Dataset
+from likemind.data.events import event_type
+from likemind.data.implicit import explicit_ratings
+from likemind.data.interactions import Interactions
+from likemind.data.repeats import superseded
+from likemind.kernels.arrays import Mask
+from likemind.models.asking import context_codes
+from likemind.models.queries import Queries
+from likemind.service.catalogue import conformed
+from likemind.store.feed import News
+from likemind.store.schema import Event
+from likemind.store.snapshot import attribute_table, context_name
+
+
+class Person(NamedTuple):
+    code: int  # -1 for a stranger, and for a deleted user whom the model still holds
+    rows: Interactions | None = None  # the whole history, if the model has not seen all of it
+    attributes: pl.DataFrame | None = None  # if they are not those that the model has
+    new_items: frozenset[str] = frozenset()  # those of their items that the model does not know
+
+    def query(self, data: Dataset) -> Queries:
+        users = np.array([self.code], np.int32)
+        return Queries(data, users, self.rows, own_attributes=self.attributes)
+
+
+def person_from(data: Dataset, code: int, news: News) -> Person:
+    person = Person(code)
+    if news.attributes is not None and data.users.attributes.width:
+        row = _attribute_row(data, news.attributes)
+        if not row.equals(person.query(data).attributes):
+            person = person._replace(attributes=row)
+    if not news.events:
+        return person
+    query, rows = person.query(data), _coded(data, news.events)
+    unknown = frozenset(news.events[place].item for place in np.flatnonzero(rows.item < 0))
+    rows = rows.take((rows.item >= 0) & ~_already_in(query.rows, rows))
+    if not len(rows):
+        return person._replace(new_items=unknown)
+    assert rows.time is not None
+    rows = replace(rows, time=np.nan_to_num(rows.time, nan=data.end_time)).sorted()
+    rows = rows.take(np.delete(np.arange(len(rows)), superseded(rows, [False] * len(data.context))))
+    return person._replace(rows=query.with_rows(rows).own_rows, new_items=unknown)
+
+
+def alike(people: Sequence[Person], *traits: Sequence[Hashable]) -> list[list[int]]:
+    """The places of people who can be asked about together, and who agree in `traits`."""
+    groups: dict[Hashable, list[int]] = {}
+    for place, (person, *rest) in enumerate(zip(people, *traits, strict=True)):
+        alone = None if person.attributes is None else place
+        groups.setdefault((person.rows is None, alone, *rest), []).append(place)
+    return list(groups.values())
+
+
+def queries_for(data: Dataset, people: Sequence[Person]) -> Queries:
+    """For one of the groups that `alike` makes."""
+    if len(people) == 1:
+        return people[0].query(data)
+    users = np.array([person.code for person in people], np.int32)
+    parts = [person.rows for person in people if person.rows is not None]
+    if not parts:
+        return Queries(data, users)
+    owners = np.arange(len(parts), dtype=np.int32).repeat([len(part) for part in parts])
+    return Queries(data, users, replace(Interactions.concatenate(parts), user=owners))
+
+
+def _coded(data: Dataset, events: Sequence[Event]) -> Interactions:
+    _, _, items, types, ratings, quantities, times, _, contexts = zip(*events, strict=True)
+    places = {name: place for place, name in enumerate(data.event_types)}
+    type_codes = {name: places.get(event_type(name), -1) for name in set(types)}
+    context = None
+    if data.context:
+        parsed = {
+            text: {context_name(name): value for name, value in json.loads(text or "{}").items()}
+            for text in set(contexts)
+        }
+        given = {name: [parsed[text].get(name) for text in contexts] for name in data.context}
+        context = context_codes(data, given, len(events))
+    return Interactions(
+        np.zeros(len(events), np.int32),
+        np.array([data.items.code(item) for item in items], np.int32),
+        np.array(ratings, np.float32),
+        np.array(times, np.float64) / 1e6,
+        np.array([type_codes[name] for name in types], np.int32),
+        np.nan_to_num(np.array(quantities, np.float32), nan=1),
+        context=context,
+    )
+
+
+def _already_in(trained: Interactions, rows: Interactions) -> Mask:
+    """A model from elsewhere may have trained on these very events, so go by their content.
+
+    It has one if it has the item at that time, or a later rating, or the event has no time.
+    """
+    assert rows.time is not None
+    known = np.isin(rows.item, trained.item)
+    held: Mask = known & np.isnan(rows.time)
+    if trained.time is None or not (known & ~held).any():
+        return held
+    moments = set(zip(trained.item.tolist(), np.rint(trained.time * 1e6).tolist(), strict=True))
+    rated = ~np.isnan(explicit_ratings(trained))
+    last_rated = dict(zip(trained.item[rated].tolist(), trained.time[rated].tolist(), strict=True))
+    is_rating = ~np.isnan(explicit_ratings(rows))
+    for place in np.flatnonzero(known & ~held).tolist():
+        item, time = int(rows.item[place]), float(rows.time[place])
+        outdated = is_rating[place] and time < last_rated.get(item, time)
+        held[place] = outdated or (item, round(time * 1e6)) in moments
+    return held
+
+
+def _attribute_row(data: Dataset, attributes: str) -> pl.DataFrame:
+    schema, given = data.users.attributes.schema, json.loads(attributes)
+    row = attribute_table([{name: given.get(name) for name in schema}])
+    return pl.DataFrame([conformed(column, schema[column.name]) for column in row])

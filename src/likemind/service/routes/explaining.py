@@ -1,0 +1,104 @@
+"""What the service makes of a user: their profile, and the rules behind it."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from likemind.data.implicit import explicit_ratings
+from likemind.profiles.documents import Interest, present
+from likemind.service.limits import MOST_ITEMS
+from likemind.service.live import Live
+from likemind.service.messages import as_datetime
+from likemind.service.people import Person
+from likemind.service.routes import PathId, ThisWorker
+
+router = APIRouter(tags=["Explaining"])
+
+
+class Interaction(BaseModel):
+    item: str | int
+    title: str
+    type: str
+    rating: float | None
+    time: datetime | None
+
+
+class Profile(BaseModel):
+    user: str
+    attributes: dict[str, Any]
+    interactions: int = Field(description="How many the model takes into account.")
+    history: list[Interaction] = Field(description="The latest of them, the newest first.")
+    interests: list[Interest]
+
+
+class CategoryRules(BaseModel):
+    category: str
+    rules: list[str]
+
+
+class Rules(BaseModel):
+    categories: list[CategoryRules]
+
+
+class Users(BaseModel):
+    users: list[str]
+
+
+@router.get("/users/{user:id}/profile")
+async def user_profile(
+    worker: ThisWorker, user: PathId, n: Annotated[int, Query(ge=0, le=MOST_ITEMS)] = 100
+) -> Profile:
+    """A user's attributes, their history as the model sees it, and their interests."""
+    stored = await worker.in_store(worker.store.attributes_of, "user", user)
+    profile = Profile(user=user, attributes=stored or {}, interactions=0, history=[], interests=[])
+    if (current := await worker.current([user])) is None:
+        return profile
+    return await run_in_threadpool(_completed, profile, current[0], current[1][0], n)
+
+
+def _completed(profile: Profile, live: Live, person: Person, n: int) -> Profile:
+    data, catalogue = live.model.data, live.catalogue
+    query = person.query(data)
+    rows = query.rows
+    if not profile.attributes and query.attributes.width:
+        profile.attributes = present(query.attributes.row(0, named=True))
+    profile.interactions = len(rows)
+    order = np.arange(len(rows)) if rows.time is None else np.argsort(-rows.time, kind="stable")
+    latest = rows.take(order[:n])
+    for place, rating in enumerate(explicit_ratings(latest).tolist()):
+        item, is_rated = int(latest.item[place]), not np.isnan(rating)
+        untyped = "rating" if is_rated else "interaction"
+        profile.history.append(
+            Interaction(
+                item=catalogue.ids[item],
+                title=catalogue.title(item),
+                type=untyped if latest.event is None else data.event_types[latest.event[place]],
+                rating=rating if is_rated else None,
+                time=None if latest.time is None else as_datetime(round(latest.time[place] * 1e6)),
+            )
+        )
+    if len(rows) and (extractor := live.extractor):
+        profile.interests = list(extractor.interests_of(extractor.classify(data, rows), 0))
+    return profile
+
+
+@router.get("/rules")
+def profile_rules(worker: ThisWorker) -> Rules:
+    """The rules that decide who is interested in each category of items."""
+    extractor = worker.live and worker.live.extractor
+    return Rules(
+        categories=[
+            CategoryRules(category=each.category, rules=str(each.rules).splitlines())
+            for each in (extractor.rule_sets if extractor else ())
+        ]
+    )
+
+
+@router.get("/users")
+async def recent_users(worker: ThisWorker, n: Annotated[int, Query(ge=1, le=100)] = 10) -> Users:
+    """The users of the latest events."""
+    return Users(users=(await worker.in_store(worker.store.recent_users))[:n])

@@ -1,0 +1,109 @@
+"""Starting the service: the socket, the first model, then the workers."""
+
+import copy
+import os
+import socket
+import tempfile
+from contextlib import suppress
+from functools import partial
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
+
+from likemind.models import registry
+from likemind.service.app import create_app
+from likemind.service.config import Config
+from likemind.service.metrics import SHARED_FOLDER
+from likemind.service.releases import Record, Releases, stamp_of
+from likemind.service.retrainer import end_with_parent
+from likemind.service.training import adopt, retrain, spec_to_train
+from likemind.store.store import EventStore
+from likemind.support.errors import LikemindError
+from likemind.support.progress import notice
+
+
+def serve(config: Config) -> None:
+    """Run until Ctrl-C or SIGTERM."""
+    if config.spec is not None:
+        registry.model(config.spec)
+    with _bound_socket(config) as listener, tempfile.TemporaryDirectory() as metrics_folder:
+        prepare(config)
+        host, port = listener.getsockname()[:2]
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        greeting = f"Serving at {address}" + ("/shop" if config.storefront else "")
+        logs = copy.deepcopy(uvicorn.config.LOGGING_CONFIG)
+        logs["loggers"]["likemind"] = {"handlers": ["default"], "level": "INFO", "propagate": False}
+        logs["loggers"]["uvicorn.error"]["level"] = "WARNING"
+        settings = uvicorn.Config(
+            partial(_worker_app, config, greeting),
+            factory=True,
+            workers=config.workers,
+            lifespan="on",
+            ws="none",
+            log_config=logs,
+            access_log=config.access_log,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than that of the usual proxies, which must close first
+            timeout_graceful_shutdown=30,
+            timeout_worker_healthcheck=300,
+        )
+        if config.workers > 1:
+            os.environ[SHARED_FOLDER] = metrics_folder
+            Multiprocess(settings, [listener]).run()
+        else:
+            with suppress(KeyboardInterrupt):
+                uvicorn.Server(settings).run([listener])
+
+
+def prepare(config: Config) -> None:
+    """Create the store if need be, and have a model ready if one can be had."""
+    if config.model_file is not None and not config.model_file.is_file():
+        raise LikemindError(
+            f"There is no model file at {config.model_file}. Make one with `likemind train`."
+        )
+    with EventStore(config.store) as store:
+        releases = Releases(config, store)
+
+        def is_usable(record: Record) -> bool:
+            # A store that was restored from a backup is behind the models made from it.
+            return (
+                record.live is not None
+                and record.live.since <= store.position()
+                and (releases.folder / record.live.file).exists()
+                and record.given_stamp == stamp_of(config.model_file)
+            )
+
+        if is_usable(releases.read()):
+            return
+        with releases.lock:
+            if is_usable(releases.read()):
+                return
+            releases.clear()
+            if config.model_file is not None:
+                adopt(config.model_file, store, releases)
+            elif count := store.count():
+                notice(f"Training {spec_to_train(config, Record())} on {count:,} events.")
+                retrain(config, store, releases)
+
+
+def _bound_socket(config: Config) -> socket.socket:
+    """Bound before any long work, so that a port that is taken is reported at once."""
+    family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if os.name == "posix":
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind(("127.0.0.1" if config.host == "localhost" else config.host, config.port))
+    except OSError as error:
+        listener.close()
+        raise LikemindError(
+            f"Cannot listen on {config.host}, port {config.port}: {error.strerror}."
+        ) from None
+    return listener
+
+
+def _worker_app(config: Config, greeting: str) -> ASGIApp:
+    end_with_parent()
+    return create_app(config, greeting)

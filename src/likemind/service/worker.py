@@ -1,0 +1,176 @@
+"""One process of the service: its store, its live model, and the chores that keep both current."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from fastapi.concurrency import run_in_threadpool
+
+from likemind.kernels.pool import serial_blas
+from likemind.models.model import Model
+from likemind.service.activity import Activity
+from likemind.service.batching import Batcher
+from likemind.service.catalogue import Catalogue
+from likemind.service.config import Config
+from likemind.service.listing import Entry, Wish, rank_each
+from likemind.service.live import Live
+from likemind.service.metrics import Metrics
+from likemind.service.people import Person
+from likemind.service.releases import Releases
+from likemind.service.retrainer import Retrainer
+from likemind.store.database import LOCK_WAIT_SECONDS, StoreUnavailable
+from likemind.store.feed import Feed
+from likemind.store.schema import Event
+from likemind.store.store import EventStore
+from likemind.support.errors import LikemindError
+
+Result = TypeVar("Result")
+_CHORE_SECONDS = 0.5
+_STORE_SECONDS = 2 * LOCK_WAIT_SECONDS
+# How long a list waits for news from a database on the network, when it is well and when not.
+_PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
+_log = logging.getLogger("likemind")
+
+
+class Ranked(NamedTuple):
+    model: Model
+    catalogue: Catalogue
+    person: Person
+    entries: list[Entry]
+
+
+class Worker:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.store = EventStore(config.store, create=False)
+        self.releases = Releases(config, self.store)
+        self.metrics = Metrics()
+        self.activity = Activity(self.store)
+        self.live: Live | None = None
+        self.store_is_up = True
+        self.writes = Batcher(self._append)
+        self.lists = Batcher(self._rank)
+        self._feed = Feed(self.store)
+        self._turn = asyncio.Lock()
+        self._refreshing: asyncio.Future[None] | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        retrainer = Retrainer(self.config, self.store, self.releases)
+        with self.store, serial_blas():
+            await self._follow_releases()
+            chores = (self._follow_releases, self._follow_store, retrainer.run_if_due)
+            tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+                if self._refreshing is None:
+                    self._feed.close()
+
+    async def in_store(self, call: Callable[..., Result], *arguments: Any) -> Result:
+        """Use the store from a thread, so that a database that hangs holds up nothing else."""
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(call, *arguments), _STORE_SECONDS)
+        except TimeoutError:
+            raise StoreUnavailable("The store did not answer in time.") from None
+
+    async def current(self, users: Sequence[str] = ()) -> tuple[Live, list[Person]] | None:
+        """The live model and these users, with every acknowledged write if the store answers."""
+        async with self._turn:
+            if (live := self.live) is None:
+                return None
+            if self._refreshing is None and not self._is_current(live, users):
+                await self._refresh(live, users)
+            return live, [live.person(user) for user in users]
+
+    def _is_current(self, live: Live, users: Sequence[str]) -> bool:
+        """Reading one row of a local file takes less time than handing the job to a thread."""
+        if self.store.database.path is None or not (self.store_is_up and live.remembers(users)):
+            return False
+        try:
+            return self._feed.position() == live.position
+        except StoreUnavailable:
+            return False
+
+    async def _refresh(self, live: Live, users: Sequence[str]) -> None:
+        def finish(refreshing: asyncio.Future[None]) -> None:
+            self._refreshing = None
+            self._note_store(refreshing.exception())
+
+        loop = asyncio.get_running_loop()
+        self._refreshing = refreshing = loop.run_in_executor(None, live.refresh, self._feed, users)
+        refreshing.add_done_callback(finish)
+        patience = _PATIENCE_SECONDS if self.store_is_up else _OUTAGE_PATIENCE_SECONDS
+        await asyncio.wait([refreshing], timeout=None if self.store.database.path else patience)
+        if not refreshing.done():
+            self._note_store(StoreUnavailable("The store is slow to answer."))
+
+    def _note_store(self, error: BaseException | None) -> None:
+        is_up = not isinstance(error, StoreUnavailable)
+        if is_up and error is not None:
+            _log.error("Lists are being served without the latest events.", exc_info=error)
+        if is_up != self.store_is_up:
+            _log.warning("%s", "The store is back." if is_up else error)
+        self.store_is_up = is_up
+
+    async def _rank(self, asked: list[tuple[str, Wish]]) -> list[Ranked | Exception | None]:
+        if (current := await self.current([user for user, _ in asked])) is None:
+            return [None] * len(asked)
+        live, people = current
+        model, catalogue = live.model, live.catalogue
+        lists = rank_each(model, catalogue, people, [wish for _, wish in asked])
+        return [
+            each if isinstance(each, Exception) else Ranked(model, catalogue, person, each)
+            for person, each in zip(people, lists, strict=True)
+        ]
+
+    async def _append(self, batches: list[list[Event]]) -> list[int]:
+        try:
+            counts = await self.in_store(self.store.append, batches)
+        except StoreUnavailable as error:
+            _log.warning("Refused %d batches of events. %s", len(batches), error)
+            raise
+        self.metrics.events.inc(sum(counts))
+        return counts
+
+    async def _follow_store(self) -> None:
+        """So that an idle worker has little to catch up on, and knows of deletions in an outage."""
+        if await self.current() is None:
+            try:
+                await self.in_store(self.store.position)
+            except StoreUnavailable as error:
+                self._note_store(error)
+            else:
+                self._note_store(None)
+
+    async def _follow_releases(self) -> None:
+        release = self.releases.read().live
+        if release is None or (self.live and self.live.release.file == release.file):
+            return
+
+        def load() -> Live:
+            with Feed(self.store) as feed:
+                return Live.open(release, self.releases.folder, feed)
+
+        # Requests that hold the old model finish with it.
+        self.live = await run_in_threadpool(load)
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+    reported = None
+    while True:
+        await asyncio.sleep(_CHORE_SECONDS)
+        try:
+            await chore()
+            reported = None
+        except StoreUnavailable:
+            continue
+        except Exception as error:
+            if repr(error) != reported:
+                _log.error("%r", error, exc_info=not isinstance(error, LikemindError))
+            reported = repr(error)

@@ -1,0 +1,144 @@
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+import likemind as lm
+from likemind.models.conformance import sample_tables
+from likemind.store.reading import read_snapshot, read_tables
+from likemind.store.schema import Entity, Event
+from likemind.store.snapshot import Snapshot
+from likemind.store.store import EventStore
+
+DAY = 86_400
+
+
+def shop():
+    return lm.load("demo:rows=3000,users=60,items=60")
+
+
+def ratings():
+    return lm.Dataset(*sample_tables(), context=["companion", "weekend"], scale=(0, 10))
+
+
+def numbered_pairs():
+    return lm.Dataset(pl.DataFrame({"user": [1, 1, 1, 2, 10], "item": [7, 7, 8, 8, 9]}))
+
+
+def weighted():
+    frame = pl.DataFrame(
+        {"user": ["007", "7", "NA"], "item": ["a", "a", "b"], "event": ["view", "cart", "view"]}
+    )
+    return lm.Dataset(frame, weights={"cart": 9}).with_implicit_ratings()
+
+
+def comparable(data):
+    """Baskets are numbered anew, and given folds are not kept."""
+    basket = data.rows.basket
+    ranks = None if basket is None else pl.Series(basket).rank("dense").to_numpy()
+    return lm.Dataset.of(data, rows=replace(data.rows, basket=ranks, fold=None)).fingerprint
+
+
+@pytest.mark.parametrize("make", [shop, ratings, numbered_pairs, weighted])
+def test_a_dataset_comes_back_as_it_went_in(store, store_url, make):
+    data = make()
+    assert store.add(Snapshot.of(data)).events == len(data)
+    assert store.add(Snapshot.of(data))[:2] == (0, len(data))
+    loaded = lm.load(store_url)
+    assert comparable(loaded) == comparable(data)
+    lists = [lm.model("item-knn").fit(each).recommend() for each in (data, loaded)]
+    assert lists[0].equals(lists[1])
+
+
+@pytest.mark.parametrize("name", ["ml-100k", "depaulmovie", "uci-restaurant", "rees46-sample"])
+def test_public_sets_come_back(real_data, tmp_path, name):
+    data = lm.load(real_data / name)
+    with EventStore(str(tmp_path / "store.db")) as store:
+        store.add(Snapshot.of(data))
+        assert comparable(store.snapshot().dataset()) == comparable(data)
+
+
+def purchases(*rows):
+    frame = pl.DataFrame(rows, ["user", "item", "time"], orient="row")
+    return Snapshot.of(lm.Dataset(frame.with_columns(pl.col("time") * DAY + 1_700_000_000)))
+
+
+def test_overlapping_exports_add_only_what_is_new(store):
+    store.add(purchases(("u", "a", 1), ("u", "b", 2)))
+    later = purchases(("u", "b", 2), ("u", "b", 2), ("u", "b", 3))
+    assert store.add(later)[:2] == (2, 1)
+
+
+def test_an_old_export_does_not_bring_back_a_deleted_user(store):
+    store.erase("gone")
+    assert store.add(purchases(("gone", "a", 1), ("kept", "a", 1)))[:2] == (1, 1)
+
+
+def test_posted_events_join_imported_ratings_without_times(store, store_url):
+    frame = pl.DataFrame({"user": [1, 1], "item": ["a", "b"], "rating": [5, 2]})
+    store.add(Snapshot.of(lm.Dataset(frame)))
+    now = 1_700_000_000_000_000
+    context = '{"time": "evening"}'
+    store.append([[Event("1", "1", "a", "rating", 1, time=now)]])
+    assert lm.load(store_url).ratings.values.tolist() == [1, 2]
+    store.append([[Event("2", "guest", "a", "view", time=now, context=context)]])
+    events, users, items = read_tables(store_url)
+    assert events["event"].to_list() == ["rating", "rating", "rating", "view"]
+    assert (events["user"][0], events["context_time"][-1], users, items) == (
+        "1",
+        "evening",
+        None,
+        None,
+    )
+
+
+def test_mixed_attributes_and_odd_context_still_load(store, store_url):
+    names = ["timestamp", "score", "Item", "price", "^.*$", "position", "type"]
+    context = json.dumps(dict.fromkeys(names, "x"))
+    store.append([[Event("1", "u", "a", "view", time=1_700_000_000 * 10**6, context=context)]])
+    described = [{"size": 1, "tags": "new", "item": 3}, {"size": 2.5, "tags": ["old", 7]}]
+    store.put(
+        "item", [Entity(id_, json.dumps(each)) for id_, each in zip("ab", described, strict=True)]
+    )
+    data = lm.load(store_url)
+    assert data.items.attributes.rows() == [(1, ["new"]), (2.5, ["old", "7"])]
+    assert (len(data), len(data.context)) == (1, len(names))
+
+
+def test_import_export_and_bench(cli, tmp_path, store_url):
+    (tmp_path / "orders.csv").write_text(
+        "customer,sku,event,time\n"
+        + "".join(f"u{n % 23},=i{n * n % 17},purchase,{1_700_000_000 + n}\n" for n in range(300))
+    )
+    (tmp_path / "items.csv").write_text("sku,tags\n=i1,a|b\n")
+    imported = cli("import", "orders.csv", "--items", "items.csv", "--store", store_url, "--json")
+    assert json.loads(imported.stdout)["events"] == 300
+    exported = cli("export", "--store", store_url, "--items", "out.csv").stdout
+    assert exported.startswith("id,user,item,event,time\n")
+    assert ",'=i0," in exported
+    assert (tmp_path / "out.csv").read_text() == "item,tags\n'=i1,a|b\n"
+    (tmp_path / "dump.csv").write_text(exported)
+    assert "Imported 0 events" in cli("import", "dump.csv", "--store", store_url).stdout
+    bench = cli("bench", store_url, "-m", "popular", "--split", "last", "--json")
+    assert json.loads(bench.stdout)["results"][0]["model"] == "popular"
+
+
+def test_one_store_copies_into_another(cli, store, store_url):
+    store.add(Snapshot.of(ratings()))
+    store.put("item", [Entity("i1", in_stock=False)])
+    cli("import", store_url, "--store", "backup.db")
+    store.erase("u1")
+    store.append([[Event("late", "u2", "i1", "view", time=1_800_000_000 * 10**6)]])
+    assert "Imported 1 events" in cli("import", store_url, "--store", "backup.db").stdout
+    original, copy = store.snapshot(), read_snapshot("backup.db")
+    assert copy.events.drop("position").equals(original.events.drop("position"))
+    assert copy.items.sort("id").equals(original.items.sort("id"))
+    assert copy.users.sort("id").equals(original.users.sort("id"))
+    assert (copy.erased, copy.options) == (original.erased, original.options)
+
+
+def test_reading_creates_no_store(cli, tmp_path):
+    assert "There is no store" in cli("export", "--store", "typo.db").stderr
+    assert cli("import", "missing.csv", "--store", "new.db").returncode == 1
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,174 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sql
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from likemind import LikemindError
+from likemind.store import feed, schema
+from likemind.store.database import StoreUnavailable
+from likemind.store.feed import Feed
+from likemind.store.schema import Entity, Event, digest
+from likemind.store.store import EventStore
+
+
+def view(id_, user="u", item="a"):
+    return Event(id_, user, item, "view", time=1_700_000_000_000_000)
+
+
+def ids_in(store):
+    return store.snapshot().events["id"].to_list()
+
+
+def test_an_id_is_stored_once(store):
+    assert store.append([[view("1"), view("2"), view("1")], [view("2"), view("3")]]) == [2, 1]
+    assert store.append([[view("3", item="other")]]) == [0]
+    assert ids_in(store) == ["1", "2", "3"]
+    assert set(store.snapshot().events["item"]) == {"a"}
+
+
+def test_a_failed_batch_leaves_nothing(store):
+    with pytest.raises(StoreUnavailable):
+        store.append([[view("1"), view("2", item=None)]])
+    assert (ids_in(store), store.position()) == ([], 0)
+    assert store.append([[view("1")]]) == [1]
+
+
+def test_concurrent_writers_of_the_same_events(store_url):
+    def write(writer):
+        with EventStore(store_url) as own:  # they also race to create the store
+            return sum(own.append([[view(f"{n}"), view(f"{n}-{writer}")]])[0] for n in range(15))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(write, range(4))) == 75
+    with EventStore(store_url) as store:
+        assert store.snapshot().events["position"].to_list() == list(range(1, 76))
+
+
+def test_text_stays_text(store):
+    texts = ["'; DROP TABLE likemind_events; --", '%s :x ? "q" \\N\t\n', "007", "7", "ü😀", "null"]
+    store.append([[view(text, text, text) for text in texts]])
+    assert store.append([[view(text) for text in texts]]) == [0]
+    with Feed(store) as followed:
+        news = followed.news(texts, 0)
+    for text in texts:
+        assert [event for _, event in store.events_of(text, 9)] == [view(text, text, text)]
+        assert news[text].events == [view(text, text, text)]
+
+
+def test_a_write_changes_only_the_fields_that_it_has(store):
+    store.put("item", [Entity("a", '{"price": 1}'), Entity("a", in_stock=False)])
+    store.put("item", [Entity("a", '{"price": 2}')])
+    store.put("user", [Entity("a", '{"age": 30}')])
+    assert store.snapshot().items.rows() == [("a", '{"price": 2}', False)]
+    assert store.attributes_of("user", "a") == {"age": 30}
+
+
+def test_erasing_removes_one_user_and_no_other(store):
+    store.append([[view("1", "gone"), view("2", "kept"), view("3", "gone")]])
+    store.put("user", [Entity("gone", "{}"), Entity("kept", "{}")])
+    store.put("item", [Entity("gone", "{}")])
+    assert store.erase("gone") == 2
+    left = store.snapshot()
+    assert (ids_in(store), list(left.users["id"]), len(left.items)) == (["2"], ["kept"], 1)
+    assert list(left.erased) == [digest("gone")]
+
+
+def test_an_erased_user_is_not_left_in_the_files(tmp_path):
+    with EventStore(str(tmp_path / "store.db")) as store:
+        store.append([[view("1", "secret@example.org"), view("2", "kept@example.org")]])
+        store.erase("secret@example.org")
+        content = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert b"kept@example.org" in content
+    assert b"secret@example.org" not in content
+
+
+def test_the_feed_tells_what_changed(store, monkeypatch):
+    monkeypatch.setattr(feed, "MOST_EVENTS_PER_USER", 2)
+    store.append([[view("old", "early")]])
+    before = store.position()
+    store.append([[view("1"), view("2"), view("3"), view("4", "v")]])
+    store.put("user", [Entity("w", '{"age": 3}')])
+    store.put("item", [Entity("a", in_stock=False)])
+    store.erase("x")
+    with Feed(store) as followed:
+        assert followed.changed_users(before) == {"u", "v", "w"}
+        assert followed.changed_items(before) == [Entity("a", None, False)]
+        assert followed.erased(before) == {digest("x")}
+        assert followed.erased(followed.position()) == set()
+        news = followed.news(["u", "v", "w", "early"], before)
+    assert [[event.id for event in each.events] for each in news.values()] == [
+        ["2", "3"],
+        ["4"],
+        [],
+        [],
+    ]
+    assert news["w"].attributes == '{"age": 3}'
+
+
+def test_the_migrations_build_the_schema(store):
+    with store.database.connected() as connection:
+        context = MigrationContext.configure(
+            connection, opts={"version_table": schema.VERSION_TABLE}
+        )
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == str(schema.FORMAT)
+
+
+def test_a_newer_format_is_refused(store, store_url):
+    with store.database.writing() as connection:
+        connection.execute(sql.text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '99'"))
+    with pytest.raises(LikemindError, match=r"format 99.*Upgrade"):
+        EventStore(store_url)
+
+
+def test_a_store_in_format_1_still_opens(tmp_path, request):
+    with sqlite3.connect(tmp_path / "old.db") as old:
+        old.executescript((request.path.parent / "format_1.sql").read_text())
+    with EventStore(str(tmp_path / "old.db"), create=False) as store:
+        assert store.append([[view("e1"), view("e3")]]) == [1]
+        data = store.snapshot().dataset()
+        assert list(store.snapshot().erased) == [digest("gone")]
+    assert (len(data), data.scale, data.context) == (3, (1, 5), {"device": ("phone",)})
+    assert data.items.attributes["title"].drop_nulls().to_list() == ["Kite"]
+
+
+def test_commits_are_synced(tmp_path):
+    with EventStore(str(tmp_path / "s.db")) as store, store.database.connected() as connection:
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_postgres_syncs_even_where_its_default_is_not_to(postgres):
+    url = postgres.new_database() + "&options=-c%20synchronous_commit%3Doff"
+    with EventStore(url) as store:
+        with store.database.writing() as connection:
+            assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+        store.append([[view("1")]])
+        with postgres.crashed(), pytest.raises(StoreUnavailable):
+            store.append([[view("2")]])
+        assert ids_in(store) == ["1"]
+
+
+@pytest.mark.parametrize(
+    "url", ["mysql://u:secret@/shop", "sqlite://", "sqlite:///:memory:", "://"]
+)
+def test_other_urls_are_refused(url):
+    with pytest.raises(LikemindError, match="sqlite:///FILE") as raised:
+        EventStore(url)
+    assert "secret" not in str(raised.value)
+
+
+def test_a_failure_does_not_show_the_password(tmp_path):
+    pytest.importorskip("psycopg")
+    with pytest.raises(StoreUnavailable) as raised:
+        EventStore(f"postgresql://shop:secret@/shop?host={tmp_path}")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (path := tmp_path / "orders.csv").write_text("user,item\n" * 200)
+    with pytest.raises(LikemindError, match="not a database"):
+        EventStore(str(path))
+    assert path.read_text() == "user,item\n" * 200
