@@ -44,6 +44,11 @@ def test_nothing_is_best_where_all_are_equal():
     assert not any(cell.is_best for cell in Column("x", [1.0, 1.0, None], best=max).cells())
 
 
+def test_values_that_read_the_same_share_the_best_place():
+    cells = Column("x", [0.500001, 0.500002, 0.6], best=min).cells()
+    assert [cell.is_best for cell in cells] == [True, True, False]
+
+
 def test_a_formula_is_text_in_a_spreadsheet():
     table = Table("text", "Text", [Column("=A1", ["=1+1", 'a,"b"']), Column("n", [-1.5, 2.0])])
     assert list(csv.reader(io.StringIO(table.to_csv()))) == [

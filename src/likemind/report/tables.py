@@ -63,13 +63,14 @@ class Column:
         )
 
     def cells(self) -> list[Cell]:
-        distinct = set(self.known) - {None} if self.best else set()
-        best = self.best(distinct) if self.best and len(distinct) > 1 else None
+        texts = ["" if value is None else self.show(value) for value in self.known]
+        best = None
+        if self.best and len(set(texts) - {""}) > 1:
+            # Values that read the same are marked alike.
+            best = self.show(self.best(value for value in self.known if value is not None))
         return [
-            Cell("", None, False)
-            if value is None
-            else Cell(self.show(value), value if self.is_numeric else None, value == best)
-            for value in self.known
+            Cell(text, value if self.is_numeric else None, text == best)
+            for text, value in zip(texts, self.known, strict=True)
         ]
 
 
@@ -117,7 +118,7 @@ class Table:
             r"\centering",
             rf"\caption{{{caption}}}",
             rf"\label{{tab:{self.key}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.85\textheight}",
             rf"\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}",

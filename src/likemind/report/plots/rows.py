@@ -88,7 +88,7 @@ def box_plot(
     # The outermost line gets the highest label, which so crosses no other line.
     outermost_first = sorted(references.items(), key=lambda line: -abs(x(line[1]) - middle))
     for place, (name, value) in enumerate(outermost_first):
-        y, side = 8 + 15 * place, 1 if x(value) < middle else -1
+        y, side = 8.0 + 15 * place, 1 if x(value) < middle else -1
         canvas.line(x(value), y - 5, x(value), rows.bottom, MUTED, **_DASHED)
         canvas.text(x(value) + 5 * side, y, name, "start" if side > 0 else "end", MUTED)
     for y, (name, box) in zip(rows.middles, boxes.items(), strict=True):
