@@ -114,7 +114,7 @@ def test_rp3beta_follows_its_formula(alpha, beta, normalize):
     x = strengths(model.data)
     walks = (x / x.sum(axis=0)).T ** alpha @ (x / x.sum(axis=1, keepdims=True)) ** alpha
     walks *= (1 - np.eye(40)) / (x > 0).sum(axis=0) ** beta
-    walks[walks < np.sort(walks)[:, [-8]]] = 0
+    walks[walks < np.sort(walks, axis=0)[-8]] = 0
     walks /= walks.sum(axis=1, keepdims=True) if normalize else 1
     assert np.allclose(scores(model), x @ walks, rtol=1e-4, atol=0)
 

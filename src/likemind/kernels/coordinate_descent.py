@@ -5,14 +5,14 @@ Each minimises w' G w / 2 - G[t] . w + the sum of (penalty * w^2 / 2 + sparsity 
 
 import numpy as np
 
-from likemind.kernels.arrays import Floats, Indices
+from likemind.kernels.arrays import Codes, Floats, Indices, Mask
 from likemind.kernels.compiler import kernel
 from likemind.kernels.dense import padded_zeros, sum_rows
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.sparse import Sparse
 
 _MOST_ROUNDS, _MOST_SWEEPS = 10, 20
-_TOLERANCE = np.float32(1e-4)  # of a weight
+_TOLERANCE, _NOTABLE_CHANGE = np.float32(1e-4), np.float32(2e-3)  # of a weight
 _ALREADY_CHOSEN = np.finfo(np.float32).max
 
 
@@ -26,20 +26,30 @@ def elastic_nets(
     size = len(gram)
     weights, curvatures = Sparse.empty(stop - start, size), gram.diagonal() + penalties
     ones = padded_zeros(1, size) + 1
-    for _ in range(_MOST_ROUNDS):
+    targets = np.arange(start, stop, dtype=np.int32)
+    finished, order = [], []
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
         slopes = sum_rows(weights, gram, ones)
-        candidates = Sparse(*_candidates(gram, start, weights, sparsity, curvatures, slopes), size)
-        working = strongest(candidates, most)
-        *parts, moved = _descend(gram, penalties, weights, slopes, working)
-        weights = Sparse(*parts, size)
-        if not moved:
+        gains = Sparse(*_candidates(gram, targets, weights, sparsity, curvatures, slopes), size)
+        parts, moved = _descend(gram, penalties, weights, slopes, strongest(gains, most))
+        weights, going = Sparse(*parts, size), moved & (rounds_left > 0)
+        rows = np.arange(len(targets), dtype=np.int32)
+        finished.append(weights.take(rows[~going]))
+        order.append(targets[~going])
+        weights, targets = weights.take(rows[going]), targets[going]
+        if not len(targets):
             break
-    return weights
+    return Sparse.stack(finished).take(np.argsort(np.concatenate(order)).astype(np.int32))
 
 
 @kernel
 def _candidates(
-    gram: Floats, start: int, weights: Sparse, sparsity: float, curvatures: Floats, slopes: Floats
+    gram: Floats,
+    targets: Codes,
+    weights: Sparse,
+    sparsity: float,
+    curvatures: Floats,
+    slopes: Floats,
 ) -> tuple[Indices, Indices, Floats]:
     """What each input would gain. `slopes` goes from G w to G[t] - G w - sparsity."""
     height, size = slopes.shape
@@ -47,14 +57,14 @@ def _candidates(
     columns, gains = np.empty(slopes.size + 1, np.uint32), np.empty(slopes.size + 1, np.float32)
     line, kept = np.empty(size, np.float32), np.uint64(0)
     for row in range(height):
-        shared, own_slopes = gram[start + row], slopes[row]
+        shared, own_slopes = gram[targets[row]], slopes[row]
         for column in range(size):
             slope = shared[column] - own_slopes[column] - np.float32(sparsity)
             own_slopes[column] = slope
             line[column] = slope * slope / curvatures[column] if slope > 0 else np.float32(0)
         for entry in range(weights.starts[row], weights.starts[row + 1]):
             line[weights.columns[entry]] = _ALREADY_CHOSEN
-        line[start + row] = 0
+        line[targets[row]] = 0
         for column in range(size):
             columns[kept], gains[kept] = column, line[column]
             kept += np.uint64(line[column] > 0)
@@ -65,14 +75,14 @@ def _candidates(
 @kernel
 def _descend(
     gram: Floats, penalties: Floats, weights: Sparse, all_slopes: Floats, working: Sparse
-) -> tuple[Indices, Indices, Floats, bool]:
-    """Better weights for the working inputs, and whether any row was not yet settled."""
+) -> tuple[tuple[Indices, Indices, Floats], Mask]:
+    """Better weights for the working inputs, and which rows changed enough to look for more."""
     starts = np.zeros(len(working.starts), np.uint32)
     columns, values = np.empty_like(working.columns), np.empty_like(working.values)
     longest = (working.starts[1:] - working.starts[:-1]).max()
     own_gram, gathered = np.empty((longest, longest), np.float32), np.empty(longest, np.bool_)
     own, slopes, reach = np.empty((3, longest), np.float32)
-    kept, moved = 0, False
+    kept, moved = 0, np.zeros(len(all_slopes), np.bool_)
     for row in range(len(all_slopes)):
         inputs = working.columns[working.starts[row] : working.starts[row + 1]]
         entry = weights.starts[row]
@@ -87,7 +97,8 @@ def _descend(
             settled = True
             for place, column in enumerate(inputs):
                 change = max(slopes[place] * reach[place], -own[place])
-                if abs(change) < _TOLERANCE and change != -own[place] or change == 0:
+                leaves = own[place] > 0 and change == -own[place]
+                if abs(change) < _TOLERANCE and not leaves:
                     continue
                 if not gathered[place]:
                     for other in range(len(inputs)):
@@ -97,7 +108,8 @@ def _descend(
                 for other in range(len(inputs)):
                     slopes[other] -= change * own_gram[place, other]
                 own[place] += change
-                settled, moved = False, True
+                moved[row] |= abs(change) > _NOTABLE_CHANGE
+                settled = False
             if settled:
                 break
         for place, column in enumerate(inputs):
@@ -105,4 +117,4 @@ def _descend(
                 columns[kept], values[kept] = column, own[place]
                 kept += 1
         starts[row + 1] = kept
-    return starts, columns[:kept], values[:kept], moved
+    return (starts, columns[:kept], values[:kept]), moved

@@ -12,6 +12,7 @@ from likemind.kernels.vectors import CACHE_LINE_BYTES, WIDE_REGISTERS, load, pre
 _TILE = 64 if WIDE_REGISTERS else 16
 _STRIP = 128 if WIDE_REGISTERS else 64
 _PADDING = 128
+_LOOK_AHEAD = np.uint64(12)
 
 
 def aligned_zeros(height: int, width: int, dtype: DTypeLike = np.float32) -> np.ndarray:
@@ -68,11 +69,13 @@ def sum_rows(left: Sparse, right: np.ndarray, scales: Floats) -> Floats:
     """`left @ right * scales`, for a padded, square `right` and one padded row of `scales`."""
     starts, rows, weights, width = left
     table = np.empty((len(starts) - 1, width), np.float32)
+    final = np.uint64(len(rows) - 1)
     # One strip of `right` at a time, which stays in the cache for the whole batch.
     for column in range(0, width, _STRIP):
         for row in range(len(table)):
             total = zeros(_STRIP)
-            for entry in range(starts[row], starts[row + 1]):
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                prefetch(right, rows[min(entry + _LOOK_AHEAD, final)], column, _STRIP)
                 total += weights[entry] * load(right, rows[entry], column, _STRIP)
             store(table, row, column, total * load(scales, 0, column, _STRIP))
     return table

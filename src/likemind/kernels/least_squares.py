@@ -29,10 +29,10 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
         steps: int,
         vectors: Floats,
     ) -> None:
-        """Move each row's x towards the solution of (A + penalty B + sum w y y') x = sum t y.
+        """Move each row's x towards solving (A + penalty B + sum w y y') x = sum t y.
 
-        The sums run over the row's entries, with t from `targets` and y from `others`. A and B are the
-        two rows of `diagonals`. The method is conjugate gradients with Jacobi's preconditioner.
+        The sums run over the row's entries, with t from `targets` and y from `others`. A and B are
+        the rows of `diagonals`. The method is conjugate gradients with Jacobi's preconditioner.
         """
         starts, columns, values, _ = weights
         final = np.uint64(len(columns) - 1)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats, Indices
+from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.noise import mix, uniform
 from likemind.kernels.sparse import Sparse
@@ -15,7 +15,7 @@ from likemind.kernels.vectors import dot, load, prefetch, store, zeros
 _WIDEST_MARGIN, _CELLS = 8, 2048
 # The sigmoid of minus each margin. Looking it up is several times quicker than exp.
 _PULLS = (1 / (1 + np.exp(np.linspace(-_WIDEST_MARGIN, _WIDEST_MARGIN, _CELLS + 1)))).astype("f4")
-_LOOK_AHEAD = 4
+_LOOK_AHEAD, _ENTRIES_FETCHED = 4, 96
 
 
 class Descent(NamedTuple):
@@ -32,7 +32,7 @@ def _pull(margin: np.float32) -> np.float32:
 
 
 @inline
-def _below(bits: np.uint64, count: int) -> np.uint64:
+def _below(bits: np.uint64, count: np.uint64 | int) -> np.uint64:
     """A number below `count`, from the low half of the bits."""
     return (bits & np.uint64(0xFFFFFFFF)) * np.uint64(count) >> np.uint64(32)
 
@@ -62,7 +62,12 @@ def trainer(width: int) -> Callable[..., None]:
         held_by = np.full(len(part_of), -1, np.int32)
         entries = np.empty(len(members) + 1, np.uint32)
         liked = passed = np.empty(0, np.uint32)
-        for user in users:
+        item_row, count_row = items.reshape(1, -1), counts.reshape(1, -1)
+        for turn, user in enumerate(users):
+            coming = users[min(turn + 1, len(users) - 1)]
+            prefetch(user_vectors, coming, 0, width)
+            prefetch(item_row, 0, starts[coming], _ENTRIES_FETCHED)
+            prefetch(count_row, 0, starts[coming], _ENTRIES_FETCHED)
             found, total = np.uint64(0), 0.0
             for entry in range(starts[user], starts[user + 1]):
                 entries[found] = entry
@@ -128,15 +133,16 @@ def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
             for entry in range(first, last):
                 held_by[items[entry]] = row
                 total += values[entry]
-            entry, covered = np.uint64(first), values[first]
+            # Evenly spaced points on the summed weights choose the entries.
+            reached, covered = np.uint64(first), values[first]
             for step in range(steps):
-                while covered < (step + np.float32(0.5)) * total / steps and entry + 1 < last:
-                    entry += np.uint64(1)
-                    covered += values[entry]
+                while covered < (step + np.float32(0.5)) * total / steps and reached + 1 < last:
+                    reached += np.uint64(1)
+                    covered += values[reached]
                 bits = mix(0, step)
                 swap = _below(bits, step + 1)
                 liked[step] = liked[swap]
-                liked[swap] = entry
+                liked[swap] = reached
                 passed[step] = _below(bits >> np.uint64(32), count)
             # The vector is scale * unscaled, so that shrinking it shrinks the shares as well.
             unscaled, scale = zeros(width), np.float32(1)

@@ -64,12 +64,20 @@ class BPR(FactorModel):
         """Users and items are dealt into parts, and threads take pairs of parts that share no
         vector (Gemulla et al. 2011). So the result is the same on any number of threads.
         """
-        most = min((len(visits.values) / _STEPS_PER_TASK) ** 0.5, visits.width / _ITEMS_PER_PART)
+        entries = len(visits.values)
+        # Each part reads every history, so short histories are not cut finely.
+        most = min(
+            (entries / _STEPS_PER_TASK) ** 0.5,
+            visits.width / _ITEMS_PER_PART,
+            entries / visits.height,
+        )
         parts = min(1 << int(np.log2(max(most, 1))), _MOST_PARTS)
         users, items = (
             np.array_split(random.permutation(count).astype(np.int32), parts)
             for count in (visits.height, visits.width)
         )
+        for group in users:
+            group.sort()  # to read memory in order
         part_of = np.empty(visits.width, np.uint8)
         for part, members in enumerate(items):
             part_of[members] = part

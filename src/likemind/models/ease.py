@@ -23,7 +23,7 @@ from likemind.support.errors import LikemindError
 
 _WEIGHTS_PER_ITEM, _BYTES_PER_WEIGHT = 300, 32
 _SMALLEST_SHARE = 0.005  # of the largest weight that leads to the same item
-_SCORES_PER_BATCH = 1 << 21
+_SCORES_PER_BATCH = 1 << 23
 _ITEMS_PER_CHUNK = 512
 _TOO_LITTLE_PENALTY = "The regularization of ease is too small for this data. Raise it."
 
@@ -57,7 +57,8 @@ class UserInverse:
         diagonal = 1 + np.concatenate(forms)
         if not (diagonal > 1e-5).all():
             raise LikemindError(_TOO_LITTLE_PENALTY)
-        return UserInverse(by_item, inverse, diagonal, roots, -roots / diagonal * problem.discounts)
+        scales = np.array(-roots / diagonal * problem.discounts, np.float32)
+        return UserInverse(by_item, inverse, diagonal, roots, scales)
 
     @cached_property
     def _matrix(self) -> Any:

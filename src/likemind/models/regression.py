@@ -146,7 +146,7 @@ def _with_runs(histories: Sparse, times: Doubles, share: float) -> Sparse:
     users = histories.entry_rows()
     # Ties fall at random, or items with neighbouring ids would seem to belong together.
     ties = uniform_pairs(0, users, histories.columns.view(np.int32))
-    order = np.lexsort([ties, times, users])
+    order = np.lexsort((ties, times, users))
     places = np.arange(len(users)) - histories.starts[users]
     blocks = [histories.with_values(histories.values * (1 - share) ** 0.5)]
     values = (histories.values[order] * (share / 2) ** 0.5).astype(np.float32)
@@ -160,13 +160,11 @@ def _with_runs(histories: Sparse, times: Doubles, share: float) -> Sparse:
 
 def _similar_items_together(neighbours: Sparse) -> Codes:
     """The order of a depth-first walk through the tree of the strongest similarities."""
-    from scipy.sparse import block_array, csgraph
+    from scipy.sparse import csgraph, eye_array
 
-    count = neighbours.height
-    distances = neighbours.with_values(2 - neighbours.values).to_scipy()
-    # An extra node, far from every item, joins the parts that have nothing in common.
-    graph = block_array([[distances, np.full((count, 1), 3.0)], [None, np.zeros((1, 1))]])
+    # A faint chain through all the items joins those that have nothing in common.
+    graph = neighbours.to_scipy().maximum(eye_array(neighbours.height, k=1) * 1e-9)
+    graph.data = 2 - graph.data
     tree = csgraph.minimum_spanning_tree(graph)
-    walk = csgraph.depth_first_order(tree, count, directed=False, return_predecessors=False)
-    order: Codes = walk[1:].astype(np.int32)
+    order: Codes = csgraph.depth_first_order(tree, 0, directed=False, return_predecessors=False)
     return order
