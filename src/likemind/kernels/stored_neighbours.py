@@ -38,6 +38,27 @@ def stored_sums(neighbours: Sparse, asked: Sparse, ratings: Sparse, out: Floats)
             out[pair, 0], out[pair, 1], out[pair, 2] = sums[item, 0], sums[item, 1], sums[item, 2]
 
 
+@kernel
+def rename_and_order(rows: Sparse, names: Codes) -> None:
+    """In place, give each column its name, and put the rows that need it in order."""
+    starts, columns, values, _ = rows
+    bits = values.view(np.uint32)
+    for row in range(len(starts) - 1):
+        first, last, previous, in_order = starts[row], starts[row + 1], -1, True
+        for entry in range(first, last):
+            name = names[columns[entry]]
+            in_order &= name > previous
+            columns[entry] = previous = name
+        if not in_order:
+            packed = np.empty(last - first, np.int64)
+            for entry in range(first, last):
+                packed[entry - first] = np.int64(columns[entry]) << 32 | np.int64(bits[entry])
+            packed.sort()
+            for entry in range(first, last):
+                columns[entry] = packed[entry - first] >> 32
+                bits[entry] = packed[entry - first] & 0xFFFFFFFF
+
+
 def union(first: Sparse, second: Sparse, dropped: Mask | None = None) -> Sparse:
     """The entries of both, less the `dropped` columns of the first. The second's value wins."""
     dropped = np.zeros(first.width, np.bool_) if dropped is None else dropped

@@ -32,7 +32,7 @@ class ProfileRerankSettings(ProfileSettings):
         "rerank", "Whether items of interest move up, or the others are left out."
     )
     boost: float = setting(
-        0.1,
+        0.2,
         "How far they move, as a share of the gap between the best and the 50th best score.",
         ge=0,
         search=Range(0.01, 2.0, log=True),
@@ -52,8 +52,13 @@ class ProfileRerank(ProfiledModel):
     settings: ProfileRerankSettings
     base: Model
 
+    @property
+    def _inner(self) -> Model:
+        """The base model, which is untrained before `fit`."""
+        return getattr(self, "base", None) or registry.model(self.settings.base)
+
     def unmet_needs(self, data: Dataset) -> list[Need]:
-        return super().unmet_needs(data) + registry.model(self.settings.base).unmet_needs(data)
+        return super().unmet_needs(data) + self._inner.unmet_needs(data)
 
     def learn(self, data: Dataset) -> None:
         self.extract_profiles(data)
@@ -100,12 +105,12 @@ class ProfileRerank(ProfiledModel):
 
     @property
     def fallback_name(self) -> str:
-        return self.base.fallback_name
+        return self._inner.fallback_name
 
     @property
     def predicts_ratings(self) -> bool:
-        return registry.model(self.settings.base).predicts_ratings
+        return self._inner.predicts_ratings
 
     @property
     def recommends_repeats(self) -> bool:
-        return self.base.recommends_repeats
+        return self._inner.recommends_repeats

@@ -65,4 +65,4 @@ class ProfiledModel(Model):
 
     @property
     def notes(self) -> Sequence[str]:
-        return self.extractor.notes
+        return self.extractor.notes if hasattr(self, "extractor") else ()

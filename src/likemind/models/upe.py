@@ -47,7 +47,7 @@ class UPESettings(NeighbourhoodSettings):
     similarity: Literal["pearson"] = setting("pearson", "How two users are compared.")
     neighbours: Literal["global"] = setting("global", "The k nearest of all users are stored.")
     shrinkage: float = setting(
-        0.0, "Shrinks a weight by n / (n + this), for n shared.", ge=0, search=Range(0.0, 100.0)
+        20.0, "Shrinks a weight by n / (n + this), for n shared.", ge=0, search=Range(0.0, 100.0)
     )
     estimator: Literal["weighted-mean", "centered", "baseline"] = setting(
         "baseline", "How the neighbours' ratings combine.", search=["centered", "baseline"]

@@ -39,7 +39,7 @@ class UPE2(ProfiledModel, UPE):
         return form_groups(self.interests, self.settings)
 
     def groups_of(self, queries: Queries) -> Groups:
-        return form_groups(self.interests_of(queries), self.settings)
+        return form_groups(self.interests_of(queries), self.settings, self.index.sizes)
 
     def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
         """The rules stay as they are, and classify again those whom the update weighs again."""
@@ -59,7 +59,7 @@ class UPE2(ProfiledModel, UPE):
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         found, ((reason, score),) = self.interests_of(query), super().contributions(query, item)
-        joined = np.flatnonzero(form_groups(found, self.settings).searched[0, :-1])
+        joined = np.flatnonzero(self.groups_of(query).searched[0, :-1])
         groups = [
             f"{rule_set.category} ({rule_set.reason(found.rules[0, place])})"
             if found.interested[0, place]

@@ -1,4 +1,7 @@
-"""The Profile Analyzer (Degemmis et al. 2004, section 3.3): overlapping groups by interest."""
+"""The Profile Analyzer (Degemmis et al. 2004, section 3.3): overlapping groups by interest.
+
+There is a group for each category, and a last one of everyone.
+"""
 
 from typing import Literal
 
@@ -14,27 +17,34 @@ class GroupSettings(ProfileSettings):
     most_groups: int = setting(
         2, "A user joins the groups of so many interests, the likeliest.", ge=1, search=[1, 2, 3, 4]
     )
-    ungrouped: Literal["likeliest", "everyone"] = setting(
-        "likeliest",
-        "Whether a user without interests joins the likeliest group, or is compared with everyone.",
+    enough: int = setting(
+        5000, "A user searches their groups in turn until these hold so many members.", ge=1
+    )
+    ungrouped: Literal["everyone", "likeliest"] = setting(
+        "everyone",
+        "Whether a user without interests is compared with everyone, or joins the likeliest group.",
     )
 
 
-def form_groups(found: Interests, settings: GroupSettings) -> Groups:
-    """A group for each category, and a last one of everyone.
-
-    A user joins the groups of their `most_groups` likeliest interests. A user without any looks
-    for neighbours in the last group, or with `likeliest`, joins the group that suits them best.
-    """
+def form_groups(
+    found: Interests, settings: GroupSettings, sizes: np.ndarray | None = None
+) -> Groups:
+    """For people who come later, `sizes` are those of the groups that they search."""
     count, categories = found.interested.shape
-    order = np.argsort(-found.probabilities, axis=1, kind="stable")
-    joins: Mask = np.zeros((count, categories + 1), np.bool_)
     users = np.arange(count)
-    for place in range(min(settings.most_groups, categories)):
-        chosen = order[:, place]
-        joins[users, chosen] = found.interested[users, chosen]
+    likeliest = np.argsort(-found.probabilities, axis=1, kind="stable").T[: settings.most_groups]
+    members: Mask = np.zeros((count, categories + 1), np.bool_)
+    for place, groups in enumerate(likeliest):
+        members[users, groups] = found.interested[users, groups]
         if settings.ungrouped == "likeliest" and place == 0:
-            joins[users, chosen] = found.probabilities[users, chosen] > 0
-    members = joins.copy()
-    members[:, -1], joins[:, -1] = True, ~joins.any(axis=1)
-    return Groups(members, joins)
+            members[users, groups] = found.probabilities[users, groups] > 0
+    members[:, -1] = True
+
+    sizes = members.sum(axis=0) if sizes is None else sizes
+    searched, reached = np.zeros_like(members), np.zeros(count, np.int64)
+    for groups in likeliest:
+        searched[users, groups] = members[users, groups] & (reached < settings.enough)
+        reached += sizes[groups] * searched[users, groups]
+    # Whoever is alone in their groups has nobody else to ask.
+    searched[:, -1] = reached <= searched.sum(axis=1)
+    return Groups(members, searched)

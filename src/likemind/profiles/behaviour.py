@@ -28,11 +28,16 @@ class Behaviour:
 
     @staticmethod
     def of(data: Dataset, categories: tuple[str, ...]) -> "Behaviour":
-        rows, types = data.rows, (_UNTYPED,) if len(data.history.values) < len(data) else ()
+        rows = data.rows
+        types: tuple[str, ...] = (_UNTYPED,) if len(rows.pair_starts) <= len(rows) else ()
         if rows.event is not None:
-            commonest = np.argsort(-np.bincount(rows.event), kind="stable")[:_MOST_EVENT_TYPES]
-            types = tuple(data.event_types[code] for code in sorted(commonest))
-        rated = not np.isnan(explicit_ratings(rows)).all()
+            types = data.event_types
+            if len(types) > _MOST_EVENT_TYPES:
+                commonest = np.argsort(-np.bincount(rows.event), kind="stable")[:_MOST_EVENT_TYPES]
+                types = tuple(types[code] for code in sorted(commonest))
+        rated = data.has_ratings and (
+            rows.inferred is None or not np.isnan(explicit_ratings(rows)).all()
+        )
         return Behaviour(categories, item_categories(data.items, categories), types, rated)
 
     def columns(self, category: str) -> list[Column]:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -16,7 +16,7 @@ from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.readers.xml_files import parse_xml, record_of
 from likemind.support.errors import LikemindError
-from likemind.support.files import PathLike, write_text
+from likemind.support.files import PathLike, atomic_write
 
 FORMAT = 1
 # What XML cannot hold, and the carriage return, which its parsers turn into a line feed.
@@ -68,31 +68,12 @@ def document_format(path: PathLike) -> str:
 
 
 def write_transactions(data: Dataset, path: PathLike) -> None:
-    frame = transactions(data)
-    if document_format(path) == ".json":
-        write_text(path, f'{{"format": {FORMAT}, "transactions": {frame.write_json()}}}')
-        return
-    root = Element("transactions", format=str(FORMAT))
-    for row in frame.iter_rows(named=True):
-        _add_record(root, "transaction", row)
-    _write_xml(root, path)
+    rows = map(present, transactions(data).iter_rows(named=True))
+    _write(path, "transactions", rows, lambda row: _record("transaction", row))
 
 
 def write_profiles(profiles: Iterable[Profile], path: PathLike) -> None:
-    if document_format(path) == ".json":
-        document = {"format": FORMAT, "profiles": [vars(profile) for profile in profiles]}
-        write_text(path, json.dumps(document, default=_plain))
-        return
-    root = Element("profiles", format=str(FORMAT))
-    for profile in profiles:
-        element = SubElement(root, "profile")
-        _add_record(element, "identity", {"user": profile.user})
-        _add_record(element, "attributes", profile.attributes)
-        for interest in profile.interests:
-            _add_record(element, "interest", asdict(interest))
-        for interaction in profile.interactions:
-            _add_record(element, "interaction", interaction)
-    _write_xml(root, path)
+    _write(path, "profiles", profiles, _profile_element)
 
 
 def read_profiles(path: PathLike) -> list[Profile]:
@@ -110,26 +91,51 @@ def read_profiles(path: PathLike) -> list[Profile]:
         raise LikemindError(f"Cannot read profiles from {path}: {error!r}") from error
 
 
-def _plain(value: Any) -> Any:
-    return vars(value) if isinstance(value, Interest) else str(value)
+def _write(
+    path: PathLike, name: str, records: Iterable[Any], as_element: Callable[[Any], Element]
+) -> None:
+    """A record to a line, as they come."""
+    if document_format(path) == ".json":
+        head, separator, foot = f'{{"format": {FORMAT}, "{name}": [', ",", "]}"
+        lines: Iterable[str] = map(_as_json, records)
+    else:
+        head = f'<?xml version="1.0" encoding="UTF-8"?>\n<{name} format="{FORMAT}">'
+        separator, foot = "", f"</{name}>"
+        lines = (tostring(as_element(record), "unicode") for record in records)
+    with atomic_write(path) as file:
+        file.write(head.encode())
+        for number, line in enumerate(lines):
+            file.write(f"{separator if number else ''}\n{line}".encode())
+        file.write(f"\n{foot}\n".encode())
 
 
-def _add_record(parent: Element, tag: str, values: Mapping[str, Any]) -> None:
+def _as_json(value: Any) -> str:
+    return json.dumps(value, default=lambda each: vars(each) if is_dataclass(each) else str(each))
+
+
+def _record(tag: str, values: Mapping[str, Any]) -> Element:
     """An element for each value, under its own name where XML allows that."""
-    record = SubElement(parent, tag)
+    record = Element(tag)
     for name, value in present(values).items():
-        is_plain = _PLAIN_NAME.fullmatch(name)
-        field = SubElement(record, name) if is_plain else SubElement(record, "field", name=name)
+        if _PLAIN_NAME.fullmatch(name):
+            field = SubElement(record, name)
+        else:
+            field = SubElement(record, "field", name=_NOT_IN_XML.sub(" ", name))
         if isinstance(value, str) and not _NOT_IN_XML.search(value):
             field.text = value
         else:
-            field.text = json.dumps(value, default=_plain)
+            field.text = _as_json(value)
             field.set("type", "json")
+    return record
 
 
-def _write_xml(root: Element, path: PathLike) -> None:
-    indent(root)
-    write_text(path, tostring(root, "unicode", xml_declaration=True) + "\n")
+def _profile_element(profile: Profile) -> Element:
+    element = Element("profile")
+    element.append(_record("identity", {"user": profile.user}))
+    element.append(_record("attributes", profile.attributes))
+    element.extend([_record("interest", vars(each)) for each in profile.interests])
+    element.extend([_record("interaction", each) for each in profile.interactions])
+    return element
 
 
 def _from_xml(content: bytes, name: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 The rules learn from some labelled users, and then classify everyone by their behaviour.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ import numpy as np
 
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
+from likemind.data.ids import as_ids
 from likemind.data.interactions import Interactions
 from likemind.data.table import counted, listed
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import row_starts
 from likemind.profiles.behaviour import Behaviour, categories_by_use
 from likemind.profiles.documents import Interest, Profile, interactions, present
 from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels, rows_of
@@ -26,6 +28,7 @@ NO, YES = CLASSES = "not interested", "interested"
 _HELD_OUT_EVERY = 4
 _USERS_PER_LEAF_ROW = 100
 _FEATURES_PER_CHUNK = 1 << 18
+_PROFILES_AT_ONCE = 1000
 
 
 class ProfileSettings(Settings):
@@ -33,10 +36,10 @@ class ProfileSettings(Settings):
         None, "An expert's file of users' interests. By default, later behaviour gives the labels."
     )
     lift: float = setting(
-        2.0,
+        1.2,
         "Without a file, interest means odds of choosing a category this many times everyone's.",
         gt=0,
-        search=Range(1.2, 4.0),
+        search=Range(1.05, 3.0, log=True),
     )
     sample: int = setting(5000, "Without a file, the most users to learn rules from.", ge=1)
     min_leaf: int | None = setting(
@@ -166,29 +169,35 @@ class ProfileExtractor:
         interests = self.interests_of(self.classify(data, rows), 0)
         return Profile(user, present(attributes), tuple(done), interests)
 
-    def profiles(self, data: Dataset, users: Any = None) -> list[Profile]:
-        """Of the users with these ids, or of everyone."""
-        codes = np.arange(len(data.users), dtype=np.int32)
-        if users is not None:
-            users = [users] if isinstance(users, str | int) else list(users)
-            codes = data.users.codes(users)
-            for place in np.flatnonzero(codes < 0):
-                raise LikemindError(f"The data has no user {users[place]!r}.")
-        distinct, places = np.unique(codes, return_inverse=True)
-        rows = rows_of(data, distinct)
-        found = self.classify(data, rows, len(distinct))
-        done = interactions(data, rows)
-        starts = np.searchsorted(rows.user, np.arange(len(distinct) + 1))
-        described = data.users.attributes
-        return [
-            Profile(
-                data.users.ids[code],
-                present(described.row(code, named=True) if described.width else {}),
-                tuple(done[starts[place] : starts[place + 1]]),
-                self.interests_of(found, place),
-            )
-            for code, place in zip(codes.tolist(), places.tolist(), strict=True)
-        ]
+    def profiles(
+        self, data: Dataset, users: Any = None, latest: int | None = None
+    ) -> Iterator[Profile]:
+        """Of the users with these ids, or of everyone; if asked, with only `latest` interactions."""
+        ids = data.users.ids if users is None else as_ids(users)
+        codes, described = data.users.codes(ids), data.users.attributes
+        for unknown in ids.filter(codes < 0):
+            raise LikemindError(f"The data has no user {unknown!r}.")
+        for start in range(0, len(codes), _PROFILES_AT_ONCE):
+            block = codes[start : start + _PROFILES_AT_ONCE]
+            rows = rows_of(data, block)
+            found = self.classify(data, rows, len(block))
+            if latest is not None:
+                rows = _latest(rows, latest)
+            done, starts = interactions(data, rows), row_starts(rows.user, len(block))
+            for place, code in enumerate(block.tolist()):
+                yield Profile(
+                    data.users.ids[code],
+                    present(described.row(code, named=True) if described.width else {}),
+                    tuple(done[starts[place] : starts[place + 1]]),
+                    self.interests_of(found, place),
+                )
+
+
+def _latest(rows: Interactions, count: int) -> Interactions:
+    """Each user's last rows, the latest first."""
+    if rows.time is not None:
+        rows = rows.take(np.lexsort([-rows.time, rows.user]))
+    return rows.take(np.arange(len(rows)) - np.searchsorted(rows.user, rows.user) < count)
 
 
 def _examples(
