@@ -79,9 +79,11 @@ def test_plain_lists_rank_by_rating_then_popularity():
 
 
 def test_context_moves_ratings_and_a_new_value_backs_off(model):
+    pairs = ROWS["user"], ROWS["item"]
+    alone, family = (model.predict(*pairs, {"companion": each}) for each in ("alone", "family"))
+    assert (alone - family).mean() == pytest.approx(0.95, abs=0.15)
     context = {"companion": ["alone", "family", None, "a dog"]}
-    alone, family, missing, new = model.predict(["u3"] * 4, "i3", context)
-    assert alone - family == pytest.approx(1, abs=0.3)
+    *_, missing, new = model.predict(["u3"] * 4, "i3", context)
     assert missing == new == model.predict("u3", "i3")[0]
     ignoring = lm.Frequentist(context=False).fit(DATA)
     assert len(set(ignoring.predict(["u3"] * 4, "i3", context))) == 1
@@ -116,9 +118,10 @@ def test_cold_users_and_items(spec):
     assert model.predict_frame("nobody", "?")["source"][0] == "average-membership"
 
 
-def test_continuous_ratings_are_binned_and_zero_is_a_rating():
+def test_continuous_ratings_around_zero_are_binned():
     noise = np.random.default_rng(0).uniform(-0.2, 0.2, len(ROWS))
-    model = lm.Frequentist().fit(ROWS.with_columns((pl.col("rating") - 3 + noise) * 100))
+    rows = ROWS.with_columns((pl.col("rating") - 3 + noise) * 100)
+    model = lm.Frequentist().fit(lm.Dataset(rows, USERS, ITEMS))
     chances = model.distribution("u0", ["i0", "i1"])
     assert chances.width <= 10
     assert chances.sum_horizontal().to_numpy() == pytest.approx(1, abs=1e-4)
@@ -153,7 +156,7 @@ def test_the_overview_is_plain_and_shows_the_context(model):
     assert np.shape(overview["cells"]) == (len(overview["groups"]), len(overview["categories"]))
     assert sum(group["size"] for group in overview["groups"]) == 600
     effects = {each["value"]: each["effect"] for each in overview["context"]}
-    assert effects == pytest.approx({"alone": 0.45, "family": -0.45}, abs=0.2)
+    assert effects == pytest.approx({"alone": 0.45, "family": -0.45}, abs=0.15)
 
 
 def test_a_view_without_attributes_is_refused():

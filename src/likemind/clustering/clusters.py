@@ -54,7 +54,7 @@ class Clusters:
     known: Mask  # of the others, the view shows nothing
 
     def __len__(self) -> int:
-        return self.memberships.shape[1]
+        return len(self.centres.shares)
 
     def __repr__(self) -> str:
         return "\n".join(f"{number}: {each.text}" for number, each in enumerate(self.descriptions))

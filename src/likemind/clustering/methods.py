@@ -111,7 +111,7 @@ def find_centres(
 
 
 def _one_hot(labels: Positions, count: int) -> Floats:
-    return (labels[:, None] == np.arange(count)).astype(np.float32)
+    return np.equal.outer(labels, np.arange(count)).astype(np.float32)
 
 
 def _refill(empty: Positions, memberships: Floats, distances: Floats) -> None:

@@ -75,7 +75,7 @@ def weighted_medians(
     stored, wanting = np.empty(count, np.float32), np.empty(count, np.float32)
     for column in range(len(medians)):
         first, last = np.int64(starts[column]), np.int64(starts[column + 1])
-        extra, line = np.float32(prior / max(height, last - first, 1)), medians[column]
+        extra, line = np.float32(prior / max(height, int(last - first), 1)), medians[column]
         for cluster in range(count):
             stored[cluster] = 0
         for entry in range(first, last):

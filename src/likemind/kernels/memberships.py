@@ -13,9 +13,10 @@ from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.compiler import kernel
 from likemind.kernels.dense import aligned_zeros
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.vectors import dot, load, store, zeros
+from likemind.kernels.vectors import dot, load, prefetch, store, zeros
 
-_LANES = 32
+NOTHING = np.empty((0, 0), np.float32)
+_LANES, _AHEAD = 32, np.uint32(8)
 
 
 def in_lanes(table: np.ndarray) -> Floats:
@@ -26,8 +27,31 @@ def in_lanes(table: np.ndarray) -> Floats:
     return padded
 
 
+def expect(
+    rows: Sparse,
+    keys: Codes,
+    table: Floats,
+    categories: Floats,
+    groups: Floats,
+    priors: Floats,
+    rounds: int = 1,
+    category_gains: Floats = NOTHING,
+    cell_gains: Floats = NOTHING,
+) -> None:
+    """EM steps for each user's `groups`, in place, from weighted rows that have a key.
+
+    The gains grow by the derivatives of the log-likelihood: a parameter times its gain is the
+    number of rows that it accounts for. With no `priors`, the groups stay as they are.
+    """
+    lanes = table.shape[1]
+    scratch = aligned_zeros(2 * len(table) // groups.shape[1], lanes)
+    _expectation_kernel(lanes)(
+        rows, keys, table, categories, groups, priors, rounds, category_gains, cell_gains, scratch
+    )
+
+
 @cache
-def expectation_kernel(lanes: int) -> Callable[..., None]:
+def _expectation_kernel(lanes: int) -> Callable[..., None]:
     @kernel
     def expectation(
         rows: Sparse,
@@ -39,24 +63,21 @@ def expectation_kernel(lanes: int) -> Callable[..., None]:
         rounds: int,
         category_gains: Floats,
         cell_gains: Floats,
+        scratch: Floats,
     ) -> None:
-        """EM steps for each user's `groups`, in place, from weighted rows that have a key.
-
-        The gains grow by the derivatives of the log-likelihood: a parameter times its gain is the
-        number of rows that it accounts for. An empty `priors` or gain is left out.
-        """
         starts, items, weights, _ = rows
-        count = groups.shape[1]
+        count, last = groups.shape[1], np.uint32(len(items) - 1)
         key_count = len(table) // count
-        mixed = np.empty((key_count, lanes), np.float32)
-        pulls = np.empty((key_count, lanes), np.float32)
+        mixed, pulls = scratch[:key_count], scratch[key_count:]
         used, in_use = np.empty(key_count, np.int64), np.zeros(key_count, np.bool_)
         gains = np.empty(count, np.float32)
         for user in range(len(groups)):
             for _ in range(rounds):
                 used_count = 0
                 for entry in range(starts[user], starts[user + 1]):
-                    key, item = keys[entry], items[entry]
+                    key, item, soon = keys[entry], items[entry], items[min(entry + _AHEAD, last)]
+                    prefetch(categories, soon, 0, lanes)
+                    prefetch(category_gains, soon, 0, lanes)
                     if key < 0:
                         continue
                     if not in_use[key]:
@@ -76,20 +97,21 @@ def expectation_kernel(lanes: int) -> Callable[..., None]:
                         gained = load(category_gains, item, 0, lanes) + weight * mine
                         store(category_gains, item, 0, gained)
                 for group in range(count):
-                    gains[group] = 0
+                    share, total = groups[user, group], zeros(lanes)
                     for place in range(used_count):
-                        cell, gain = used[place] * count + group, load(pulls, used[place], 0, lanes)
-                        if len(priors):
-                            gains[group] += dot(gain, load(table, cell, 0, lanes))
+                        cell, pull = used[place] * count + group, load(pulls, used[place], 0, lanes)
+                        total += pull * load(table, cell, 0, lanes)
                         if len(cell_gains):
-                            gain = load(cell_gains, cell, 0, lanes) + groups[user, group] * gain
-                            store(cell_gains, cell, 0, gain)
+                            store(
+                                cell_gains, cell, 0, load(cell_gains, cell, 0, lanes) + share * pull
+                            )
+                    gains[group] = dot(total, zeros(lanes) + share)
                 for place in range(used_count):
                     in_use[used[place]] = False
                 if len(priors):
                     whole = np.float32(0)
                     for group in range(count):
-                        gains[group] = gains[group] * groups[user, group] + priors[user, group]
+                        gains[group] += priors[user, group]
                         whole += gains[group]
                     for group in range(count):
                         groups[user, group] = gains[group] / whole

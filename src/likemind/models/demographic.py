@@ -112,7 +112,8 @@ class Demographic(AttributeModel):
             columns = np.append(columns, rated[nearest.columns])
             values = np.append(values, nearest.values.clip(max=1))
         order = np.argsort(rows, kind="stable")
-        found = Sparse.from_sorted(rows[order], columns[order], values[order], (len(items), width))
+        rows = rows.astype(np.int32)[order]
+        found = Sparse.from_sorted(rows, columns[order], values[order], (len(items), width))
         found = strongest(found, settings.item_k)
         return found.ones() if settings.estimator == "mean" else found
 

@@ -65,7 +65,7 @@ class AttributeIndex(SimilarityIndex):
             first = amounts * np.square(self.origin).sum() - products
             extended = with_column(with_column(vectors, first), -amounts)
             rows = super().rows(Targets(extended, targets.own))
-            factors = scales / np.maximum(vector_sizes(extended, COSINE), 1e-20)
+            factors = scales / vector_sizes(extended, COSINE).clip(np.float32(1e-20))
         return rows.with_values(rows.values * factors.repeat(rows.lengths()))
 
 

@@ -36,11 +36,11 @@ class ContextTables:
         if context is None:
             return fitted
         for factor in range(factors):
-            values, positions = distinct_situations(context[:, [factor]])
-            situations = np.full((len(values), factors), -1, np.int32)
-            situations[:, factor] = values[:, 0]
+            positions = context[:, factor] + 1
+            situations = np.full((positions.max() + 1, factors), -1, np.int32)
+            situations[:, factor] += np.arange(len(situations))
             fitted = fitted._with(situations, positions, 1, refit)
-        return fitted._with(*distinct_situations(context), 2, refit)
+        return fitted._with(*distinct_situations(context), 2, refit) if factors > 1 else fitted
 
     def _with(
         self, situations: Codes, positions: Codes, fewest_factors: int, refit: Refit

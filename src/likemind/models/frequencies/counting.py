@@ -7,12 +7,12 @@ is groups x 1 x categories: there the outcome is the category that a group picks
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.memberships import expectation_kernel, in_lanes
+from likemind.kernels.dense import aligned_zeros
+from likemind.kernels.memberships import NOTHING, expect, in_lanes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 
-NOTHING = np.empty((0, 0), np.float32)
-_MOST_CHUNKS, _FEWEST_CHUNK_ROWS, _ROWS_PER_SUM = 16, 1 << 14, 8
+_MOST_CHUNKS, _FEWEST_CHUNK_ROWS, _ROWS_PER_SUM = 8, 1 << 14, 16
 _RAREST = np.float32(1e-6)
 
 
@@ -43,14 +43,13 @@ def share_out(
     the latter counted, and `groups` then moves on by one step.
     """
     table, padded = in_lanes(cells), in_lanes(categories)
-    expectation = expectation_kernel(table.shape[1])
 
     def gains(start: int, stop: int) -> tuple[Floats, Floats]:
-        of_items = in_lanes(np.zeros_like(padded)) if len(priors) else NOTHING
-        of_cells = in_lanes(np.zeros_like(table))
+        of_items = aligned_zeros(*padded.shape) if len(priors) else NOTHING
+        of_cells = aligned_zeros(*table.shape)
         own_keys = keys[rows.starts[start] : rows.starts[stop]]
         own = groups[start:stop], priors[start:stop]
-        expectation(rows.block(start, stop), own_keys, table, padded, *own, 1, of_items, of_cells)
+        expect(rows.block(start, stop), own_keys, table, padded, *own, 1, of_items, of_cells)
         return of_cells, of_items
 
     # Each chunk has sums of its own, so it must have enough rows to pay for them.
@@ -71,20 +70,26 @@ def smoothed(counts: Floats, prior: Floats, strength: float) -> Floats:
     The prior is first scaled to agree with the marginals: of the whole table, then of each group
     and of each category. So a thin cell follows its group and its category.
     """
-    totals = counts.sum(axis=-1, keepdims=True)
     prior = np.broadcast_to(prior, counts.shape)
     margins = [(-3, -2), (-2,), (-3,)] if min(counts.shape[-3:-1]) > 1 else [(-3, -2)]
     for axes in margins:
-        slack = strength * prior.mean(axis=axes, keepdims=True)
-        observed = counts.sum(axis=axes, keepdims=True) + slack
-        expected = (totals * prior).sum(axis=axes, keepdims=True) + slack
-        prior = normalised(prior * (observed / expected))
+        prior = scaled_to_margin(prior, counts, strength, axes)
     return normalised(counts + np.float32(strength) * prior)
+
+
+def scaled_to_margin(
+    table: Floats, counts: Floats, strength: float, axes: tuple[int, ...] = (-3, -2)
+) -> Floats:
+    """Each outcome scaled by how often it was counted, over how often the table expects it."""
+    slack = strength * table.mean(axis=axes, keepdims=True)
+    observed = counts.sum(axis=axes, keepdims=True) + slack
+    expected = (counts.sum(axis=-1, keepdims=True) * table).sum(axis=axes, keepdims=True) + slack
+    return normalised(table * (observed / expected))
 
 
 def normalised(weights: np.ndarray) -> Floats:
     """The last axis as probabilities, none of which is quite 0."""
     totals = np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(np.float32).tiny)
-    shares = np.maximum(weights / totals, _RAREST, dtype=np.float32, order="C")
+    shares: Floats = np.maximum(weights / totals, _RAREST, dtype=np.float32, order="C")
     shares /= shares.sum(axis=-1, keepdims=True)
     return shares

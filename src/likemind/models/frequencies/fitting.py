@@ -20,6 +20,7 @@ from likemind.models.frequencies.counting import (
     as_tables,
     likelihoods,
     normalised,
+    scaled_to_margin,
     share_out,
     smoothed,
 )
@@ -39,115 +40,152 @@ class _Defaults(NamedTuple):
 
 _FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 45, 2.5), _Defaults("cosine", 25, 5.0)
 # EM fits the noise of little data sooner: powers of ten of rows, and factors on the rounds.
-_MORE_ROUNDS = (4, 5, 6), (0.6, 1.1, 2.4)
+_MORE_ROUNDS = (4, 5, 6), (0.6, 1.1, 1.6)
 # Smoothing must not drown what little data there is, so it has fewer cells and imagined rows.
 _MOST_CLUSTERS, _CLUSTER_GROWTH, _ROWS_PER_IMAGINED_ROW = 32, 0.35, 4
 _OPENNESS = 0.5  # EM cannot move a membership of 0, so this share starts out spread over all
-_CONTEXT_ROUNDS = 4
+_CONTEXT_ROUNDS, _CALIBRATIONS = 2, 6
 _COPIES_OF_CONTEXT_TABLES = 12
 
 
 def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | None) -> Mixture:
     """A mixture of the ratings or, without `levels`, of the choices."""
-    defaults = _FOR_CHOICES if levels is None else _FOR_RATINGS
-    rows, row_levels, context = observe(data.rows, data.shape, levels)
-    user_rows, item_rows = rows.row_sums(), np.bincount(rows.columns, rows.values, rows.width)
-    users = _clusters(data, "users", settings, defaults, user_rows.sum())
-    items = _clusters(data, "items", settings, defaults, user_rows.sum())
-    rounds = settings.refine
-    if rounds is None:
-        rounds = round(defaults.rounds * np.interp(np.log10(user_rows.sum()), *_MORE_ROUNDS))
-    groups, categories = users.memberships, items.memberships
-    usual_group, usual_category, prior = users.centres.shares, items.centres.shares, None
-    shape = (1 if levels is None else len(levels), len(users), len(items))
-
-    def table_of(cells: Floats) -> tuple[Floats, Floats, Floats | None]:
-        sizes = normalised(cells.sum(axis=(0, 1))) if levels is None else None
-        counts = np.ascontiguousarray(as_tables(cells, sizes))
-        overall = normalised(counts.sum(axis=(0, 1)))
-        return counts, smoothed(counts, overall, settings.smoothing), sizes
-
-    # Where every cell explains a row equally well, the shares are the plain weighted counts.
-    cells = share_out(rows, row_levels, np.ones(shape, np.float32), groups, categories)[0]
-    counts, table, sizes = table_of(cells)
-    if rounds:
-        of_users = _Refined(users, user_rows, settings, defaults)
-        of_items = _Refined(items, item_rows, settings, defaults)
-        groups, categories = of_users.memberships, of_items.memberships
-        for step in steps("Refining groups and categories", rounds):
-            if step in (rounds // 3, 2 * rounds // 3):
-                of_users.learn_prior()
-                of_items.learn_prior()
-            cells, by_item = share_out(
-                rows, row_levels, likelihoods(table, sizes), groups, categories, of_users.pull
-            )
-            by_item += of_items.pull
-            np.divide(by_item, by_item.sum(axis=1, keepdims=True), out=categories)
-            counts, table, sizes = table_of(cells)
-        prior = of_users.prior
-        usual_group, usual_category = prior.usual, of_items.prior.usual
-
-    def refit(situations: Codes, priors: Floats) -> Floats:
-        job = f"Counting {len(priors):,} contexts"
-        require_memory(priors.nbytes * _COPIES_OF_CONTEXT_TABLES, job, "Ask for fewer groups.")
-        keys, tables = np.where(situations >= 0, situations * shape[0] + row_levels, -1), priors
-        for _ in range(_CONTEXT_ROUNDS if rounds else 1):
-            cells = likelihoods(tables, sizes)
-            cells = cells if rounds else np.ones_like(cells)
-            cells = share_out(rows, keys, cells, groups, categories)[0]
-            tables = smoothed(as_tables(cells, sizes), priors, settings.context_smoothing)
-        return tables
-
+    fitting = _Fitting(data, settings, levels)
+    users, items = fitting.users, fitting.items
+    if fitting.rounds:
+        fitting.refine()
     return Mixture(
         levels,
-        np.vstack([groups, usual_group]),
-        np.vstack([categories, usual_category]),
-        counts,
-        ContextTables.fit(table, context if settings.context else None, refit),
-        sizes,
-        None if rounds else users,
-        prior,
+        np.vstack([users.memberships, users.prior.usual]),
+        np.vstack([items.memberships, items.prior.usual]),
+        fitting.counts,
+        ContextTables.fit(fitting.table, fitting.context, fitting.in_situations),
+        fitting.sizes,
+        None if fitting.rounds else users.clusters,
+        users.prior,
     )
 
 
-def _clusters(
-    data: Dataset, side: Side, settings: FrequentistSettings, defaults: _Defaults, rows: float
+class _Fitting:
+    def __init__(self, data: Dataset, settings: FrequentistSettings, levels: Floats | None) -> None:
+        self.settings, self.rated = settings, levels is not None
+        self.rows, self.row_levels, context = observe(data.rows, data.shape, levels)
+        self.context = context if settings.context else None
+        by_user = self.rows.row_sums()
+        by_item = np.bincount(self.rows.columns, self.rows.values, self.rows.width)
+        defaults = _FOR_RATINGS if self.rated else _FOR_CHOICES
+        usual = round(defaults.rounds * float(np.interp(np.log10(by_user.sum()), *_MORE_ROUNDS)))
+        self.rounds = usual if settings.refine is None else settings.refine
+        self.users = _Side(data, "users", by_user, settings, defaults)
+        self.items = _Side(data, "items", by_item, settings, defaults)
+        self.shape = (
+            1 if levels is None else len(levels),
+            len(self.users.clusters),
+            len(self.items.clusters),
+        )
+        self._recount(self._plain_cells(self.row_levels, self.shape))
+
+    def _cells(self, keys: Codes, cells: Floats) -> Floats:
+        return share_out(self.rows, keys, cells, self.users.memberships, self.items.memberships)[0]
+
+    def _plain_cells(self, keys: Codes, shape: tuple[int, ...]) -> Floats:
+        """Where every cell explains a row equally well, its shares are the memberships."""
+        return self._cells(keys, np.ones(shape, np.float32))
+
+    def _recount(self, cells: Floats) -> None:
+        self.sizes = None if self.rated else normalised(cells.sum(axis=(0, 1)))
+        self.counts = np.ascontiguousarray(as_tables(cells, self.sizes))
+        overall = normalised(self.counts.sum(axis=(0, 1)))
+        self.table = smoothed(self.counts, overall, self.settings.smoothing)
+
+    def refine(self) -> None:
+        users, items, rounds = self.users, self.items, self.rounds
+        users.open()
+        items.open()
+        for step in steps("Refining groups and categories", rounds):
+            if step in (rounds // 3, 2 * rounds // 3):
+                users.learn_prior()
+                items.learn_prior()
+            cells, by_item = share_out(
+                self.rows,
+                self.row_levels,
+                likelihoods(self.table, self.sizes),
+                users.memberships,
+                items.memberships,
+                users.pull,
+            )
+            items.memberships = normalised(by_item + items.pull)
+            self._recount(cells)
+        self.table = self._calibrated(self.table, self.row_levels, self.settings.smoothing)
+
+    def in_situations(self, situations: Codes, priors: Floats) -> Floats:
+        """A table for each of `priors`, from the rows that have its position in `situations`."""
+        job = f"Counting {len(priors):,} contexts"
+        require_memory(priors.nbytes * _COPIES_OF_CONTEXT_TABLES, job, "Ask for fewer groups.")
+        keys = np.where(situations >= 0, situations * self.shape[0] + self.row_levels, -1)
+        strength, tables = self.settings.context_smoothing, priors
+        if not self.rounds:
+            cells = self._plain_cells(keys, (len(priors), *self.shape))
+            return smoothed(as_tables(cells, self.sizes), priors, strength)
+        for _ in range(_CONTEXT_ROUNDS):
+            cells = self._cells(keys, likelihoods(tables, self.sizes))
+            tables = smoothed(as_tables(cells, self.sizes), priors, strength)
+        return self._calibrated(tables, keys, strength)
+
+    def _calibrated(self, tables: Floats, keys: Codes, strength: float) -> Floats:
+        """So that each rating is predicted as often as it occurs, which EM does not ensure."""
+        if self.rated:
+            counts = as_tables(self._plain_cells(keys, (*tables.shape[:-3], *self.shape)), None)
+            for _ in range(_CALIBRATIONS):
+                tables = scaled_to_margin(tables, counts, strength)
+        return tables
+
+
+class _Side:
+    """The memberships of the users or of the items, and the imagined rows that smooth them."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        side: Side,
+        rows: np.ndarray,
+        settings: FrequentistSettings,
+        defaults: _Defaults,
+    ) -> None:
+        self.clusters = _cluster(data, side, float(rows.sum()), settings, defaults)
+        self.memberships, self._entities = self.clusters.memberships, getattr(data, side)
+        typical_rows = float(np.average(rows, weights=rows))
+        strength = settings.membership_smoothing or min(
+            defaults.membership_smoothing, typical_rows / _ROWS_PER_IMAGINED_ROW
+        )
+        self.prior = Prior(strength, self.clusters.centres.shares)
+        self._trust = (rows / (rows + strength)).astype(np.float32)
+
+    def open(self) -> None:
+        even = normalised(np.ones(len(self.clusters)))
+        self.memberships = (1 - _OPENNESS) * self.memberships + _OPENNESS * even
+        self.prior = Prior(self.prior.strength, even, self.clusters.view.encoder)
+        self._features = self.prior.features(self._entities.attributes, len(self._entities))
+        self.pull: Floats = self.prior.strength * self.prior.memberships(self._features)
+
+    def learn_prior(self) -> None:
+        self.prior = self.prior.fitted(self.memberships, self._trust, self._features)
+        self.pull = self.prior.strength * self.prior.memberships(self._features)
+
+
+def _cluster(
+    data: Dataset, side: Side, rows: float, settings: FrequentistSettings, defaults: _Defaults
 ) -> Clusters:
     count, view = settings.groups, settings.user_view
     if side == "items":
         count, view = settings.categories, settings.item_view
     values = {name: getattr(settings, name) for name in MethodSettings.model_fields}
+    values["measure"] = settings.measure or defaults.measure
     wanted = ClusterSettings(
-        **values | {"measure": settings.measure or defaults.measure},
+        **values,
         count=count or min(math.ceil(rows**_CLUSTER_GROWTH), _MOST_CLUSTERS),
         view=view,
         choices=defaults is _FOR_CHOICES,
     )
     size = len(getattr(data, side)) * wanted.count * 4
     return data.shared((side, wanted), lambda: cluster(data, side, wanted), size)
-
-
-class _Refined:
-    """The memberships of one side while they are refined, and the imagined rows of each."""
-
-    def __init__(
-        self,
-        clusters: Clusters,
-        rows: np.ndarray,
-        settings: FrequentistSettings,
-        defaults: _Defaults,
-    ) -> None:
-        typical_rows = float(np.average(rows, weights=rows))
-        strength = settings.membership_smoothing or min(
-            defaults.membership_smoothing, typical_rows / _ROWS_PER_IMAGINED_ROW
-        )
-        count, entities = len(clusters), getattr(clusters.data, clusters.side)
-        self.prior = Prior(strength, np.full(count, 1 / count, np.float32), clusters.view.encoder)
-        self._trust = (rows / (rows + strength)).astype(np.float32)
-        self._features = self.prior.features(entities.attributes, len(entities))
-        self.pull: Floats = strength * self.prior.memberships(self._features)
-        self.memberships: Floats = (1 - _OPENNESS) * clusters.memberships + _OPENNESS / count
-
-    def learn_prior(self) -> None:
-        self.prior = self.prior.fitted(self.memberships, self._trust, self._features)
-        self.pull = self.prior.strength * self.prior.memberships(self._features)

@@ -9,10 +9,10 @@ import numpy as np
 from likemind.clustering.clusters import Clusters
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.dense import padded_zeros, product
-from likemind.kernels.memberships import expectation_kernel, in_lanes, mix_cells
+from likemind.kernels.memberships import expect, in_lanes, mix_cells
 from likemind.kernels.pool import map_chunks
 from likemind.models.frequencies.context import ContextTables
-from likemind.models.frequencies.counting import NOTHING, likelihoods
+from likemind.models.frequencies.counting import likelihoods
 from likemind.models.frequencies.observing import observe
 from likemind.models.frequencies.priors import Prior
 from likemind.models.queries import Pairs, Queries
@@ -34,7 +34,7 @@ class Mixture:
     sizes: Floats | None  # for choices, each category's share of them
     # A newcomer is placed among the clusters or, where those were refined, by EM from the prior.
     clusters: Clusters | None
-    prior: Prior | None
+    prior: Prior
 
     @property
     def outcomes(self) -> Floats:
@@ -82,21 +82,12 @@ class Mixture:
         if self.clusters is not None:
             behaviour = queries.history if self.levels is None else queries.ratings
             return self.clusters.place(behaviour, queries.attributes)
-        assert self.prior is not None
         seen = observe(queries.rows, (len(queries), len(self.categories) - 1), self.levels)
         priors = self.prior.memberships(self.prior.features(queries.attributes, len(queries)))
         groups = np.where(queries.users[:, None] >= 0, self.groups[queries.users], priors)
-        expectation_kernel(self._padded_table.shape[1])(
-            seen.rows,
-            seen.levels,
-            self._padded_table,
-            self._padded_categories,
-            groups,
-            priors * np.float32(self.prior.strength),
-            _NEWCOMER_ROUNDS,
-            NOTHING,
-            NOTHING,
-        )
+        priors *= self.prior.strength
+        fixed = self._padded_table, self._padded_categories
+        expect(seen.rows, seen.levels, *fixed, groups, priors, _NEWCOMER_ROUNDS)
         return groups
 
     def _mixed(self, cells: Floats, groups: Floats, users: Codes, items: Codes) -> Floats:

@@ -14,6 +14,7 @@ _PLAIN = {
     "categories": 30,
     "measure": "euclidean",
     "unrated": "zero",
+    "iterations": 30,
     "refine": 0,
     "rank_by": "rating",
 }
@@ -38,10 +39,11 @@ class FrequentistSettings(MethodSettings):
     measure: MeasureName | None = setting(  # type: ignore[assignment]
         None, "How clustering compares. By default, euclidean for ratings and cosine for choices."
     )
+    iterations: int = setting(8, "The most rounds of clustering.", ge=1)
     refine: int | None = setting(
         None,
         "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
-        "By default 15 to 108, rising with the size of the data.",
+        "By default 15 to 72, rising with the size of the data.",
         ge=0,
         search=Range(15, 100, log=True),
     )
