@@ -1,5 +1,5 @@
 """The demo shop: seeded, generated data of any size."""
 
-from likemind.data.demo.shop import DemoSettings, load_demo, planted_interests
+from likemind.data.demo.shop import load_demo, planted_interests
 
-__all__ = ["DemoSettings", "load_demo", "planted_interests"]
+__all__ = ["load_demo", "planted_interests"]
