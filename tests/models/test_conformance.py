@@ -15,6 +15,9 @@ VARIANTS = (
     "bayesian-fm:factors=20,iterations=20,implicit=false,attributes=false,time=false,context=false",
     "content:similarity=adjusted-cosine,neighbours=global,estimator=centered",
     "demographic:similarity=euclidean,own_item=false,estimator=mean",
+    "upe:estimator=centered,overlap=common",
+    "upe2:narrow_items=true,ungrouped=likeliest",
+    "profile-rerank:base=mf,mode=prune",
     "frequentist:plain=true",
     "frequentist:method=c-means,refine=0,measure=mae,estimate=median",
 )

@@ -150,6 +150,14 @@ class Dataset(Contents):
     def popularity_rank(self) -> Codes:
         return np.argsort(self.popular_order).astype(np.int32)
 
+    def rows_of(self, users: Codes) -> Interactions:
+        """These users' rows, with each one's position in `users` in place of their code."""
+        firsts, ends = self.user_starts[np.stack([users, users + 1])].astype(np.intp)
+        counts = np.where(users >= 0, ends - firsts, 0)
+        shifts = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+        rows = self.rows.take(np.arange(len(shifts)) + shifts)
+        return replace(rows, user=np.repeat(np.arange(len(users), dtype=np.int32), counts))
+
     def take(self, rows: Positions | Mask) -> "Dataset":
         """The dataset that these rows alone would have made: nothing of the others remains."""
         kept = self.rows.take(rows if rows.dtype == np.bool_ else np.sort(rows))

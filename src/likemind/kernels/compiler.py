@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from numba import config, types
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
@@ -56,12 +57,16 @@ def _compiled(function: Function, **options: bool) -> Function:
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    _aliases: frozenset[Any] = frozenset()
+
     def compile(self, argument_types: Any) -> Any:
         # Without this, a read-only array would compile the kernel a second time.
-        writable = tuple(map(_writable, argument_types))
+        given, writable = tuple(argument_types), tuple(map(_writable, argument_types))
         entry_point = super().compile(writable)
-        if writable != tuple(argument_types):
-            self._insert([each._code for each in argument_types], entry_point, False)
+        with global_compiler_lock:
+            if given != writable and given not in self._aliases:
+                self._aliases |= {given}
+                self._insert([each._code for each in given], entry_point, False)
         return entry_point
 
     def __reduce__(self) -> str:

@@ -109,7 +109,7 @@ def attribute_row(data: Dataset, attributes: Mapping[str, Any]) -> pl.DataFrame:
     for name, dtype in schema.items():
         try:
             columns.append(pl.Series(name, [attributes.get(name)]).cast(dtype))
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, TypeError, OverflowError):
             raise LikemindError(
                 f"{attributes[name]!r} does not suit the attribute {name!r}."
             ) from None

@@ -43,13 +43,7 @@ class Queries:
     @cached_property
     def rows(self) -> Interactions:
         """Their interactions, sorted, with each query's position in place of the user."""
-        if self.own_rows is not None:
-            return self.own_rows
-        starts = self.data.user_starts[np.stack([self.users, self.users + 1])].astype(np.intp)
-        counts = np.where(self.users >= 0, starts[1] - starts[0], 0)
-        shifts = np.repeat(starts[0] - (np.cumsum(counts) - counts), counts)
-        rows = self.data.rows.take(np.arange(len(shifts)) + shifts)
-        return replace(rows, user=np.repeat(np.arange(len(self), dtype=np.int32), counts))
+        return self.data.rows_of(self.users) if self.own_rows is None else self.own_rows
 
     @cached_property
     def history(self) -> Sparse:
