@@ -123,6 +123,13 @@ def test_one_shared_item_does_not_make_a_perfect_neighbour():
         assert all_similarities(twins.ratings, measure)[0, 1] < 0.5
 
 
+def test_damping_pulls_a_rating_towards_its_base():
+    data = dataset(np.array([[1, 5, np.nan], [1, 5, 5], [np.nan, np.nan, 1]]))
+    weight = all_similarities(data.ratings, Measure("cosine"))[0, 1]
+    model = lm.UserKNN(similarity="cosine", estimator="centered", damping=2).fit(data)
+    assert model.predict(0, 2) == pytest.approx([3 + weight * (5 - 11 / 3) / (weight + 2)])
+
+
 def test_an_explanation_has_a_part_for_each_history_item():
     model = lm.ItemKNN().fit(pl.DataFrame({"user": ["u", "u", "v"], "item": ["a", "b", "c"]}))
     codes = np.array([[0, 1], [2, 2]], np.int32)

@@ -12,6 +12,7 @@ from likemind.support.settings import Range, setting
 
 # Enough that one shared item never makes a perfect neighbour. With overlap=all, more does harm.
 _DEFAULT_SHRINKAGE = 2.0
+_DEFAULT_DAMPING = 0.3
 # These make no sense of vectors that are all ones.
 _NEED_RATINGS = ("adjusted-cosine", "centered-cosine", "pearson", "pearson-baseline")
 _RATINGS_PER_BATCH = 1 << 22
@@ -28,6 +29,13 @@ class CollaborativeSettings(NeighbourhoodSettings):
         f"By default {_DEFAULT_SHRINKAGE:g}, but 0 once `similarity` is named.",
         ge=0,
         search=Range(0.5, 300.0, log=True),
+    )
+    damping: float | None = setting(  # type: ignore[assignment]
+        None,
+        "Pulls a centered or baseline rating from weak neighbours towards its base. "
+        f"By default {_DEFAULT_DAMPING:g}, but 0 once `similarity` is named.",
+        ge=0,
+        search=Range(0.02, 3.0, log=True),
     )
     rank_by: Literal["similarity", "rating"] = setting(
         "similarity", "Whether lists rank by summed similarity or by predicted rating."
@@ -55,6 +63,12 @@ class CollaborativeModel(NeighbourhoodModel):
     @property
     def measure(self) -> Measure:
         return self._measure("pearson-baseline")
+
+    @property
+    def damping(self) -> float:
+        if self.settings.damping is not None:
+            return self.settings.damping
+        return 0.0 if self.settings.similarity else _DEFAULT_DAMPING
 
     @property
     def list_measure(self) -> Measure:

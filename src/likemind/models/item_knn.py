@@ -1,6 +1,6 @@
 """Item-based collaborative filtering (Sarwar et al. 2001; Haddad et al. 2015, section 3.2.2).
 
-r(u, i) = base(u, i) + sum over j of sim(i, j) * (r(u, j) - base(u, j)) / sum over j of sim(i, j)
+r(u, i) = base(u, i) + sum of sim(i, j) * (r(u, j) - base(u, j)) / (damping + sum of sim(i, j))
 s(u, i) = the sum of sim(i, j) over those of i's k nearest items j that u had
 """
 

@@ -1,6 +1,6 @@
 """The one estimator behind every neighbourhood model (Haddad et al. 2015, equations 2 and 3).
 
-r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / sum of w
+r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / (damping + sum of w)
 
 The sums run over the known ratings of u's neighbours v for i's neighbours j, and w is the product
 of the two similarities. A model that has neighbours on one side only keeps v = u or j = i.
@@ -43,6 +43,9 @@ class NeighbourhoodSettings(Settings):
         "baseline", "How the neighbours' ratings combine.", search=["centered", "baseline"]
     )
     shrinkage: float = setting(0.0, "Shrinks a similarity by n / (n + this), for n shared.", ge=0)
+    damping: float = setting(
+        0.0, "Pulls a centered or baseline rating from weak neighbours towards its base.", ge=0
+    )
     min_overlap: int = setting(1, "The fewest shared entries that make a neighbour.", ge=0)
     min_neighbours: int = setting(1, "With fewer neighbours, the fallback answers.", ge=1)
     fallback: Literal["base", "bias", "user-mean"] = setting(
@@ -80,6 +83,10 @@ class NeighbourhoodModel(Model):
         return Measure(
             settings.similarity, settings.overlap, settings.shrinkage, settings.min_overlap
         )
+
+    @property
+    def damping(self) -> float:
+        return self.settings.damping
 
     def residuals(self, ratings: Sparse, side: Side) -> Sparse:
         """Users x items: each rating less its base, for neighbours on this side."""
@@ -143,6 +150,8 @@ class NeighbourhoodModel(Model):
 
     def ratings_from(self, sums: Floats, bases: Floats) -> Floats:
         total, weight, count = sums.T
+        if self.settings.estimator in ("centered", "baseline"):
+            weight = weight + np.float32(self.damping)
         enough = count >= self.settings.min_neighbours
         mean: Floats = np.divide(total, weight, out=np.full_like(total, np.nan), where=enough)
         return bases + mean

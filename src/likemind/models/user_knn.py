@@ -1,6 +1,6 @@
 """User-based collaborative filtering (Resnick et al. 1994; Haddad et al. 2015, section 3.2.1).
 
-r(u, i) = base(u, i) + sum over v of sim(u, v) * (r(v, i) - base(v, i)) / sum over v of sim(u, v)
+r(u, i) = base(u, i) + sum of sim(u, v) * (r(v, i) - base(v, i)) / (damping + sum of sim(u, v))
 s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
 """
 
