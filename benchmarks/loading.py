@@ -120,11 +120,10 @@ def main() -> None:
                 if csv not in baselines:
                     baselines[csv] = apart(measure, "polars", csv, rows)
                 text_seconds, text_memory = baselines[csv]
-                beside = f"{text_seconds:.3f} | {seconds / text_seconds:.2f} | {memory:.0f} | {text_memory:.0f}"
-                print(
-                    f"| {FORMS[form]} | {rows:,} | {seconds:.3f} | "
-                    f"{' | | |' if form == 'frame' else beside} |"
-                )
+                ratio = seconds / text_seconds
+                beside = f"{text_seconds:.3f} | {ratio:.2f} | {memory:.0f} | {text_memory:.0f}"
+                beside = "| | |" if form == "frame" else beside
+                print(f"| {FORMS[form]} | {rows:,} | {seconds:.3f} | {beside} |")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data import filters
+from likemind.data.attributes import blank_rows
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.frames import table_of
@@ -20,7 +21,7 @@ from likemind.data.intake import Intake
 from likemind.data.options import ReadOptions
 from likemind.data.pairs import pairs_in
 from likemind.data.readers import public
-from likemind.data.readers.folders import Tables, read_attributes, read_tables, with_shared_names
+from likemind.data.readers.folders import Folder, Tables, with_shared_names
 from likemind.data.readers.matrix import unpivoted
 from likemind.data.readers.sources import Source, sources_at
 from likemind.data.roles import recognise
@@ -148,21 +149,21 @@ def _name(source: Any) -> str:
 def _ready_made(source: Any) -> Dataset | None:
     if isinstance(source, Dataset):
         return source
-    if not isinstance(source, str) or os.path.exists(source):  # noqa: PTH110, as pathlib's can raise
+    if not isinstance(source, str):
         return None
     if source.partition(":")[0] == "demo":
         from likemind.data.demo import load_demo
 
         return load_demo(source)
+    if "://" not in source or os.path.exists(source):  # noqa: PTH110, as pathlib's can raise
+        return None
     if source.startswith(("http://", "https://", "s3://", "gs://")):
         raise LikemindError("likemind reads local files and event stores. Download the file first.")
-    if "://" not in source:
-        return None
     try:
         from likemind.store.reading import read_dataset
     except ModuleNotFoundError as error:
         raise LikemindError(
-            f"An event store needs {error.name}: pip install 'likemind[serve]'"
+            f"An event store needs {error.name}: install likemind with its extra `serve`."
         ) from None
     return read_dataset(source)
 
@@ -172,7 +173,10 @@ def _taken_apart(data: Dataset, options: ReadOptions) -> tuple[Tables, ReadOptio
 
     def described(entities: Entities, role: str) -> list[Table]:
         frame = pl.DataFrame([entities.ids.rename(role), *entities.attributes])
-        return [table_of(frame.filter(entities.listed), f"the {role} table")]
+        known = (
+            entities.listed | ~blank_rows(frame.drop(role)) if frame.width > 1 else entities.listed
+        )
+        return [table_of(frame.filter(known), f"the {role} table")]
 
     rows = (
         data.rows
@@ -215,11 +219,11 @@ def _sources(location: Any) -> list[Source]:
 def _tables(source: Any, options: ReadOptions) -> Tables:
     if isinstance(source, list | tuple) and source and all(map(_is_location, source)):
         sources = [each for location in source for each in _sources(location)]
-        tables = read_tables(sources, "the list of files", options, all_parts=True)
+        tables = Folder(sources, "the list of files", options, chosen=True).tables()
     elif _is_location(source):
         sources = _sources(source)
         is_glob = len(sources) > 1 and not Path(source).expanduser().is_dir()
-        tables = read_tables(sources, _name(source), options, is_glob)
+        tables = Folder(sources, _name(source), options, is_glob).tables()
     else:
         tables = Tables(table_of(source, "the frame"))
     return replace(tables, main=unpivoted(tables.main, options)) if options.matrix else tables
@@ -230,7 +234,7 @@ def _attributes(source: Any, role: str, options: ReadOptions) -> list[Table]:
         return [table_of(source, f"the {role} table")]
     # What the user says about the form of a file is about the interactions.
     form = ReadOptions(options.columns, encoding=options.encoding)
-    return read_attributes(_sources(source), _name(source), role, form)
+    return Folder(_sources(source), _name(source), form, chosen=True).attributes(role)
 
 
 def _with_test(train: Table, test: Table, options: ReadOptions) -> Table:

@@ -67,7 +67,8 @@ def _show(summary: dict[str, Any]) -> None:
 def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for side, others in (("users", "items"), ("items", "users")):
         spread = summary[f"{others}_per_{side[:-1]}"]
-        text = f"{summary[side]:,}, with {spread['least']:,} to {spread['most']:,} {others} each (median {spread['median']:,g})"
+        least, median, most = (f"{spread[key]:,.10g}" for key in ("least", "median", "most"))
+        text = f"{summary[side]:,}, with {least} to {most} {others} each (median {median})"
         idle = summary[f"known_{side}"] - summary[side]
         yield side.capitalize(), text + (f"; {idle:,} more have no interactions" if idle else "")
     yield (

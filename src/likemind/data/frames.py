@@ -55,6 +55,9 @@ def series_of(name: str, values: list[Any]) -> pl.Series:
         lists = [each if each is None or isinstance(each, _LISTS) else [each] for each in values]
         texts = [None if each is None else [*map(_text, each)] for each in lists]
         return pl.Series(name, texts, pl.List(pl.String))
+    numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
+    if len(kinds) > 1 and numeric and not any(abs(each or 0) > 2**53 for each in values):
+        return pl.Series(name, values, pl.Float64, strict=False)
     if len(kinds) == 1:
         with suppress(pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
             if (column := pl.Series(name, values)).dtype != pl.Object:

@@ -129,7 +129,9 @@ class Coded(NamedTuple):
 
 
 def _filled(codes: pl.Series) -> Codes:
-    return codes.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int32).fill_null(-1)
+    return codes.to_numpy().astype(np.int32)
 
 
 def _dense_integers(column: pl.Series) -> Coded | None:

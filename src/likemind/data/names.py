@@ -1,6 +1,6 @@
 """The usual names of columns, and how strongly each points to a role."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from likemind.data.table import name_key, name_words
 
@@ -37,7 +37,8 @@ _COUNTS = (
 )
 _OTHER_DATES = frozenset(
     spaced(
-        "birth release released signup sign ship shipped shipping delivery delivered due expiry "
+        "birth dob born release released signup sign ship shipped shipping delivery delivered due "
+        "expiry "
         "expires first last account join joined registration registered launch publish published "
         "publication cancelled return refund dwell watch play load lead run"
     )
@@ -137,7 +138,7 @@ _ENDINGS = {
     "category": ("category", "cuisine", "genre"),
 }
 ROLES = tuple(_RANKED)
-WEAKEST = 20
+WEAKEST, _LAST_RESORT = 20, 6
 _SUMMARIES = frozenset(("avg", "average", "mean", "credit", "age", "content", "seller", "imdb"))
 
 
@@ -147,13 +148,13 @@ def _ranks(role: str) -> dict[str, int]:
     return {name: rank for rank, names in tiers for name in names.split()}
 
 
+@lru_cache(maxsize=4096)
 def rank(role: str, name: str) -> float | None:
     """How well a column's name suits a role, from 0 for best, or None."""
     ranks = _ranks(role)
     if (key := name_key(name)) in ranks:
         return ranks[key]
-    # A field of a record, or a name with a unit or a remark in brackets.
-    for part in (name.rpartition(".")[2], name.partition("(")[0]):
+    for part in _inner_names(name):
         if (inner := name_key(part)) in ranks:
             return ranks[inner] + WEAKEST / 2
     words = name_words(name)
@@ -162,6 +163,25 @@ def rank(role: str, name: str) -> float | None:
         return WEAKEST if suits and _OTHER_DATES.isdisjoint(words) else None
     suits = key.endswith(_ENDINGS.get(role, ())) and _SUMMARIES.isdisjoint(words)
     return WEAKEST if suits else None
+
+
+@cache
+def _every_name() -> frozenset[str]:
+    return frozenset(name for role in ROLES for name in _ranks(role))
+
+
+def is_usual_name(name: str) -> bool:
+    return any(name_key(part) in _every_name() for part in {name, *_inner_names(name)})
+
+
+def _inner_names(name: str) -> tuple[str, str]:
+    """A field without its record, and a name without a unit or a remark in brackets."""
+    return name.rpartition(".")[2], name.partition("(")[0]
+
+
+def names_ids(role: str, name: str) -> bool:
+    """Whether the name says so plainly. `title` names an item only for want of anything better."""
+    return (found := rank(role, name)) is not None and not _LAST_RESORT <= found < WEAKEST / 2
 
 
 def best_named(role: str, names: list[str]) -> list[str]:

@@ -20,14 +20,15 @@ _VAGUE_EVENTS = ("type", "interaction", "activity", "kind")
 _VAGUE_AMOUNTS = ("value", "label", "rate", "grade", "vote", "preference", "weight", "strength")
 _BARE = {"user", "item", "time", "fold"}
 _NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _MANY_ROWS = 2000, 20
 _MOST_UNNAMED_COLUMNS = 7
 _HIGHEST_USUAL_RATING, _HIGHEST_RATING = 10, 100
 _EARLIEST_EPOCH = 1e8  # 1973
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY, _YEAR = r"\d\d?(st|nd|rd|th)?", r"(\d\d){1,2}"
 _DATE = (
-    r"(?i)^(\w+,? )?(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
-    rf"|\d\d?(st|nd|rd|th)?[- ]{_MONTH}[-, ]+(\d\d){{1,2}}|{_MONTH} +\d\d?(st|nd|rd|th)?,?( \d{{4}})?)"
+    rf"(?i)^(\w+,? )?(\d{{4}}[-/.年]\d\d?[-/.月]\d\d?日?|{_DAY}[-/.]{_DAY}[-/.]{_YEAR}"
+    rf"|{_DAY}[- ]{_MONTH}[-, ]+{_YEAR}|{_MONTH} +{_DAY},?( {_YEAR})?)"
     r"([T, ]+(at )?\d\d?:\d\d.*)?$"
 )
 _CLOCK = r"^\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*(?i:[ap]m)?$|^1899-12-3\d \d"
@@ -96,8 +97,8 @@ def _by_name(table: Table, free: list[str], open_roles: list[str], given: Roles)
         if clocks and "clock" not in found:
             roles["clock"] = clocks[0]
     elif "time" in open_roles:
-        dated = [name for name in free if holds_dates(table, name)]
-        if len(dated) == 1 and rank("time", f"{dated[0]} time") is not None:
+        possible = [name for name in free if rank("time", f"{name} time") is not None]
+        if len(dated := [name for name in possible if holds_dates(table, name)]) == 1:
             roles["time"] = dated[0]
     if "event" in open_roles and "event" not in found:
         for name in (vague[key] for key in _VAGUE_EVENTS if key in vague):
@@ -127,7 +128,7 @@ def _by_position(table: Table, free: list[str], open_roles: list[str], given: Ro
             role = "time"
         elif lacking:
             role = lacking[0]
-        elif len(sample) and sum(map(is_known_type, sample)) > len(sample) / 2:
+        elif len(sample) and sum(map(is_known_type, sample[:100])) > len(sample[:100]) / 2:
             role = "event"
         elif _is_epoch(sample):
             role = "time"
@@ -142,7 +143,11 @@ def _amount_role(table: Table, name: str) -> str:
     """Whether numbers without a telling name are ratings or counts."""
     values = _as_numbers(table.frame[name].unique().cast(pl.String))
     found, key = set(values.head(3)), name_key(name)
-    if key in ("weight", "strength") or found <= {1} or (key == "label" and found <= {0, 1}):
+    if (
+        key in ("weight", "strength")
+        or (found <= {1} and len(table) >= _MANY_ROWS)
+        or (key == "label" and found <= {0, 1})
+    ):
         return "quantity"
     if (values.abs() <= _HIGHEST_USUAL_RATING).all():
         return "rating"
@@ -223,12 +228,11 @@ def _no_column(table: Table, lacking: list[str], free: list[str]) -> LikemindErr
         message += f" Name the right one, for example with {option}"
     elif table.frame.width == 1 and table.from_file:
         message += " If its fields have an unusual separator, name that with --separator."
+    cells = [_sample(table, name) for name in free[1:4]]
     if (
         table.from_file
-        and len(free) > 2
-        and all(
-            looks_like_ratings(table, each) or not len(_sample(table, each)) for each in free[1:4]
-        )
+        and len(free) > 1
+        and all(each.str.contains(_NUMBER).all() for each in cells)
     ):
         message += "\nIf it has a row for each user and a column for each item, add --matrix"
     return LikemindError(message)

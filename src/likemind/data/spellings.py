@@ -7,6 +7,7 @@ from likemind.data.table import Table
 from likemind.data.values import MISSING, require_single_values, tidy
 
 _PLAIN_NUMBER = r"^(0|[1-9]\d*)$"
+_MANY_ITEMS = 20
 _ID_MARKERS = (*MISSING, "none")
 # Spreadsheets write a number of 12 digits or more so, and its last digits are lost.
 ROUNDED = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"
@@ -45,7 +46,7 @@ def _without_markers(ids: pl.Series, role: str, heading: str) -> pl.Series:
     others = ids.filter(~is_marker & (ids != heading))
     if len(others) == len(ids) or not len(others):
         return ids
-    if others.str.contains(_PLAIN_NUMBER).all():
+    if others.str.contains(_PLAIN_NUMBER).all() and (role != "item" or len(others) >= _MANY_ITEMS):
         return ids.set(is_marker, None)
     # Guests are common, and databases write them as NULL.
     if role == "user" and others.str.contains(r"[\d@]").all():

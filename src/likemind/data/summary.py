@@ -170,4 +170,4 @@ def _oddities(data: Dataset) -> Iterator[str]:
         and (share := sizes.max() / len(data)) >= _OUTSIZED_SHARE
     ):
         user = data.users.ids[int(sizes.argmax())]
-        yield f"The user {shown(user)} has {share:.0%} of all rows: a robot, or an id for all guests?"
+        yield f"The user {shown(user)} has {share:.0%} of the rows: a robot, or all guests?"

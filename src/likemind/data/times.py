@@ -22,7 +22,7 @@ _ZONE_HOURS |= {"eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "
 _ZONE_HOURS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6}
 _ZONE_HOURS |= {"pst": -8, "pdt": -7}
 _MOMENT = (
-    r"^(?<day>.*?)(?:[t\s,:_]*\b|t|_)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
+    r"^(?<day>.*?)(?:[\s,:]+|t|_)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
     rf"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>{'|'.join(_ZONE_HOURS)})?"
     r"\s*(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s*[(\[].*[)\]])?(?<year>\s\d{4})?$"
 )
@@ -123,6 +123,7 @@ def _from_text(
     cells: pl.Series, table: Table, options: ReadOptions, refuse: Callable[[pl.Series, str], None]
 ) -> Doubles:
     """Clocks are read by one pattern. Days are few, so each is read on its own."""
+    cells = cells.str.replace(r"^(\d{8})[t _](\d\d)(\d\d)(\d\d)", "${1} ${2}:${3}:${4}")
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     days = Coded.of((parts["day"] + parts["year"].fill_null("")).fill_null(cells))
     orders = [options.date_order] if options.date_order else ["dmy", "mdy"]

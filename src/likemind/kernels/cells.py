@@ -17,6 +17,7 @@ Longs = NDArray[np.int64]
 
 _NEWLINE, _RETURN, _ZERO = 10, 13, 48
 _MOST_DIGITS = 18
+_EACH_BYTE = np.uint64(0x0101010101010101)
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -38,15 +39,15 @@ def count_lines(text: Bytes) -> int:
 
 
 @kernel
-def find_cells(text: Bytes, mark: int, width: int, starts: Indices) -> bool:
-    """Fill in where each cell starts, and say whether every line has `width` cells."""
+def find_cells(text: Bytes, mark: int, width: int, lines: int, starts: Indices) -> bool:
+    """Fill in where each cell starts, and say whether each of the `lines` has `width` cells."""
     starts[0] = 0
     count = np.uint64(1)
     for place in range(np.uint64(len(text))):
         # Writing at every byte is faster than a branch that cannot be predicted.
         starts[count] = place + np.uint64(1)
         count += np.uint64((text[place] == mark) | (text[place] == _NEWLINE))
-    if count - 1 != count_lines(text) * width:
+    if count - 1 != lines * width:
         return False
     whole = True
     for cell in range(width, np.int64(count), width):
@@ -62,21 +63,42 @@ def _span(text: Bytes, starts: Indices, cell: int) -> tuple[Any, Any]:
     return start, end
 
 
+@inline
+def _octet(text: Bytes, start: Any, count: Any) -> Any:
+    """From 1 to 8 bytes in the upper end of one number. The text has at least 8."""
+    at = min(start, np.uint64(len(text) - 8))
+    octet = np.uint64(0)
+    for place in range(8):  # compiles to a single load
+        octet |= np.uint64(text[at + np.uint64(place)]) << np.uint64(8 * place)
+    return octet >> np.uint64(8) * (start - at) << np.uint64(8) * (np.uint64(8) - count)
+
+
+@inline
+def _value(digits: Any) -> Any:
+    """The number that eight digits spell, by joining them in pairs three times."""
+    pairs = (digits * np.uint64(10) + (digits >> np.uint64(8))) & np.uint64(0x00FF00FF00FF00FF)
+    fours = (pairs * np.uint64(100) + (pairs >> np.uint64(16))) & np.uint64(0x0000FFFF0000FFFF)
+    return (fours * np.uint64(10_000) + (fours >> np.uint64(32))) & np.uint64(0xFFFFFFFF)
+
+
 @kernel
-def read_integers(text: Bytes, starts: Indices, column: int, width: int, out: Longs) -> bool:
-    """Whether every cell is a number's one plain spelling, so that no text is lost."""
-    plain = True
+def read_integers(text: Bytes, starts: Indices, column: int, width: int, out: NDArray[Any]) -> bool:
+    """Whether every cell is the one plain spelling of a number that fits, so no text is lost."""
+    plain, above_nine = True, np.uint64(0)
     for row in range(len(out)):
         start, end = _span(text, starts, row * width + column)
-        number, highest = 0, np.uint8(0)
-        for place in range(start, end):
-            digit = np.uint8(text[place] - _ZERO)
-            number, highest = number * 10 + digit, max(highest, digit)
-        length = np.int64(end - start)
-        plain &= (highest <= 9) & (0 < length <= _MOST_DIGITS)
-        plain &= (length == 1) | (text[start] != _ZERO)
+        length = end - start
+        plain &= (0 < length <= _MOST_DIGITS) & ((length == 1) | (text[start] != _ZERO))
+        number, count = np.uint64(0), ((length - np.uint64(1)) & np.uint64(7)) + np.uint64(1)
+        while start < end:
+            zeros = _EACH_BYTE * np.uint64(_ZERO) << np.uint64(8) * (np.uint64(8) - count)
+            digits = _octet(text, start, count) ^ zeros
+            above_nine |= digits | digits + _EACH_BYTE * np.uint64(128 - 10)
+            number = number * np.uint64(10**8) + _value(digits)
+            start, count = start + count, np.uint64(8)
         out[row] = number
-    return plain
+        plain &= out[row] == np.int64(number)
+    return bool(plain and not above_nine & _EACH_BYTE * np.uint64(128))
 
 
 @inline
@@ -117,11 +139,24 @@ def read_moments(
 
 
 @inline
-def _first_slot(text: Bytes, start: Any, end: Any, words: Words) -> Any:
-    hashed = words.seed
-    for place in range(start, end):
-        hashed = (hashed + text[place]) * _HASH_FACTOR
-    return (hashed >> np.uint64(32)) & np.uint64(len(words.slots) - 1)
+def _hash(text: Bytes, start: Any, end: Any, seed: Any) -> Any:
+    hashed = seed
+    while start < end:
+        hashed = (hashed ^ _octet(text, start, min(end - start, np.uint64(8)))) * _HASH_FACTOR
+        hashed ^= hashed >> np.uint64(32)
+        start += np.uint64(8)
+    return hashed * _HASH_FACTOR >> np.uint64(32)
+
+
+@inline
+def _is_word(text: Bytes, start: Any, end: Any, offsets: Longs, pool: Bytes, word: int) -> bool:
+    offset = np.uint64(offsets[np.uint64(word)])
+    same = np.uint64(offsets[np.uint64(word + 1)] - 1) - offset == end - start
+    while same and start < end:
+        count = min(end - start, np.uint64(8))
+        same = _octet(text, start, count) == _octet(pool, offset, count)
+        start, offset = start + np.uint64(8), offset + np.uint64(8)
+    return bool(same)
 
 
 @kernel
@@ -129,37 +164,31 @@ def number_words(
     text: Bytes, starts: Indices, column: int, width: int, words: Words, count: int, out: Codes
 ) -> int:
     """Number each cell, adding the new ones to `words`, which has room. Returns their count."""
-    slots, offsets, pool, _ = words
+    slots, offsets, pool, seed = words
+    last = np.uint64(len(slots) - 1)
     for row in range(len(out)):
         start, end = _span(text, starts, row * width + column)
-        length = end - start
-        slot = _first_slot(text, start, end, words)
-        while (word := slots[slot]) >= 0:
-            offset = np.uint64(offsets[np.uint64(word)])
-            if np.uint64(offsets[np.uint64(word + 1)]) - offset == length + np.uint64(1):
-                place = np.uint64(0)
-                while place < length and pool[offset + place] == text[start + place]:
-                    place += np.uint64(1)
-                if place == length:
-                    break
-            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
-        if word < 0:
-            word, offset = np.int32(count), np.uint64(offsets[count])
+        slot = _hash(text, start, end, seed) & last
+        while slots[slot] >= 0 and not _is_word(text, start, end, offsets, pool, slots[slot]):
+            slot = (slot + np.uint64(1)) & last
+        if slots[slot] < 0:
+            offset, length = offsets[count], np.int64(end - start)
             for place in range(length):
-                pool[offset + place] = text[start + place]
+                pool[offset + place] = text[np.int64(start) + place]
             pool[offset + length] = _NEWLINE
-            slots[slot], offsets[count + 1] = word, offset + length + np.uint64(1)
+            slots[slot], offsets[count + 1] = count, offset + length + 1
             count += 1
-        out[row] = word
+        out[row] = slots[slot]
     return count
 
 
 @kernel
 def fill_slots(words: Words, count: int) -> None:
     """Enter the words into a new, empty table of slots."""
-    slots, offsets, pool, _ = words
+    slots, offsets, pool, seed = words
+    last = np.uint64(len(slots) - 1)
     for word in range(count):
-        slot = _first_slot(pool, np.uint64(offsets[word]), np.uint64(offsets[word + 1] - 1), words)
+        slot = _hash(pool, np.uint64(offsets[word]), np.uint64(offsets[word + 1] - 1), seed) & last
         while slots[slot] >= 0:
-            slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+            slot = (slot + np.uint64(1)) & last
         slots[slot] = word

@@ -111,7 +111,7 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
         if separator == " ":  # which also splits titles and names into words
             top, width = [row for row in top if not re.search("[,;|\t]", " ".join(row))], 2
         named = any(known_names(row, options) > 1 for row in top[:5])
-        return named, count * min(width, 3)
+        return named, count * min(width, 3) ** 2
 
     present = [each for each in _SEPARATORS if any(each in line for line in lines)]
     if len(present) < 2:
@@ -165,7 +165,12 @@ class _Body:
         content, header = self._content, self._layout.header
         if header is not None and len(header) < self._layout.width:
             return None
-        if self._quoted and (b'\\"' in content or f'{self._mark} "'.encode() in content):
+        padded = content[:_HEAD_BYTES].count(f"{self._mark} ".encode()) >= content[
+            :_HEAD_BYTES
+        ].count(b"\n")
+        if self._quoted and (
+            b'\\"' in content or (padded and f'{self._mark} "'.encode() in content)
+        ):
             return None
         try:
             frame = pl.read_csv(
@@ -185,7 +190,7 @@ class _Body:
         return frame, range(self._skipped + 1, last + 1)
 
     def irregular(self) -> tuple[pl.DataFrame, np.ndarray]:
-        """By Python's parser, which knows the line of each row and of each mistake."""
+        """By the csv module, which knows the line of each row and of each mistake."""
         unquoted: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
         styles = [{"strict": True}] if self._quoted else [unquoted]
         if self._quoted and b'\\"' in self._content:

@@ -4,7 +4,6 @@ import io
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 import polars as pl
 
@@ -15,7 +14,9 @@ from likemind.data.readers.delimited import read_delimited, read_if_plain
 from likemind.data.readers.json_files import looks_like_json, read_json
 from likemind.data.readers.limits import check_shape
 from likemind.data.readers.sources import LARGE_FILE, Content, Source, as_utf8, is_zip, members
+from likemind.data.readers.subjects import Found, Label
 from likemind.data.readers.workbooks import read_workbook
+from likemind.data.readers.xml_files import looks_like_xml, read_xml
 from likemind.data.table import Table
 from likemind.support.errors import LikemindError
 
@@ -27,16 +28,9 @@ _OTHER_FORMATS = {
     rb"7z\xbc\xaf|Rar!\x1a": "an archive that is not a zip. Unpack it first",
     rb"SQLite format 3": "a SQLite database. For an event store, give its URL: sqlite:///FILE",
     rb"%PDF-": "a PDF document. Export the data as CSV",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Export the data as CSV",
+    rb"(?i)\s*<(!doctype|html)": "a web page. Export the data as CSV",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
 }
-
-
-class Found(NamedTuple):
-    """A table, and the name of its sheet or file, which may tell what it holds."""
-
-    label: str
-    table: Table
 
 
 def tables_in(source: Source, content: Content, options: ReadOptions) -> list[Found]:
@@ -50,12 +44,14 @@ def tables_in(source: Source, content: Content, options: ReadOptions) -> list[Fo
     else:
         tables = _text(source, content, options)
     return [
-        Found(label if len(tables) > 1 else source.file_name, with_partitions(table))
+        Found(
+            Label(label if len(tables) > 1 else source.file_name), _with_partitions(table), options
+        )
         for label, table in tables.items()
     ]
 
 
-def with_partitions(table: Table) -> Table:
+def _with_partitions(table: Table) -> Table:
     """A folder named `key=value` stands for a column, as Spark and Hive write them."""
     folders = (part.partition("=") for part in PurePosixPath(table.name).parent.parts)
     values = {key: pl.lit(value) for key, _, value in folders if value and key not in table.frame}
@@ -66,6 +62,8 @@ def with_partitions(table: Table) -> Table:
 
 def _text(source: Source, content: Content, options: ReadOptions) -> dict[str, Table]:
     name = source.name
+    if looks_like_xml(content[:1000]):
+        return {"": read_xml(content[:], name)}
     for magic, advice in _OTHER_FORMATS.items():
         if re.match(magic, content):
             raise LikemindError(f"{name} is {advice}.")

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from likemind.data.names import ROLES, WEAKEST, rank
+from likemind.data.names import is_usual_name, rank
 from likemind.data.options import ReadOptions
 from likemind.data.table import Table, counted, distinct_names, name_key
 from likemind.data.values import NO_VALUE
 
-HEAD_ROWS = 200
+HEAD_ROWS = 100
 _MOST_ROWS_ABOVE = 30
 _MOST_NAMES_LOOKED_AT = 100
 _LAST_ROWS = 50
@@ -35,7 +35,7 @@ def filled(row: Row) -> list[str]:
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     """The commonest number of cells in a row, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if filled(row))
+    widths = Counter(len(row) for row in rows if _has_text(row))
     return max(widths.items(), key=lambda found: (found[1], found[0]), default=(0, 0))
 
 
@@ -43,43 +43,37 @@ def known_names(row: Row, options: ReadOptions) -> int:
     """How many of a row's cells are names that we know for a column. Data has none."""
     given = {name_key(str(name)) for name in options.columns.values()} | {"id"}
     cells = [_RECBOLE_TYPE.sub("", cell) for cell in filled(row[:_MOST_NAMES_LOOKED_AT])]
-    if len(cells) < len(row[:2]) - 1 or (
-        any(map(_NUMBER.fullmatch, cells[:3])) and rank("user", cells[0]) is None
-    ):
+    if any(map(_NUMBER.fullmatch, cells[:3])):
         return 0
-    return sum(
-        not _NUMBER.fullmatch(cell)
-        and (
-            name_key(cell) in given
-            or any(rank(role, cell) not in (None, WEAKEST) for role in ROLES)
-        )
-        for cell in cells
-    )
+    return sum(name_key(cell) in given or is_usual_name(cell) for cell in cells)
 
 
 def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
-    if not (content := [place for place, row in enumerate(rows) if filled(row)]):
+    if not (content := [place for place, row in enumerate(rows) if _has_text(row)]):
         return Layout(len(rows), None, 0)
     top = content[:_MOST_ROWS_ABOVE]
     # Titles, remarks and group names fill fewer cells than the rows of the table do.
     least = min(3, usual_width([filled(rows[place]) for place in content[-_LAST_ROWS:]])[0])
     first = next((place for place in top if not _is_remark(rows[place], least, options)), top[0])
-    named = {place: known_names(rows[place], options) for place in top if place < first + 5}
+    named = {place: known_names(rows[place], options) for place in top if place < first + 3}
     best = max(named, key=lambda place: (named[place], -abs(place - first)))
-    if (
-        options.header is not False
-        and named[best] >= 2
-        and not any(map(_NUMBER.fullmatch, filled(rows[best])[:3]))
-    ):
+    if options.header is not False and named[best] >= 2 and not _recurs(rows[best], rows[best:]):
         first, headed = best, True
     elif options.header is not None or options.matrix:
         headed = options.header is not False
     else:
-        headed = _is_header(
-            rows[first], [rows[place] for place in content if place > first], options
-        )
+        headed = _is_header(rows[first], [rows[at] for at in content if at > first], options)
     width = max(len(rows[first]), usual_width(rows[first:])[0])
     return Layout(first, rows[first] if headed else None, width)
+
+
+def _has_text(row: Row) -> bool:
+    return bool("".join(row).strip())
+
+
+def _recurs(first: Row, rows: Sequence[Row]) -> bool:
+    """Whether the row's first cell is a value, as other rows begin with it too."""
+    return any(row and row[0] == first[0] and row[0].strip() and row != first for row in rows)
 
 
 def _is_remark(row: Row, least: int, options: ReadOptions) -> bool:
@@ -146,6 +140,8 @@ def _totals(frame: pl.DataFrame) -> dict[int, str]:
     last = frame.tail(_LAST_ROWS)
     for row, cells in reversed(list(enumerate(last.iter_rows(), len(frame) - len(last)))):
         if texts := filled([str(cell) for cell in cells if cell is not None]):
+            if texts == ["```"]:
+                return {row: "closing a code block"}
             is_sum = all(re.fullmatch(r"[-+\d.,eE\s]+", text) for text in texts[1:])
             alone = cells[0] is not None and is_sum and name_key(texts[0]) in _TOTALS
             return (

@@ -9,10 +9,13 @@ import secrets
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import taken
+from likemind.data.ids import Coded
 from likemind.data.readers.sources import Content
 from likemind.kernels import cells
 from likemind.kernels.arrays import Codes
@@ -20,49 +23,71 @@ from likemind.kernels.cells import Bytes, Longs, Words
 from likemind.kernels.pool import map_chunks, thread_count
 
 _BLOCK_BYTES = 2**19
-_LONGEST_LINE = 2**14
+_MOST_BLOCKS_AT_ONCE = 512
 _MOST_COLUMNS = 32
 _INTEGER = re.compile(r"0|[1-9]\d{0,17}")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.0+)?(Z| UTC|\+00:?00)?", re.ASCII)
+
+
+class _Form(NamedTuple):
+    """What each cell of a column is taken to be."""
+
+    dtype: type[np.generic]
+    pattern: str | None  # None for words, and empty for integers
+
+
+_WORDS, _SHORT, _LONG = _Form(np.int32, None), _Form(np.int32, ""), _Form(np.int64, "")
 
 
 def read_plain(
     content: Content, start: int, separator: str, sample: Sequence[Sequence[str]]
 ) -> pl.DataFrame | None:
     """The lines from the byte `start`, or None unless all are as wide as the `sample` rows."""
-    width, end = len(sample[0]), len(content)
+    width = len(sample[0])
     if width > _MOST_COLUMNS or any(len(row) != width for row in sample):
         return None
     if len(set(separator)) > 1 or len(separator) > 2 or not separator.isascii():
         return None
-    edges = [start]
-    while edges[-1] < end:
-        place = min(edges[-1] + _BLOCK_BYTES, end - 1)
-        newline = content.find(b"\n", place, place + _LONGEST_LINE)
-        if newline < 0 and place + _LONGEST_LINE < end:
-            return None
-        edges.append(end if newline < 0 else newline + 1)
-    text = np.frombuffer(content, np.uint8)
-    blocks = [text[first:last] for first, last in pairwise(edges)]
-    if last := blocks.pop().tobytes().rstrip(b"\r\n"):
-        blocks.append(np.frombuffer(last + b"\n", np.uint8))
-    lines = _Lines(blocks, separator, width)
     forms = {column: _form([row[column] for row in sample]) for column in range(width)}
     columns: dict[int, pl.Series] = {}
-    # A column that turns out to hold other things than the sample did is read again, as words.
-    while forms:
-        if (found := lines.read(forms)) is None:
-            return None
-        columns |= found
-        forms = {column: None for column in forms if column not in found}
+    try:
+        lines = _Lines(_blocks(content, start), separator, width)
+        # A column that turns out to hold other things than the sample did is read again.
+        while forms:
+            columns |= lines.read(forms)
+            left = {column: form for column, form in forms.items() if column not in columns}
+            forms = {column: _LONG if form == _SHORT else _WORDS for column, form in left.items()}
+    except _NotPlainError:
+        return None
     return pl.DataFrame({str(column): columns[column] for column in range(width)})
 
 
-def _form(sample: list[str]) -> str | None:
-    """ "0" for integers, a pattern for moments, and None for words."""
+class _NotPlainError(Exception):
+    pass
+
+
+def _form(sample: list[str]) -> _Form:
     if all(map(_INTEGER.fullmatch, sample)):
-        return "0"
-    return re.sub(r"\d", "0", sample[0]) if all(map(_MOMENT.fullmatch, sample)) else None
+        return _SHORT if max(map(int, sample)) < 2**31 else _LONG
+    if all(map(_MOMENT.fullmatch, sample)):
+        return _Form(np.int64, re.sub(r"\d", "0", sample[0]))
+    return _WORDS
+
+
+def _blocks(content: Content, start: int) -> list[Bytes]:
+    """Runs of whole lines, each small enough to stay in a core's cache."""
+    edges = [start]
+    while (place := edges[-1] + _BLOCK_BYTES) + _BLOCK_BYTES < len(content):
+        edges.append(content.find(b"\n", place, place + _BLOCK_BYTES // 2) + 1)
+        if not edges[-1]:
+            raise _NotPlainError
+    if len(last := content[edges[-1] :].rstrip(b"\r\n")) < 8:
+        raise _NotPlainError
+    text = np.frombuffer(content, np.uint8)
+    return [
+        *(text[first:end] for first, end in pairwise(edges)),
+        np.frombuffer(last + b"\n", np.uint8),
+    ]
 
 
 class _Lines:
@@ -76,62 +101,55 @@ class _Lines:
         )
         self._rows = np.cumsum([0, *(count for part in counts for count in part)])
 
-    def read(self, forms: dict[int, str | None]) -> dict[int, pl.Series] | None:
-        """The columns that have their form throughout, or None if the text is not plain."""
-        out = {
-            column: np.empty(self._rows[-1], np.int64 if form else np.int32)
-            for column, form in forms.items()
-        }
-        failed: set[int | None] = set()
+    def read(self, forms: dict[int, _Form]) -> dict[int, pl.Series]:
+        """The columns that have their form throughout."""
+        out = {column: np.empty(self._rows[-1], form.dtype) for column, form in forms.items()}
+        failed: set[int] = set()
 
-        def read_blocks(first: int, last: int) -> tuple[slice, dict[int, "_Vocabulary"]]:
-            vocabularies = {column: _Vocabulary() for column, form in forms.items() if not form}
-            starts = np.empty(_BLOCK_BYTES + _LONGEST_LINE + 3, np.uint32)
+        def read_blocks(first: int, last: int) -> dict[int, "_Vocabulary"]:
+            rows = slice(self._rows[first], self._rows[last])
+            words = {column: _Vocabulary(rows) for column, form in forms.items() if form == _WORDS}
+            starts = np.empty(2 * _BLOCK_BYTES + 3, np.uint32)
             for block in range(first, last):
                 text, rows = self._blocks[block], slice(*self._rows[block : block + 2])
-                if None in failed or not self._find_cells(text, starts, rows.stop - rows.start):
-                    failed.add(None)
-                    break
-                for column in forms.keys() - failed:
+                self._find_cells(text, starts, rows.stop - rows.start)
+                for column, form in forms.items():
                     place = text, starts, column * self._step, self._width
-                    if (form := forms[column]) is None:
-                        vocabularies[column].number(*place, out[column][rows])
-                    elif not _read_numbers(form, *place, out[column][rows]):
+                    if form.pattern is None:
+                        words[column].number(*place, out[column][rows])
+                    elif column not in failed and not _read_numbers(
+                        form.pattern, *place, out[column][rows]
+                    ):
                         failed.add(column)
-            return slice(self._rows[first], self._rows[last]), vocabularies
+            return words
 
-        size = min(-(-len(self._blocks) // thread_count()), 512)
+        size = min(-(-len(self._blocks) // thread_count()), _MOST_BLOCKS_AT_ONCE)
         pieces = map_chunks(read_blocks, len(self._blocks), size, "Reading")
-        if None in failed:
-            return None
         columns = {}
         for column in forms.keys() - failed:
-            if (form := forms[column]) is not None:
-                numbers = pl.Series(out[column])
-                columns[column] = numbers if form == "0" else numbers.cast(pl.Datetime("us"))
-            elif (
-                words := _joined(out[column], [(rows, each[column]) for rows, each in pieces])
-            ) is None:
-                return None
+            if (pattern := forms[column].pattern) is None:
+                columns[column] = _joined(out[column], [piece[column] for piece in pieces])
             else:
-                columns[column] = words
+                numbers = pl.Series(out[column])
+                columns[column] = numbers.cast(pl.Datetime("us")) if pattern else numbers
         return columns
 
-    def _find_cells(self, text: Bytes, starts: np.ndarray, rows: int) -> bool:
-        if not cells.find_cells(text, self._mark, self._width, starts):
-            return False
+    def _find_cells(self, text: Bytes, starts: np.ndarray, rows: int) -> None:
+        if not cells.find_cells(text, self._mark, self._width, rows, starts):
+            raise _NotPlainError
         table = starts[: rows * self._width].reshape(rows, self._width)
-        gaps = range(1, self._width, 2) if self._step == 2 else ()
-        return all((table[:, gap + 1] - table[:, gap] == 1).all() for gap in gaps)
+        for gap in range(1, self._width, 2) if self._step == 2 else ():
+            if (table[:, gap + 1] - table[:, gap] != 1).any():
+                raise _NotPlainError
 
 
 def _read_numbers(
-    form: str, text: Bytes, starts: np.ndarray, column: int, width: int, out: Longs
+    pattern: str, text: Bytes, starts: np.ndarray, column: int, width: int, out: Longs
 ) -> bool:
-    if form == "0":
+    if not pattern:
         return cells.read_integers(text, starts, column, width, out)
-    pattern = np.frombuffer(form.encode(), np.uint8)
-    return cells.read_moments(text, starts, column, width, pattern, _month_starts(), out)
+    form = np.frombuffer(pattern.encode(), np.uint8)
+    return cells.read_moments(text, starts, column, width, form, _month_starts(), out)
 
 
 @cache
@@ -141,10 +159,11 @@ def _month_starts() -> Longs:
 
 
 class _Vocabulary:
-    """The distinct cells that one thread has met in one column."""
+    """The distinct cells that one thread has met in its `rows` of one column."""
 
-    def __init__(self) -> None:
-        seed = np.uint64(secrets.randbits(63))  # so that no file can be made of collisions
+    def __init__(self, rows: slice) -> None:
+        self.rows = rows
+        seed = np.uint64(secrets.randbits(64))  # so that no file can be made of collisions
         self._words = Words(
             np.empty(0, np.int32), np.zeros(1, np.int64), np.empty(0, np.uint8), seed
         )
@@ -163,15 +182,14 @@ class _Vocabulary:
         self._words = words
         self._count = cells.number_words(text, starts, column, width, words, self._count, out)
 
-    def values(self) -> pl.Series | None:
-        """None if any is quoted, holds a line break, or is not UTF-8."""
+    def values(self) -> pl.Series:
         lines = self._words.pool[: self._words.starts[self._count]].tobytes()
         if b'"' in lines or b"\r" in lines:
-            return None
+            raise _NotPlainError
         try:
             text = pl.Series([lines[:-1]]).cast(pl.String)
-        except pl.exceptions.PolarsError:
-            return None
+        except pl.exceptions.PolarsError:  # it is not UTF-8
+            raise _NotPlainError from None
         return text.str.split("\n")[0].replace("", None)
 
 
@@ -181,15 +199,13 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
     return larger
 
 
-def _joined(codes: Codes, pieces: list[tuple[slice, _Vocabulary]]) -> pl.Series | None:
+def _joined(codes: Codes, pieces: list[_Vocabulary]) -> pl.Series:
     """One column from the codes that each piece of the rows has in its own vocabulary."""
-    values = [each for _, vocabulary in pieces if (each := vocabulary.values()) is not None]
-    if len(values) < len(pieces):
-        return None
-    offsets = np.cumsum([0, *map(len, values)])
-    for (rows, _), offset in zip(pieces[1:], offsets[1:], strict=False):
-        codes[rows] += np.int32(offset)
-    every = pl.concat(values)
-    if len(every) < len(codes) / 4:
-        every = every.cast(pl.Enum(every.drop_nulls().unique()))
-    return every.gather(pl.Series(codes.view(np.uint32)))
+    values = [piece.values() for piece in pieces]
+    every, offsets = pl.concat(values), np.cumsum([0, *map(len, values)])
+    few = len(every) < len(codes) / 4
+    merged = Coded.of(every) if few else Coded(every, np.arange(len(every), dtype=np.int32))
+    for piece, offset in zip(pieces, offsets, strict=False):
+        taken(merged.codes[offset:], codes[piece.rows], out=codes[piece.rows])
+    positions = Coded(merged.values, codes).positions()
+    return positions.cat.to(pl.Enum(merged.values)) if few else every.gather(positions)

@@ -8,8 +8,8 @@ from likemind.data.options import ReadOptions
 from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
 from likemind.data.readers.limits import MOST_SHEET_CELLS, check_shape
 from likemind.data.readers.sources import is_zip, workbook_parts
-from likemind.data.table import Part, Table, name_key
-from likemind.support.errors import LikemindError, unknown_name
+from likemind.data.table import Part, Table
+from likemind.support.errors import LikemindError
 
 _LETTERS = 26
 
@@ -36,13 +36,6 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> dict[str, 
         for sheet, cells in sheets.items()
         if len(cells)
     }
-
-
-def chosen_sheet(sheets: list[str], wanted: str) -> str:
-    for sheet in sheets:
-        if name_key(sheet) == name_key(wanted):
-            return sheet
-    raise unknown_name("sheet", wanted, sheets)
 
 
 def _table(cells: pl.DataFrame, name: str, options: ReadOptions) -> Table:

@@ -1,0 +1,105 @@
+"""What a file or a sheet is about, judged by its name and its columns."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from likemind.data.names import ITEM_NOUNS, USER_NOUNS, best_named, names_ids, spaced
+from likemind.data.options import ReadOptions
+from likemind.data.roles import given_roles
+from likemind.data.table import Table, name_key, name_words
+
+_INTERACTIONS = frozenset(
+    spaced(
+        "rating interaction inter event transaction order purchase review click sale play feedback "
+        "log train training test data invoice history listen view behavior behaviour"
+    )
+)
+_NOUNS = {"user": [*USER_NOUNS, "demographic"], "item": [*ITEM_NOUNS, "catalog", "catalogue"]}
+_TELLING_SUFFIXES = (".inter", ".user", ".item", ".train", ".test", ".data")
+_SET_ASIDE_COLUMNS = ["file", "line", "reason"]
+
+
+class Label(str):
+    """The name of a file or of a sheet."""
+
+    @cached_property
+    def words(self) -> list[str]:
+        """In the singular, and without `data` after another word."""
+        path = PurePosixPath(self)
+        words = name_words(
+            re.sub(r"\d+", " ", self if path.suffix in _TELLING_SUFFIXES else path.stem)
+        )
+        if (
+            len(words) > 1
+            and words[-1] in ("data", "info", "metadata", "features")
+            and len(words[-2]) > 1
+        ):
+            words.pop()
+        return [word.removesuffix("s") for word in words]
+
+    @property
+    def suggests_interactions(self) -> bool:
+        return not _INTERACTIONS.isdisjoint(self.words)
+
+    @property
+    def family(self) -> str:
+        """What the names of its fellow parts share."""
+        return re.sub(r"[0-9a-f-]{16,}|\d+|train(ing)?|test|valid(ation)?", "", self)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    label: Label
+    table: Table
+    options: ReadOptions
+
+    @cached_property
+    def subject(self) -> str | None:
+        """ "pairs", "user", "item", or None if nothing tells."""
+        table, label, given = self.table, self.label, given_roles(self.options)
+        named = next(
+            (
+                role
+                for role, nouns in _NOUNS.items()
+                if label.words[-1:] and label.words[-1] in nouns
+            ),
+            None,
+        )
+        if table.frame.columns[:3] == _SET_ASIDE_COLUMNS:
+            return "rows that were set aside"
+        has = [
+            role
+            for role in _NOUNS
+            if table.headed
+            and (
+                (given.get(role) and table.find(given[role]))
+                or any(names_ids(role, name) for name in table.frame.columns)
+            )
+        ]
+        if len(has) == 2:
+            return "pairs"
+        if label.suggests_interactions:
+            return None
+        if named and (named in has or table.find("id") or not table.headed):
+            return named
+        return next(iter(has), None)
+
+    @property
+    def is_sheet(self) -> bool:
+        return self.table.name.endswith("]")
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(sorted(map(name_key, self.table.frame.columns)))
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What the parts of one log have in common."""
+        names = self.table.frame.columns
+        if not self.table.headed:
+            return self.label.family, len(names)
+        roles = [role for role in ("rating", "event", "time") if best_named(role, names)]
+        ids = [name_key(name) for role in _NOUNS for name in best_named(role, names)]
+        return (*roles, *ids) if roles else self.columns
