@@ -55,8 +55,8 @@ def nearest(row, k, allowed):
     return np.where(np.argsort(np.argsort(-row, kind="stable")) < k, row, 0)
 
 
-def weighted_mean(weights, values):
-    return (weights * values).sum() / weights.sum() if weights.any() else np.nan
+def weighted_mean(weights, values, damping=0):
+    return (weights * values).sum() / (weights.sum() + damping) if weights.any() else np.nan
 
 
 def assert_predictions(model, expected):
@@ -102,7 +102,8 @@ def test_demographic_is_equations_2_and_3(estimator, own_item):
         )
         weights = np.outer(users, items) * RATED
         residuals = RATINGS - user_bases[:, None] - item_biases * RATED[:, item].any()
-        mean = weighted_mean(weights > 0 if estimator == "mean" else weights, residuals)
+        weights = weights > 0 if estimator == "mean" else weights
+        mean = weighted_mean(weights, residuals, 2 * (estimator == "baseline"))
         return user_bases[user] + item_biases[item] + mean
 
     settings = {"neighbours": "global", "estimator": estimator, "own_item": own_item}
@@ -146,7 +147,7 @@ def test_a_new_item_takes_over_how_its_kind_is_rated():
         [{"user": u, "item": i, "rating": 5 - i % 2 * 4} for u in range(300) for i in range(6)]
     )
     data = lm.Dataset(rows, items=pl.DataFrame({"item": range(8), "genre": ["good", "bad"] * 4}))
-    assert lm.Content().fit(data).predict(0, [6, 7]) == pytest.approx([5, 1], abs=0.01)
+    assert lm.Content(damping=0).fit(data).predict(0, [6, 7]) == pytest.approx([5, 1], abs=0.01)
 
 
 def test_a_crowd_of_identical_items_does_not_hide_any():

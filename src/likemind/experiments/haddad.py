@@ -214,8 +214,8 @@ def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) ->
     )
     return [
         f"{agreeing} of {len(ours)} rows come within {_AGREEMENT} of the paper on both measures.",
-        f"{trivial} alone scores {bar} (MAE / RMSE). Of the paper's {len(rows)} printed rows, "
-        f"{printed} beat it on both measures; of ours, {measured} do.",
+        f"{trivial} alone scores {bar} (MAE / RMSE). It is beaten on both measures by {printed} of "
+        f"the paper's {len(rows)} rows, and by {measured} of ours.",
         f"With likemind's defaults, {ahead} of {len(run)} families beat the paper's best MAE and "
         f"RMSE for that family. The frequentist model scores {trials.errors(defaults['FM'])}.",
     ]

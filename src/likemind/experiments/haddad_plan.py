@@ -12,10 +12,13 @@ CITATION = (
 )
 RATINGS_IN_THE_PAPER = 100_000
 READING = (
+    "UC-CF and IC-CF are user-based and item-based collaborative filtering, CBF is content-based "
+    "and DF demographic filtering, and FM is the frequentist model.",
     "The paper names no split, no fallback, and no way to turn a distance into a similarity. "
     "Here the user's mean answers where no neighbour can, and a distance d becomes 1 / (1 + d).",
     "As in its text, neighbours are the k nearest of all, whether or not they have a rating to "
     "offer, and ratings are compared where both sides have one.",
+    "CBF, DF and the mixed views use every attribute but ids, such as a title's words.",
     "The frequentist model clusters with k-means, and counts an unrated item as 0.",
 )
 BASELINES = {

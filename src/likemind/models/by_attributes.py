@@ -10,10 +10,16 @@ from likemind.kernels.arrays import Floats
 from likemind.kernels.sparse import Sparse
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.models.neighbourhood import NeighbourhoodModel, NeighbourhoodSettings
-from likemind.support.settings import setting
+from likemind.support.settings import Range, setting
 
 
 class AttributeSettings(NeighbourhoodSettings):
+    damping: float = setting(
+        2.0,
+        "Pulls a centered or baseline rating from weak neighbours towards its base.",
+        ge=0,
+        search=Range(0.2, 20.0, log=True),
+    )
     min_overlap: int = setting(0, "The fewest shared features that make a neighbour.", ge=0)
 
 

@@ -1,6 +1,6 @@
 """Content-based filtering (Haddad et al. 2015, section 3.2.3), with sim from items' attributes.
 
-r(u, i) = base(u, i) + sum over j of sim(i, j) * (r(u, j) - base(u, j)) / sum over j of sim(i, j)
+r(u, i) = base(u, i) + sum of sim(i, j) * (r(u, j) - base(u, j)) / (damping + sum of sim(i, j))
 s(u, i) = users(i) ^ popularity * the sum of sim(i, j) * liking(u, j) over i's neighbours j in H(u)
 
 An item without ratings takes over its neighbours' biases too.

@@ -1,7 +1,7 @@
 """Demographic filtering (Haddad et al. 2015, section 3.2.4), with sim from attributes.
 
-r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / sum of w, with w = sim(u, v) * sim(i, j),
-          over u's k nearest users v and i's item_k nearest items j
+r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / (damping + sum of w), over u's k
+          nearest users v and i's item_k nearest items j, with w = sim(u, v) * sim(i, j)
 s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
 
 Without item attributes, an item's only neighbour is itself. An item without ratings takes over its
