@@ -8,6 +8,7 @@ differences and writes its report.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -36,8 +37,12 @@ print(json.dumps({{"results": [{{"metrics": search.best_score}}]}}))
 
 def timed(command: list) -> tuple[float, float]:
     """The seconds that a command takes, and the best RMSE that it prints."""
+    # Python should keep its bytecode, as it does for an ordinary install.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    if command[0] == sys.executable:
+        environment["PYTHONPYCACHEPREFIX"] = str(CACHE / "bytecode")
     started = time.perf_counter()
-    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    printed = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=True).stdout
     seconds = time.perf_counter() - started
     return seconds, min(row["metrics"]["rmse"] for row in json.loads(printed)["results"])
 

@@ -74,7 +74,7 @@ def benchmark(
     folder, and a run that was killed resumes from it unless `fresh`. `scheduler` and
     `shared_folder` spread the work over Dask, as in `likemind.cluster`.
     """
-    given = {"split": split, "metrics": metrics or (), "tune": tune, "seed": seed}
+    given: dict[str, Any] = {"split": split, "metrics": metrics or (), "tune": tune, "seed": seed}
     given |= {"threshold": threshold, "repeats": repeats, "events": events}
     options = Options.parse("benchmark", given | {"lists_per": lists_per, "test_users": test_users})
     models = [models] if isinstance(models, str | Model) else list(models or ())

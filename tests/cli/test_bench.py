@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.cli.bench import _command
 
 DATA = "demo:kind=ratings,rows=5k,users=150,items=100"
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
@@ -144,8 +143,9 @@ def test_the_examples_run(cli, example):
     assert any(not row["baseline"] for row in bench(cli, example)["results"])
 
 
-def test_the_repeating_command_holds_no_password():
-    for url in ("postgresql://shop:se@cr:et@db/shop", "postgresql://db/shop?password=secret&a=b"):
-        command = _command(url, [], [], None, {})
-        assert "db/shop" in command
-        assert "cr" not in command
+def test_the_repeating_command_names_a_store_without_its_password(cli, monkeypatch):
+    stored = lm.Dataset.of(lm.load(DATA), name="postgresql://shop:***@db/shop")
+    monkeypatch.setattr("likemind.store.reading.read_dataset", lambda url: stored)
+    document = bench(cli, "postgresql://shop:secret@db/shop", "-m", "popular")
+    assert stored.name in document["command"]
+    assert "secret" not in json.dumps(document)

@@ -148,6 +148,25 @@ def test_a_sample_of_users_is_judged_as_in_the_whole(shop):
     assert totals[1].tolist() == totals[0][np.isin(whole.users, sample.users)].tolist()
 
 
+@pytest.mark.parametrize("spec", ["frequentist", "upe2", "content", "recurrent"])
+def test_other_test_rows_leave_the_clusters_profiles_and_scaling_as_they_were(shop, spec):
+    frame, items = shop.to_frame(), shop.items.attributes.with_columns(item=shop.items.ids)
+    cut = frame["time"].sort()[6000]
+    others = frame.filter(pl.col("time") >= cut).with_columns(
+        pl.col("user").reverse(),
+        pl.col("item") + "-new",
+        pl.col("rating") * 2,
+        companion=pl.lit("a dog"),
+    )
+    saved = []
+    for rows in (frame, pl.concat([frame.filter(pl.col("time") < cut), others[:-500]])):
+        data = lm.Dataset(rows, items=items, context=list(shop.context))
+        protocol = choose_protocol(data, f"time:cut={cut.timestamp()}")
+        model = lm.model(spec).fit(protocol.fold(data).train)
+        saved.append((protocol, model.data.scale, model.overview(), model.recommend().rows()))
+    assert saved[0] == saved[1]
+
+
 def test_implicit_ratings_are_inferred_on_each_side_alone():
     rows = [("u", "a", "purchase", 1e9), ("u", "a", "view", 2e9), ("v", "a", "view", 1e9)]
     data = dataset(rows, "event", "time").with_implicit_ratings()

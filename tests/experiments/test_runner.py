@@ -1,4 +1,3 @@
-
 import numpy as np
 import polars as pl
 import pytest
@@ -66,7 +65,7 @@ def test_the_verdict_admits_a_tie_and_a_pick_on_test_rows(ratings):
     assert ranking.table["standing"].to_list() == ["best", "tied", "worse", "worse"]
     assert "the best baseline, popular" in ranking.details[0]
     assert "which is significant" in ranking.details[0]
-    assert "ties with" in ranking.details[1] or "not significant" in ranking.details[1]
+    assert "level with" in ranking.details[1] or "not significant" in ranking.details[1]
     assert ranking.picked_on_test
     assert "optimistic" in ranking.details[-1]
 
@@ -99,6 +98,7 @@ def test_what_the_data_cannot_feed_is_named_before_any_work(ratings, fits):
         ({"metrics": "rmse"}, "rmse needs ratings"),
         ({"metrics": "precision"}, "precision@10"),
         ({"models": "item-knn:kk=3"}, "Did you mean 'k'"),
+        ({"models": ["item-knn", Broken()]}, "same spec"),
         ({"tune": -1}, "tune=-1"),
         ({"events": ["buy"]}, "Unknown event type"),
         ({"split": "kfold", "test": events}, "not both"),

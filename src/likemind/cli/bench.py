@@ -1,119 +1,99 @@
-"""`likemind bench`: compare models, print the ranking and write a report."""
+"""`likemind bench`."""
 
-import re
 import shlex
-import shutil
 import sys
-import textwrap
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
-from likemind.cli.output import print_json, print_table, printable
+from likemind.cli.output import print_json, printable
 from likemind.support.errors import LikemindError
 
-if TYPE_CHECKING:
-    from likemind.experiments.results import Results
-    from likemind.experiments.verdict import Ranking
-
-DEFAULT_FOLDER = Path("likemind-results")
-_JUDGING = Group("Judging the lists")
+_DEFAULT_FOLDER = Path("likemind-results")
 _FLAGS = {"metrics": "--metric", "events": "--event"}
-_PASSWORD = re.compile(r"(?<=://)([^:/]*):.*@|(?<=password=)[^&]*")
-_TEXT_WIDTH, _COLUMN_GAP = 100, 3
-Column = tuple[str, list[str]]
+
+
+@Parameter(name="*", group="What counts as a hit")
+@dataclass(frozen=True)
+class JudgingOptions:
+    threshold: float | None = None
+    """A rating above it is relevant. By default, 3.5 on a scale of 1 to 5."""
+    repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None
+    """Whether a user's own items may be listed, and count. By default, if the data has many."""
+    events: Annotated[tuple[str, ...] | None, Parameter(name="--event")] = None
+    """Only events of this type make an item relevant."""
+    lists_per: Literal["user", "context"] | None = None
+    """One list for each user, or one for each of their contexts."""
+    test_users: int | None = None
+    """Judge a sample of this many users."""
 
 
 def run(
-    data: Annotated[
-        str, Parameter(help="A file, a folder, a public set, demo, a store's URL or a .toml file.")
-    ],
+    data: str,
     /,
     *,
-    model: Annotated[
-        tuple[str, ...],
-        Parameter(alias="-m", help="A spec, such as item-knn:k=20/40. By default, all that suit."),
-    ] = (),
-    split: Annotated[
-        str | None,
-        Parameter(help="kfold, holdout, users, time, last or given, such as kfold:folds=5."),
-    ] = None,
-    test: Annotated[
-        Path | None, Parameter(help="A file of test rows, in place of a split.")
-    ] = None,
-    metric: Annotated[
-        tuple[str, ...],
-        Parameter(help="Such as rmse or ndcg@10. The first for ratings and for lists rank."),
-    ] = (),
-    tune: Annotated[
-        int | None, Parameter(help="Trials for each model, on a validation split in each fold.")
-    ] = None,
-    seed: Annotated[int | None, Parameter(help="Seeds the split and the tuner.")] = None,
-    out: Annotated[
-        Path | None, Parameter(help=f"The folder for the report. By default, {DEFAULT_FOLDER}.")
-    ] = None,
-    fresh: Annotated[bool, Parameter(help="Do not resume from an earlier run's work.")] = False,
-    as_json: Json = False,
-    threshold: Annotated[
-        float | None,
-        Parameter(group=_JUDGING, help="A rating above it is relevant. By default 3.5 of 1 to 5."),
-    ] = None,
-    repeats: Annotated[
-        bool | None,
-        Parameter(
-            group=_JUDGING,
-            negative="--no-repeats",
-            help="Whether a user's own items may be listed and count. By default, by the data.",
-        ),
-    ] = None,
-    event: Annotated[
-        tuple[str, ...],
-        Parameter(group=_JUDGING, help="Only events of this type make an item relevant."),
-    ] = (),
-    lists_per: Annotated[
-        Literal["user", "context"] | None,
-        Parameter(group=_JUDGING, help="One list for each user, or for each of their contexts."),
-    ] = None,
-    test_users: Annotated[
-        int | None, Parameter(group=_JUDGING, help="Judge a sample of this many users.")
-    ] = None,
+    model: Annotated[tuple[str, ...] | None, Parameter(alias="-m")] = None,
+    split: str | None = None,
+    test: Path | None = None,
+    metric: tuple[str, ...] | None = None,
+    tune: int | None = None,
+    seed: int | None = None,
+    out: Path | None = None,
+    fresh: bool = False,
+    json: Json = False,
+    judging: JudgingOptions | None = None,
     reading: DataOptions | None = None,
     cluster: ClusterOptions = LOCAL,
 ) -> int:
-    """Compare models, print the ranking and write a report."""
+    """Compare models, print the ranking and write a report.
+
+    Args:
+        data: A file, a folder, a public set's name, "demo", a store's URL or an experiment's .toml.
+        model: A spec or a grid, such as item-knn:k=20/40. By default, all that suit the data.
+        split: kfold, holdout, users, time, last or given, as a spec such as kfold:folds=5.
+        test: A file of test rows, in place of a split.
+        metric: Such as rmse or ndcg@10. The first for ratings and the first for lists rank.
+        tune: The trials for each model, on a validation split inside each training fold.
+        seed: Seeds the split and the tuner.
+        out: The folder for the report. By default, likemind-results.
+        fresh: Do not reuse an earlier run's work.
+    """
     from likemind.api import compare
+    from likemind.cli.rankings import print_rankings
     from likemind.experiments.files import Experiment, read_experiment
     from likemind.experiments.plan import Options, expand_models
     from likemind.support.progress import notice
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
-    flags = {"split": split, "metrics": metric or None, "tune": tune, "seed": seed}
-    flags |= {"threshold": threshold, "repeats": repeats, "events": event or None}
-    flags |= {"lists_per": lists_per, "test_users": test_users}
+    flags = {"split": split, "metrics": metric, "tune": tune, "seed": seed}
+    flags |= asdict(judging or JudgingOptions())
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:
         given.pop("split", None)
     test = test or (None if split else written.test)
     if test is not None and "split" in given:
         raise LikemindError("Give either --split or --test, not both.")
-    models, out = model or written.models, out or written.out or DEFAULT_FOLDER
+    models, out = model or written.models, out or written.out or _DEFAULT_FOLDER
     reading = _merged(DataOptions.from_table(written.reading, Path(data).parent), reading)
+    # The reader marks the rows of a test file as the data's own fold.
     options = Options.parse("bench", given | ({"split": "given"} if test else {}))
-    expand_models(models)
+    expand_models(models)  # a misspelt model is refused before the data is read
 
-    command = _command(written.source, reading.arguments(), models, test, given)
     with cluster.connected():
         loaded = reading.load(written.source, test)
+        # A report gets passed on, and a store's name is its URL without the password.
+        source = loaded.name if "://" in written.source else written.source
+        command = _command(source, reading.arguments(), models, test, given)
         results = compare(loaded, models, options, command, out=out, fresh=fresh)
-    if not as_json:
-        _print_results(results)
+    if not json:
+        print_rankings(results)
     page = results.write(out)
-    if as_json:
+    if json:
         print_json(results.to_dict() | {"report": page})
     notice(f"Report: {page}")
     for spec, error in results.failures.items():
@@ -134,9 +114,7 @@ def _command(
     test: Path | None,
     options: Mapping[str, Any],
 ) -> str:
-    """The command that repeats the run. A report gets passed on, so it holds no password."""
-    if "://" in source:
-        source = _PASSWORD.sub(lambda found: f"{found[1]}:***@" if found[1] else "***", source)
+    """The command that repeats the run."""
     words = ["likemind", "bench", source, *reading]
     for name, value in {"-m": models, "test": test or (), **options}.items():
         flag = name if name == "-m" else _FLAGS.get(name, f"--{name.replace('_', '-')}")
@@ -146,58 +124,3 @@ def _command(
             for each in value if isinstance(value, list | tuple) else [value]:
                 words += [flag, str(each)]
     return shlex.join(words)
-
-
-def _print_results(results: "Results") -> None:
-    data = results.data
-    origin = "generated " if data.generated else ""
-    _print_text(
-        f"{data.name}: {data.interactions:,} {origin}{data.kind} by {data.users:,} users of "
-        f"{data.items:,} items. {results.protocol[0]}"
-    )
-    for ranking in results.rankings:
-        title = ranking.title
-        if ranking.kind == "list":
-            title += " (buy again)" if results.repeats else " (discover)"
-        columns = _fitting(_columns(ranking), len(ranking.metrics))
-        print()
-        print_table(
-            [name for name, _ in columns], zip(*(cells for _, cells in columns), strict=True), title
-        )
-        print()
-        _print_text(ranking.verdict)
-    sys.stdout.flush()
-
-
-def _columns(ranking: "Ranking") -> list[Column]:
-    table = ranking.table
-
-    def written(name: str, values: Iterable[float | None], form: str) -> Column:
-        cells = ["" if value is None else format(value, form) for value in values]
-        return name, [cell.rjust(max(map(len, [name, *cells]))) for cell in cells]
-
-    first, *others = (written(each.label, table[each.name], ".4f") for each in ranking.metrics)
-    return [
-        written("", table["rank"], "d"),
-        ("Model", table["model"].to_list()),
-        first,
-        written("± 95%", table["high"] - table["value"], ".4f"),
-        *others,
-        written("Fit s", table["fit_seconds"], ".3f"),
-        written("Score s", table["score_seconds"], ".3f"),
-        written("Fallback", table["fallbacks"], ".1%"),
-    ]
-
-
-def _fitting(columns: list[Column], metric_count: int) -> list[Column]:
-    """Without the last metrics if the terminal is too narrow. The report has them all."""
-    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    for _ in range(metric_count - 1):
-        if sum(max(map(len, [name, *cells])) + _COLUMN_GAP for name, cells in columns) > room:
-            del columns[-4]
-    return columns
-
-
-def _print_text(text: str) -> None:
-    width = min(shutil.get_terminal_size((_TEXT_WIDTH, 0)).columns, _TEXT_WIDTH)
-    print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))

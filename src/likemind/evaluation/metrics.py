@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
 from likemind.kernels.metrics import preference_conflicts, summed_cosines
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.sparse import Sparse, row_starts
+from likemind.kernels.sparse import row_starts
 from likemind.support.errors import LikemindError, unknown_name
 
 DEFAULT_LENGTH = 10
@@ -69,7 +69,7 @@ def _absolute_errors(rated: Rated) -> Terms:
 def _ndpm(rated: Rated) -> Terms:
     users = rated.fold.rating_test.pairs.query
     distinct, levels = np.unique(rated.true, return_inverse=True)
-    order = np.lexsort([levels, rated.predicted, users])
+    order = np.lexsort((levels, rated.predicted, users))
     starts = row_starts(users, len(rated.fold.users))
     contradicted, tied, strict = preference_conflicts(
         starts, levels[order].astype(np.int32), rated.predicted[order], len(distinct)
@@ -164,26 +164,15 @@ def _novelty(listed: Listed) -> Terms:
 
 
 def _diversity(listed: Listed) -> Terms:
-    features, items = _item_features(listed.train), np.ascontiguousarray(listed.items)
+    train, items = listed.train, np.ascontiguousarray(listed.items)
+    by_category = train.items.category_column is not None
+    features = item_categories(train.items) if by_category else train.history_by_item
     sums = map_chunks(
         lambda start, stop: summed_cosines(items[start:stop], features), len(items), 2048
     )
     lengths = (items >= 0).sum(axis=1)
     pairs = lengths * (lengths - 1) / 2
     return (pairs - np.concatenate(sums)).clip(0) / np.maximum(pairs, 1), pairs > 0
-
-
-def _item_features(train: Dataset) -> Sparse:
-    if train.items.category_column is None:
-        return train.history_by_item
-    entries = train.items.attributes.select(label=train.items.category_column).with_row_index()
-    if isinstance(entries["label"].dtype, pl.List):
-        entries = entries.explode("label")
-    entries = entries.drop_nulls().unique().sort("index", "label")
-    rows = entries["index"].cast(pl.Int32).to_numpy()
-    columns = (entries["label"].rank("dense").cast(pl.Int32) - 1).to_numpy()
-    shape = len(train.items), int(columns.max(initial=0)) + 1
-    return Sparse.from_sorted(rows, columns, np.ones(len(rows), np.float32), shape)
 
 
 _POOLED = "pooled over all test ratings, fallbacks included"

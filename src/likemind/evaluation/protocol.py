@@ -7,9 +7,17 @@ from typing import Literal
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.data.interactions import Interactions
 from likemind.evaluation.fold import Fold, Judging, pair_keys
-from likemind.evaluation.splits import Given, Holdout, Last, Split, Time, occasions, parse_split
+from likemind.evaluation.splits import (
+    Division,
+    Given,
+    Holdout,
+    Last,
+    Split,
+    Time,
+    occasions,
+    parse_split,
+)
 from likemind.kernels.arrays import Mask
 from likemind.support.errors import LikemindError, unknown_name
 
@@ -38,13 +46,7 @@ class Protocol:
             if test is None:
                 raise LikemindError("A protocol without a split needs test data.")
             return Fold(Dataset.of(data), test, self.judging)
-        division = self.split.divide(data, number)
-        if not division.test.any() or not division.train.any():
-            side = "training" if division.test.any() else "test"
-            raise LikemindError(
-                f"The split {self.split.spec!r} leaves no {side} rows in fold {number + 1}: "
-                "the data is too small for it. Choose another with --split."
-            )
+        division = _divided(self.split, data, number)
         shown = None if division.shown is None else _part(data, division.shown)
         timed = isinstance(self.split, Last)
         return Fold(
@@ -113,7 +115,7 @@ def choose_protocol(
     train = data
     if split is not None:
         split.count(data)
-        train = Dataset.of(data, rows=data.rows.take(split.divide(data, 0).train))
+        train = Dataset.of(data, rows=data.rows.take(_divided(split, data, 0).train))
     low, high = train.scale
     if threshold is None and train.has_ratings and low < high:
         threshold = round(low + _THRESHOLD_ON_SCALE * (high - low), 6)
@@ -146,8 +148,8 @@ def repeat_share(data: Dataset) -> float:
     """How often a user comes back to an item, in the strongest type of event that a log has."""
     if not len(data) or not _is_log(data):
         return 0.0
-    rows = Interactions(data.rows.user, data.rows.item)
-    pairs = np.arange(len(rows.pair_starts) - 1).repeat(np.diff(rows.pair_starts))
+    sizes = np.diff(data.rows.pair_starts)
+    pairs = np.arange(len(sizes)).repeat(sizes)
     visits = pair_keys(pairs, occasions(data))
     if data.rows.event is not None:
         weights = data.event_weights[data.rows.event]
@@ -157,6 +159,17 @@ def repeat_share(data: Dataset) -> float:
         np.count_nonzero(np.diff(keys)) + 1 for keys in (visits >> 32, visits)
     )
     return float(1 - distinct_pairs / distinct_visits)
+
+
+def _divided(split: Split, data: Dataset, number: int) -> Division:
+    division = split.divide(data, number)
+    if not division.test.any() or not division.train.any():
+        side = "training" if division.test.any() else "test"
+        raise LikemindError(
+            f"The split {split.spec!r} leaves no {side} rows in fold {number + 1}: "
+            "the data is too small for it. Choose another with --split."
+        )
+    return division
 
 
 def _suits_a_cut(data: Dataset) -> bool:

@@ -91,7 +91,7 @@ def _code_of(model: Model) -> list[str] | None:
     """Digests of this package and of any outside model in use, or None if one has no file."""
     inside = model.settings.model_dump_json()
     used = [type(model), *(kind for name, kind in SUBCLASSES.items() if name in inside)]
-    outside = [
+    outside: list[Any] = [
         ancestor
         for kind in used
         for ancestor in kind.__mro__
@@ -123,5 +123,6 @@ def _package_digest() -> str:
 
 
 @cache
-def _class_digest(kind: type) -> str:
+def _class_digest(kind: Any) -> str:
+    """Of the file as it was when the class first ran, which an edit since then does not change."""
     return f"{kind.__qualname__} {file_digest(Path(inspect.getfile(kind)))}"

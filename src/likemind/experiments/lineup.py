@@ -23,13 +23,15 @@ class Size(NamedTuple):
     users: float
     items: float
     item_meetings: float  # pairs of items within one user's history
-    user_meetings: float  # pairs of one item's users, of which the first is judged
+    user_meetings: float  # pairs of one item's users
+    judged_meetings: float  # those of them whose first user is judged
     cells: float  # judged users x items
 
     @staticmethod
     def of(data: Dataset) -> "Size":
         users, items = data.shape
         judged = min(users, MOST_TEST_USERS)
+        user_meetings = np.square(data.popularity, dtype=np.float64).sum()
         counts = (
             len(data),
             len(data.history.values),
@@ -37,7 +39,8 @@ class Size(NamedTuple):
             users,
             items,
             np.square(data.history.lengths(), dtype=np.float64).sum(),
-            np.square(data.popularity, dtype=np.float64).sum() * judged / users,
+            user_meetings,
+            user_meetings * judged / users,
             judged * items,
         )
         return Size(*(float(count) / 1e6 for count in counts))
@@ -46,12 +49,16 @@ class Size(NamedTuple):
 # Rough seconds of one core for a fold, fitted to timings. They follow from the data's shape alone,
 # so the line-up is the same on every machine.
 _COSTS: dict[str, Callable[[Size], float]] = {
-    "user-knn": lambda size: size.user_meetings / 500,
+    "user-knn": lambda size: size.judged_meetings / 500,
     "item-knn": lambda size: size.item_meetings / 400,
     "content": lambda size: size.ratings / 2 + 1000 * size.items**2 * (4 if size.ratings else 1),
     "demographic": lambda size: size.pairs + (4000 * size.items**2 if size.ratings else 0),
     "frequentist": lambda size: 1.5 * size.pairs + size.cells / 1000,
     "recurrent": lambda size: 2 * size.rows + size.cells / 200,
+    "upe": lambda size: size.user_meetings / 500,
+    "upe2": lambda size: size.user_meetings / 800 + size.rows / 2,
+    "segment": lambda size: size.cells / 200,
+    "profile-rerank": lambda size: size.item_meetings / 400 + size.rows / 2 + size.cells / 200,
     "mf": lambda size: size.ratings / 4 + size.cells / 600,
     "bayesian-fm": lambda size: 6 * size.ratings + 100 * (size.users + size.items),
     "ials": lambda size: size.pairs / 2 + 5 * (size.users + size.items) + size.cells / 600,
@@ -80,7 +87,7 @@ def default_lineup(
             left_out[name] = "No metric of lists was asked for."
         elif needs := model.unmet_needs(data):
             left_out[name] = f"The data has no {needs[0].name}."
-        elif model.recommends_repeats and not repeats:
+        elif name == "recurrent" and not repeats:
             left_out[name] = "Repeats are not judged (--repeats)."
         elif cost(size) * folds > allowance:
             left_out[name] = "Slow on data of this size, and so run only when named (-m)."

@@ -68,7 +68,13 @@ def expand_models(models: Sequence[str | Model]) -> list[Candidate]:
     """One candidate for each point of each grid."""
     candidates: dict[str, Candidate] = {}
     for candidate in (point for model in models for point in _points(model)):
-        candidates.setdefault(candidate.label, candidate)
+        if type(candidates.setdefault(candidate.label, candidate).model) is not type(
+            candidate.model
+        ):
+            raise LikemindError(
+                f"Two kinds of model have the same spec, {candidate.label}. "
+                "Give each class a name of its own."
+            )
     return list(candidates.values())
 
 
@@ -90,8 +96,8 @@ def make_plan(
     candidates = expand_models(models)
     metrics = _metrics(data, options.metrics or default_metrics(data))
     sample = options.test_users or (None if candidates else MOST_TEST_USERS)
-    judging = options.model_dump(exclude={"metrics", "tune"}) | {"test_users": sample}
-    protocol = choose_protocol(data, test=test, **judging)
+    judging = options.model_dump(exclude={"metrics", "tune", "test_users"})
+    protocol = choose_protocol(data, test=test, test_users=sample, **judging)
     folds = protocol.count(data)
 
     choices = []
@@ -129,7 +135,8 @@ def make_plan(
 
 
 def _metrics(data: Dataset, names: Sequence[str]) -> list[Metric]:
-    metrics = [parse_metric(name) for name in dict.fromkeys(names)]
+    each_once = dict.fromkeys(name.strip() for name in ",".join(names).split(","))
+    metrics = [parse_metric(name) for name in each_once]
     for metric in metrics:
         if metric.kind == "rating" and not data.has_ratings:
             for_lists = metric.name in ("precision", "recall")

@@ -40,7 +40,9 @@ def summarise(record: Record, metrics: Sequence[Metric], user_ids: pl.Series) ->
     activity = np.rint(summed / np.bincount(places)).astype(np.int32)
     positions = [np.searchsorted(users, fold.users).astype(np.int32) for fold in folds]
 
-    comparisons, bands, per_user = [], [], {}
+    comparisons: list[Row] = []
+    bands: list[Row] = []
+    per_user = {}
     for metric in metrics:
         pooled = {
             candidate.label: pool(metric, parts, len(users))
@@ -108,8 +110,8 @@ def _comparisons(metric: Metric, pooled: Mapping[str, Pooled]) -> list[Row]:
 
 def _bands(metric: Metric, pooled: Mapping[str, Pooled], activity: Codes) -> Iterator[Row]:
     """Users without a history make a band of their own, and the rest are cut at quartiles."""
-    active = activity[activity > 0]
-    cuts = np.quantile(active, np.arange(_BANDS) / _BANDS, method="lower") if len(active) else []
+    active = activity[activity > 0] if activity.any() else activity
+    cuts = np.quantile(active, np.arange(_BANDS) / _BANDS, method="lower")
     for start, stop in pairwise(np.unique([0, *cuts, activity.max() + 1]).astype(int)):
         inside = (activity >= start) & (activity < stop)
         band = "0" if not start else str(start) if stop == start + 1 else f"{start} to {stop - 1}"

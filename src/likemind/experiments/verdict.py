@@ -95,15 +95,14 @@ def _margins(rows: list[Row]) -> Iterator[str]:
 
 def _lead(winner: Row, other: Row, role: str) -> str:
     name = f"{role}, {other['model']}"
-    if not other["difference"]:
-        return f"It ties with {name}."
+    if f"{winner['value']:.4f}" == f"{other['value']:.4f}":
+        return f"It is level with {name}."
     margin = f"{abs(other['difference']):.4f}"
-    if other["value"]:
-        percent = 100 * abs(other["difference"] / other["value"])
+    if other["value"] and (percent := 100 * abs(other["difference"] / other["value"])) >= 0.01:
         margin = f"{percent:,.0f}%" if percent >= 10 else f"{percent:.2g}%"
     if (p_value := other["p_holm"]) is None:
         evidence = "which could not be tested"
     else:
         evidence = f"which is {'' if other['standing'] == 'worse' else 'not '}significant "
         evidence += "(p < 0.001)" if p_value < 0.001 else f"(p = {p_value:.2g})"
-    return f"It beats {name} ({other['value']:.4f}), by {margin}, {evidence}."
+    return f"It leads {name} ({other['value']:.4f}), by {margin}, {evidence}."

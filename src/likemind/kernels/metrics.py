@@ -35,7 +35,7 @@ def preference_conflicts(
     counts = np.zeros((len(starts) - 1, 3))
     tree = np.zeros(width + 1, np.int64)  # a Fenwick tree of the levels passed so far
     for user in range(len(counts)):
-        first, end = np.int64(starts[user]), np.int64(starts[user + 1])
+        first, end = int(np.int64(starts[user])), int(np.int64(starts[user + 1]))
         tie_start = level_start = first
         for row in range(first, end):
             if predictions[row] != predictions[tie_start]:

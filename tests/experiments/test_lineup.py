@@ -1,0 +1,51 @@
+import pytest
+
+import likemind as lm
+from likemind.evaluation.metrics import parse_metric
+from likemind.experiments import lineup, plan
+from likemind.models.registry import BUILT_IN
+
+BOTH = [parse_metric("rmse"), parse_metric("ndcg@10")]
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return lm.load("demo:rows=8k,users=150,items=120")
+
+
+def test_rich_data_gets_every_single_model(shop):
+    chosen, left_out = lineup.default_lineup(shop, BOTH, folds=5)
+    others = {*plan.RATING_BASELINES, *plan.LIST_BASELINES, "blend", "auto"}
+    assert (set(chosen), left_out) == (set(BUILT_IN) - others, {})
+
+
+def test_what_is_left_out_has_a_reason(shop):
+    bare = lm.Dataset(shop.to_frame().select("user", "item", "time"))
+    chosen, left_out = lineup.default_lineup(bare, BOTH[1:], folds=1, repeats=False)
+    assert {"item-knn", "frequentist", "ease"} <= set(chosen)
+    assert "no ratings" in left_out["mf"]
+    assert "no item attributes" in left_out["content"]
+    assert "--repeats" in left_out["recurrent"]
+    assert "metric of lists" in lineup.default_lineup(shop, BOTH[:1], folds=1)[1]["ease"]
+
+
+def test_large_data_keeps_the_quick_models(shop, monkeypatch):
+    size = lineup.Size(100, 100, 100, 1, 0.1, 3e4, 5e6, 1e5, 2000)
+    monkeypatch.setattr(lineup.Size, "of", lambda _: size)
+    chosen, left_out = lineup.default_lineup(shop, BOTH, folds=1)
+    assert {"item-knn", "mf", "ials"} <= set(chosen)
+    assert all("Slow" in left_out[name] for name in ("bayesian-fm", "upe", "bpr"))
+
+
+def test_only_the_default_lineup_samples_users_and_may_decline(shop, monkeypatch):
+    def learn(model, data):
+        raise lm.LikemindError("Too large.")
+
+    monkeypatch.setattr(plan, "MOST_TEST_USERS", 40)
+    monkeypatch.setattr(plan, "default_lineup", lambda *_: (["item-knn", "ease"], {}))
+    monkeypatch.setattr(lm.EASE, "learn", learn)
+    default, named = lm.benchmark(shop), lm.benchmark(shop, ["item-knn", "ease"])
+    assert "random sample of 40 of the" in default.choices[-1]
+    assert default.per_user["user"].n_unique() == 40 < named.per_user["user"].n_unique()
+    assert (default.left_out, default.failures) == ({"ease": "Too large."}, {})
+    assert (named.left_out, named.failures) == ({}, {"ease": "Too large."})
