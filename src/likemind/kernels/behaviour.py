@@ -6,7 +6,7 @@ from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.sparse import Sparse
 
-SHARE, COUNT, ALL_ITEMS, FIRST_EVENT = range(4)
+SHARE, COUNT, FIRST_EVENT = range(3)
 
 
 @inline
@@ -27,9 +27,9 @@ def behaviour_features(
 ) -> Doubles:
     """Categories x features x users, from rows that are sorted by user and item.
 
-    The features are the category's percentage of the user's items, their number and that of all
-    items; the category's percentage and number of each type of event (-1 counts for none); and if
-    `rated`, how far the ratings in the category lie above the user's mean, to an eighth.
+    The features are the category's percentage of the user's items and their number; the same
+    for each type of event (-1 counts for none); and if `rated`, how far the ratings in the
+    category lie above the user's mean, to a quarter.
     """
     category_starts, category_codes, _, everything = categories
     width = FIRST_EVENT + 2 * event_count + rated
@@ -55,12 +55,11 @@ def behaviour_features(
             own = totals[category]
             features[category, SHARE, user] = _percent(own[0], overall[0])
             features[category, COUNT, user] = own[0]
-            features[category, ALL_ITEMS, user] = overall[0]
             for event in range(event_count):
                 place, count = FIRST_EVENT + 2 * event, own[3 + event]
                 features[category, place, user] = _percent(count, overall[3 + event])
                 features[category, place + 1, user] = count
             if rated:
                 excess = own[1] - own[2] * overall[1] / max(overall[2], 1)
-                features[category, width - 1, user] = np.rint(8 * excess / max(own[2], 1)) / 8
+                features[category, width - 1, user] = np.rint(4 * excess / max(own[2], 1)) / 4
     return features

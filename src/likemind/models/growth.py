@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import by_pair
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.ids import encode
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
+from likemind.data.occasions import calendar_factor
 from likemind.data.repeats import superseded
 from likemind.kernels.arrays import Codes
+from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
+from likemind.kernels.splicing import Runs, spliced
 from likemind.models.queries import in_training_columns
 from likemind.support.errors import LikemindError
 
@@ -24,14 +28,9 @@ class Moves(NamedTuple):
     new_codes: Codes  # by old code
     count: int
 
-    @property
-    def old_codes(self) -> Codes:
-        """By new code, with -1 for a newcomer."""
-        return self.spread(np.arange(len(self.new_codes), dtype=np.int32), -1)
-
-    def spread(self, values: np.ndarray, filler: int = 0) -> np.ndarray:
-        """An array by old code as one by new code."""
-        spread = np.full((self.count, *values.shape[1:]), filler, values.dtype)
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """An array by old code as one by new code, with zeros for the newcomers."""
+        spread = np.zeros((self.count, *values.shape[1:]), values.dtype)
         spread[self.new_codes] = values
         return spread
 
@@ -60,7 +59,7 @@ def grow(data: Dataset, events: Any) -> Growth:
     users, user_moves = _with_newcomers(data.users, events.users, "user")
     items, item_moves = _with_newcomers(data.items, events.items, "item")
     rows = replace(
-        data.rows, user=user_moves.of(data.rows.user), item=item_moves.of(data.rows.item)
+        data.rows, user=user_moves.of(data.rows.user), item=item_moves.of(data.rows.item), fold=None
     )
     if rows.inferred is not None:
         rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
@@ -73,7 +72,7 @@ def grow(data: Dataset, events: Any) -> Growth:
         data, rows=rows, users=users, items=items, context=context, event_types=event_types
     )
     added = in_training_columns(wider.recode(events), wider)
-    grown = Dataset.of(wider, rows=_merged(rows, added, event_types))
+    grown = Dataset.of(wider, rows=_merged(wider, added))
     if data.implicit is not None:
         grown = grown.with_implicit_ratings(data.implicit.half_life)
     return Growth(grown, user_moves, item_moves)
@@ -116,28 +115,28 @@ def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entiti
     return merged, Moves(codes[: len(known)], len(ids))
 
 
-def _merged(rows: Interactions, added: Interactions, event_types: tuple[str, ...]) -> Interactions:
+def _merged(data: Dataset, added: Interactions) -> Interactions:
     """Only the pairs that have a new row are sorted again."""
+    rows = data.rows
     keys, touched = rows.pair_keys(), np.unique(added.pair_keys())
     firsts, ends = np.searchsorted(keys, touched), np.searchsorted(keys, touched, "right")
     sizes = ends - firsts
     old = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
-    changed = Interactions.concatenate([rows.take(old), added])
-    changed = changed.take(changed.pair_order())
+    changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
 
-    kept, outdated = np.ones(len(changed), np.bool_), superseded(changed)
+    recorded = [calendar_factor(name) is None for name in data.context]
+    kept, outdated = np.ones(len(changed), np.bool_), superseded(changed, recorded)
     if changed.rating is not None:
         changed.rating[outdated] = np.nan
     # An event that merely carried the old rating stays.
-    is_rating = np.array([name == "rating" for name in event_types])
+    is_rating = np.array([name == "rating" for name in data.event_types])
     kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
     changed = changed.take(kept).sorted()
 
-    places = np.searchsorted(keys, changed.pair_keys())
-    places -= np.searchsorted(old, places)
-    return Interactions(
-        **{
-            name: np.insert(np.delete(column, old, 0), places, getattr(changed, name), 0)
-            for name, column in rows.columns().items()
-        }
-    )
+    runs = Runs(firsts, ends, np.unique(changed.pair_keys(), return_counts=True)[1])
+    names = list(rows.columns())
+
+    def splice(place: int, _: int) -> np.ndarray:
+        return spliced(getattr(rows, names[place]), getattr(changed, names[place]), runs)
+
+    return Interactions(**dict(zip(names, map_chunks(splice, len(names), 1), strict=True)))

@@ -20,6 +20,7 @@ from likemind.kernels.neighbours import strongest
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.products import dense_scores, sparse_scores
 from likemind.kernels.sparse import Sparse
+from likemind.kernels.splicing import with_rows
 from likemind.kernels.stored_neighbours import (
     changed_entries,
     may_miss_neighbours,
@@ -36,7 +37,7 @@ from likemind.support.memory import require_memory
 from likemind.support.settings import Range, setting
 
 _LEAST_LIKING = 0.2
-_TARGETS_PER_CHUNK = 256
+_TARGETS_PER_CHUNK = 512
 _BYTES_PER_NEIGHBOUR = 32  # at the peak of a fit
 
 
@@ -55,7 +56,7 @@ class UPESettings(NeighbourhoodSettings):
     damping: float = setting(
         0.3, "Pulls a rating from few neighbours to its base.", ge=0, search=Range(0.0, 2.0)
     )
-    m: int = setting(5, "An update weighs a user again after more than m new ratings.", ge=0)
+    m: int = setting(10, "An update weighs a user again after more than m new ratings.", ge=0)
     n: int = setting(2, "An update passes on a user's new ratings once there are over n.", ge=0)
 
 
@@ -152,8 +153,6 @@ class UPE(NeighbourhoodModel):
         map_chunks(add_up, len(rows), _TARGETS_PER_CHUNK, "Predicting")
         sums = np.empty_like(grouped)
         sums[asked.order] = grouped
-        if self.settings.estimator != "weighted-mean":
-            sums[:, 1] += self.settings.damping
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
 
     def score(self, queries: Queries) -> Floats | Sparse:
@@ -193,17 +192,19 @@ class UPE(NeighbourhoodModel):
             users.spread(old.unweighed) + news,
             users.spread(old.unoffered) + news,
         )
-        due = (unweighed > settings.m) | ((news > 0) & ~old.data.has_history[users.old_codes])
+        due = (unweighed > settings.m) | (
+            (news > 0) & (users.spread(old.preferences.lengths()) == 0)
+        )
         offering = unoffered > settings.n
 
         self.groups = self.regroup(old, growth, due)
         self.weights = self._reweighed(growth.moved(old.weights, users), due)
-        self.offered_ratings = self.offered_preferences = _with_rows(
+        self.offered_ratings = self.offered_preferences = _chosen_rows(
             growth.moved(old.offered_preferences, growth.items), self.preferences, offering
         )
         if ratings is not self.preferences or old.offered_ratings is not old.offered_preferences:
             before = growth.moved(old.offered_ratings, growth.items)
-            self.offered_ratings = _with_rows(before, ratings, offering)
+            self.offered_ratings = _chosen_rows(before, ratings, offering)
         self.unweighed, self.unoffered = unweighed * ~due, unoffered * ~offering
 
     def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
@@ -213,19 +214,22 @@ class UPE(NeighbourhoodModel):
     def _reweighed(self, weights: Sparse, due: Mask) -> Sparse:
         if not due.any():
             return weights
-        k = self.settings.k
-        of_the_due = GroupedIndex(
-            self.preferences, self.groups.members & due[:, None], self.measure
-        )
-        patched = strongest(union(weights, self._nearest_of(~due, of_the_due), due), k)
-        if self.settings.m == 0:
-            due = due | may_miss_neighbours(weights, patched, k)
-        return _with_rows(patched, self._nearest_of(due), due)
+        k, members = self.settings.k, self.groups.members & due[:, None]
+        with_the_due = self._nearest_of(~due, GroupedIndex(self.preferences, members, self.measure))
+        of_the_due = self._nearest_of(due)
+
+        def patch(start: int, stop: int) -> Sparse:
+            rows = union(weights.block(start, stop), with_the_due.block(start, stop), due)
+            return _chosen_rows(strongest(rows, k), of_the_due.block(start, stop), due[start:stop])
+
+        patched = Sparse.stack(map_chunks(patch, len(due), _TARGETS_PER_CHUNK, "Updating"))
+        if self.settings.m > 0:
+            return patched
+        doubtful = may_miss_neighbours(weights, patched, k) & ~due
+        return _chosen_rows(patched, self._nearest_of(doubtful), doubtful)
 
 
-def _with_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:
+def _chosen_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:
     """The `chosen` rows of `new`, and the others of `old`."""
-    rows = np.arange(old.height, dtype=np.int32)
-    both = Sparse.stack([old, new.take(rows[chosen])])
-    rows[chosen] = np.arange(old.height, both.height)
-    return both.take(rows)
+    rows = np.flatnonzero(chosen).astype(np.int32)
+    return with_rows(old, rows, new.take(rows)) if len(rows) else old

@@ -45,10 +45,10 @@ class UPE2(ProfiledModel, UPE):
         """The rules stay as they are, and classify again those whom the update weighs again."""
         self.extractor = old.extractor.for_items_of(growth.data)
         self.interests = Interests(*map(growth.users.spread, old.interests))
-        again = Queries(growth.data, np.flatnonzero(due).astype(np.int32))
-        found = self.extractor.classify(growth.data, again.rows, len(again))
+        again = np.flatnonzero(due).astype(np.int32)
+        found = self.extractor.classify(growth.data, growth.data.rows_of(again), len(again))
         for table, rows in zip(self.interests, found, strict=True):
-            table[due] = rows
+            table[again] = rows
         return form_groups(self.interests, self.settings)
 
     def score(self, queries: Queries) -> Floats | Sparse:

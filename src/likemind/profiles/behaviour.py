@@ -41,7 +41,7 @@ class Behaviour:
         return Behaviour(categories, item_categories(data.items, categories), types, rated)
 
     def columns(self, category: str) -> list[Column]:
-        names = [f"% of items in {category}", f"items in {category}", "items in all"]
+        names = [f"% of items in {category}", f"items in {category}"]
         for event_type in self.event_types:
             events = f"{event_type} events".strip()
             names += [f"% of {events} in {category}", f"{events} in {category}"]

@@ -19,14 +19,14 @@ from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import row_starts
 from likemind.profiles.behaviour import Behaviour, categories_by_use
 from likemind.profiles.documents import Interest, Profile, interactions, present
-from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels, rows_of
+from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels
 from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
 from likemind.support.errors import LikemindError
 from likemind.support.settings import Range, Settings, setting
 
 NO, YES = CLASSES = "not interested", "interested"
 _HELD_OUT_EVERY = 4
-_USERS_PER_LEAF_ROW = 100
+_USERS_PER_LEAF_ROW = 40
 _FEATURES_PER_CHUNK = 1 << 18
 _PROFILES_AT_ONCE = 1000
 
@@ -43,7 +43,7 @@ class ProfileSettings(Settings):
     )
     sample: int = setting(5000, "Without a file, the most users to learn rules from.", ge=1)
     min_leaf: int | None = setting(
-        None, "PART's smallest leaf. By default 1% of the labelled users, and at least 2.", ge=1
+        None, "PART's smallest leaf. By default 2.5% of the labelled users, and at least 2.", ge=1
     )
     confidence: float = setting(0.25, "PART's confidence: lower values prune more.", gt=0, le=0.5)
     most_categories: int = setting(
@@ -172,14 +172,14 @@ class ProfileExtractor:
     def profiles(
         self, data: Dataset, users: Any = None, latest: int | None = None
     ) -> Iterator[Profile]:
-        """Of the users with these ids, or of everyone; if asked, with only `latest` interactions."""
+        """Of the users with these ids, or of everyone. `latest` limits the interactions."""
         ids = data.users.ids if users is None else as_ids(users)
         codes, described = data.users.codes(ids), data.users.attributes
         for unknown in ids.filter(codes < 0):
             raise LikemindError(f"The data has no user {unknown!r}.")
         for start in range(0, len(codes), _PROFILES_AT_ONCE):
             block = codes[start : start + _PROFILES_AT_ONCE]
-            rows = rows_of(data, block)
+            rows = data.rows_of(block)
             found = self.classify(data, rows, len(block))
             if latest is not None:
                 rows = _latest(rows, latest)
@@ -211,7 +211,7 @@ def _examples(
     else:
         expert = read_labels(labels, data)
         behaviour = Behaviour.of(data, expert.categories)
-        features = behaviour.features(data, rows_of(data, expert.users), len(expert.users))
+        features = behaviour.features(data, data.rows_of(expert.users), len(expert.users))
         examples, notes, why = Examples(features, expert.labels), list(expert.notes), "unlabelled"
     if left_out := sorted(set(used) - set(behaviour.categories)):
         notes.append(f"No rules for the categories that are {why}: {listed(left_out)}.")

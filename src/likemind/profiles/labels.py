@@ -1,6 +1,5 @@
 """Who is interested in which category: as an expert's file says, or as later behaviour shows."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +8,18 @@ import polars as pl
 from likemind.data.categories import category_names
 from likemind.data.dataset import Dataset
 from likemind.data.frames import table_of
-from likemind.data.interactions import Interactions
+from likemind.data.names import best_named
 from likemind.data.options import ReadOptions
-from likemind.data.readers.folders import read_attributes
+from likemind.data.readers.formats import tables_in
 from likemind.data.readers.sources import sources_at
-from likemind.data.roles import recognise
 from likemind.data.spellings import read_ids
 from likemind.data.table import Table, counted, listed, name_key
 from likemind.data.values import as_text, blank_as_null, tidy
 from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.behaviour import ALL_ITEMS, COUNT
+from likemind.kernels.behaviour import COUNT
 from likemind.kernels.noise import uniform_pairs
 from likemind.profiles.behaviour import Behaviour
 from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.files import PathLike
 
 UNLABELLED = -1
 _EARLIER_SHARE = 0.6
@@ -42,15 +39,6 @@ class ExpertLabels(NamedTuple):
     notes: tuple[str, ...]
 
 
-def rows_of(data: Dataset, users: Codes) -> Interactions:
-    """The rows of these users, who are in order, each with the position in `users` as the user."""
-    chosen = np.zeros(len(data.users), np.bool_)
-    chosen[users] = True
-    sizes = np.diff(data.user_starts)
-    rows = data.rows.take(chosen.repeat(sizes))
-    return replace(rows, user=np.arange(len(users), dtype=np.int32).repeat(sizes[users]))
-
-
 def derived_examples(
     data: Dataset, behaviour: Behaviour, sample: int, lift: float, seed: int
 ) -> Examples:
@@ -61,7 +49,7 @@ def derived_examples(
     """
     users = np.flatnonzero(data.history.lengths() > 1)
     users = np.sort(np.random.default_rng(seed).permutation(users)[:sample]).astype(np.int32)
-    rows = rows_of(data, users)
+    rows = data.rows_of(users)
     # Items of one moment, or of data without time, come in a random order.
     moments = [] if rows.time is None else [rows.time]
     order = np.lexsort([uniform_pairs(seed, rows.user, rows.item), *moments, rows.user])
@@ -70,8 +58,9 @@ def derived_examples(
     is_earlier = np.empty(len(rows), np.bool_)
     is_earlier[order] = np.arange(len(rows)) < cuts[rows.user]
 
-    later = behaviour.features(data, rows.take(~is_earlier), len(users))
-    inside, outside = later[:, COUNT], later[:, ALL_ITEMS] - later[:, COUNT]
+    later = rows.take(~is_earlier)
+    inside = behaviour.features(data, later, len(users))[:, COUNT]
+    outside = np.bincount(later.user[later.pair_starts[:-1]], minlength=len(users)) - inside
     all_inside, all_outside = (each.sum(axis=1, keepdims=True) for each in (inside, outside))
     labels = (inside > 0) & (inside * all_outside >= lift * outside * all_inside)
     earlier = behaviour.features(data, rows.take(is_earlier), len(users))
@@ -83,7 +72,7 @@ def read_labels(source: Any, data: Dataset) -> ExpertLabels:
     column for each category. Without `interested`, what a user is not listed with counts as no.
     """
     table = _table(source)
-    user_column = recognise(table, ReadOptions(), ["user"])["user"]
+    user_column = [*best_named("user", table.frame.columns), *table.frame.columns][0]
     ids = read_ids(table, user_column, "user", data.users.ids)
     users = np.append(data.users.codes(ids.values), -1)[ids.codes]
     known = data.has_history[users]
@@ -101,6 +90,8 @@ def read_labels(source: Any, data: Dataset) -> ExpertLabels:
     entries = entries.filter(pl.Series(data.has_history[entries["user"].to_numpy()]))
     distinct = np.unique(users[known]).astype(np.int32)
     entries = entries.drop_nulls().unique(maintain_order=True)
+    if entries.is_empty():
+        raise LikemindError(f"{table.name} has no labels for any user of the data.")
     for user, category, _ in entries.filter(entries[:, :2].is_duplicated()).rows():
         raise LikemindError(
             f"{table.name} says both yes and no for user {data.users.ids[user]} and {category!r}."
@@ -112,12 +103,14 @@ def read_labels(source: Any, data: Dataset) -> ExpertLabels:
     return ExpertLabels(distinct, categories, labels, tuple(notes))
 
 
-def _table(source: PathLike | Any) -> Table:
+def _table(source: Any) -> Table:
     if not isinstance(source, str) and not hasattr(source, "__fspath__"):
         return table_of(source, "the label table")
-    if not (sources := sources_at(str(source))):
+    if len(files := sources_at(str(source))) != 1:
         raise LikemindError(f"There is no label file at {source}.")
-    return read_attributes(sources, sources[0].name, "user", ReadOptions())[0]
+    if len(found := tables_in(files[0], files[0].content(), ReadOptions())) != 1:
+        raise LikemindError(f"{source} should hold one table of labels, not {len(found)}.")
+    return found[0].table
 
 
 def _entries(table: Table, user_column: str, users: pl.Series) -> tuple[pl.DataFrame, int]:

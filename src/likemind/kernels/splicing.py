@@ -1,0 +1,54 @@
+"""Replacing runs of an array, or rows of a sparse matrix, in one pass."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes
+from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.sparse import Sparse
+
+
+class Runs(NamedTuple):
+    """The old rows from `firsts[r]` up to `ends[r]` give way to `sizes[r]` new ones."""
+
+    firsts: np.ndarray
+    ends: np.ndarray
+    sizes: np.ndarray
+
+
+def spliced(old: np.ndarray, new: np.ndarray, runs: Runs) -> np.ndarray:
+    """Of arrays whose rows are a whole number of 32-bit words."""
+    length = len(old) + len(new) - int((runs.ends - runs.firsts).sum())
+    out = np.empty((length, *old.shape[1:]), old.dtype)
+    words = (np.ascontiguousarray(each).view(np.int32).ravel() for each in (old, new, out))
+    width = old.itemsize * math.prod(old.shape[1:]) // 4
+    _splice(*words, Runs(*(each.astype(np.intp) * width for each in runs)))
+    return out
+
+
+def with_rows(old: Sparse, rows: Codes, new: Sparse) -> Sparse:
+    """With the rows of `new` in place of these, which are in order."""
+    runs, lengths = Runs(old.starts[rows], old.starts[rows + 1], new.lengths()), old.lengths()
+    lengths[rows] = runs.sizes
+    starts = np.append(0, np.cumsum(lengths)).astype(np.uint32)
+    columns, values = spliced(old.columns, new.columns, runs), spliced(old.values, new.values, runs)
+    return Sparse(starts, columns, values, old.width)
+
+
+@inline
+def _copy(source: Codes, first: int, count: int, out: Codes, written: int) -> int:
+    for step in range(np.uint64(count)):
+        out[np.uint64(written) + step] = source[np.uint64(first) + step]
+    return written + count
+
+
+@kernel
+def _splice(old: Codes, new: Codes, out: Codes, runs: Runs) -> None:
+    read, taken, written = 0, 0, 0
+    for run in range(len(runs.firsts)):
+        written = _copy(old, read, runs.firsts[run] - read, out, written)
+        written = _copy(new, taken, runs.sizes[run], out, written)
+        read, taken = runs.ends[run], taken + runs.sizes[run]
+    _copy(old, read, len(old) - read, out, written)
