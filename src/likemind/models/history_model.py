@@ -96,8 +96,10 @@ class HistoryModel(Model):
         return self._in_catalogue(scores)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
+        if (place := self._places[item]) < 0:
+            return []
         history = self._histories(query)
-        shares = self.shares(history, self._places[item])
+        shares = self.shares(history, place)
         codes = self.learned_items[history.columns]
         return named_parts(codes[shares != 0], shares[shares != 0], self.data.items)
 

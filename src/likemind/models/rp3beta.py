@@ -24,8 +24,12 @@ _MAGNIFIED = 1e9
 
 
 class RP3BetaSettings(HistorySettings):
-    k: int = setting(
-        150, "The most weights that lead to one item.", ge=1, search=Range(20, 800, log=True)
+    k: int | None = setting(
+        None,
+        "The most weights that lead to one item. By default 6 x the fourth root of the number of "
+        "user-item pairs, which is 190 for a million.",
+        ge=1,
+        search=Range(20, 800, log=True),
     )
     alpha: float = setting(
         0.7, "The power of each step's probability.", ge=0, le=2, search=Range(0.3, 1.0)
@@ -47,7 +51,8 @@ class RP3Beta(HistoryModel):
 
     def learn_from(self, histories: Sparse) -> None:
         settings, count = self.settings, histories.width
-        require_memory(_BYTES_PER_WEIGHT * count * min(settings.k, count), self.spec, "Lower k.")
+        k = min(settings.k or round(6 * len(histories.values) ** 0.25), count)
+        require_memory(_BYTES_PER_WEIGHT * count * k, self.spec, "Lower k.")
         by_item = histories.transposed()
         to_users = _steps(histories, by_item.row_sums(), settings.alpha)
         to_items = _steps(by_item, histories.row_sums(), settings.alpha)
@@ -55,7 +60,7 @@ class RP3Beta(HistoryModel):
         # The walks that end in an item are a row of cosines, but for the vectors' lengths.
         sizes = np.full(count, _MAGNIFIED**2, np.float32)
         index = SimilarityIndex(Measure("cosine"), None, to_users, sizes)
-        walks = index.nearest(Targets(to_items, np.arange(count, dtype=np.int32)), settings.k)
+        walks = index.nearest(Targets(to_items, np.arange(count, dtype=np.int32)), k)
         divisors = (
             _MAGNIFIED**3 * by_item.lengths() ** settings.beta * vector_sizes(to_items, COSINE)
         )
