@@ -52,9 +52,7 @@ class Catalogue:
         keys = [active, *(keys for keys, _ in frames)]
         if len({each.dtype for each in keys}) > 1:
             keys = _in_one_type(keys)
-        every = pl.concat(keys)
-        merged = Coded.of(every)
-        merged = merged.renamed(merged.values)
+        merged = Coded.by_sorting(pl.concat(keys))
         own, *theirs = np.split(merged.codes, np.cumsum([len(each) for each in keys[:-1]]))
         self.ids = Coded(merged.values, own[self.ids.codes])
         self.listed = np.zeros(len(merged.values), np.bool_)

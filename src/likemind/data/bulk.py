@@ -47,16 +47,19 @@ def present(numbers: NDArray[Any], size: int) -> Mask:
 
 
 def by_pair(rows: Interactions, user_count: int, item_count: int) -> tuple[Interactions, Positions]:
-    """The rows by user, item, time and their old place, which is returned too."""
+    """The rows by user, item, time and their old place, which is returned too.
+
+    It may reuse the memory of the `rows`, so they are spent.
+    """
     item_bits, row_bits = item_count.bit_length(), len(rows).bit_length()
     if len(rows) < MANY_ROWS or user_count.bit_length() + item_bits + row_bits > 63:
         order = np.lexsort([key for key in (rows.time, rows.pair_keys()) if key is not None])
         return rows.take(order), order
     order = np.empty(len(rows), np.intp)
-    user, item = np.empty_like(rows.user), np.empty_like(rows.item)
+    user, item = rows.user, rows.item
 
     def pack(part: slice) -> None:
-        pack_pairs(rows.user[part], rows.item[part], part.start, item_bits, row_bits, order[part])
+        pack_pairs(user[part], item[part], part.start, item_bits, row_bits, order[part])
 
     def unpack(part: slice) -> None:
         unpack_pairs(order[part], item_bits, row_bits, user[part], item[part])

@@ -44,18 +44,10 @@ def _text_or_none(value: object) -> str | None:
     return None if missing else id_text(value)
 
 
-def encode(ids: pl.Series) -> tuple[pl.Series, Codes]:
-    """The distinct ids in order, and each row's position among them, or -1 for a null.
-
-    Text sorts by length first, which puts digits in the order of the numbers they spell.
-    """
+def encode(ids: pl.Series) -> "Coded":
+    """The distinct ids in order, and each row's position among them, or -1 for a null."""
     coded = Coded.of(ids)
-    if ids.dtype.is_integer():
-        return coded
-    order = coded.values.arg_sort().to_numpy().astype(np.intp)
-    if coded.values.dtype == pl.String:
-        order = order[np.argsort(coded.values.str.len_bytes().to_numpy()[order], kind="stable")]
-    return coded.in_order(order)
+    return coded.renamed(coded.values) if coded.values.dtype == pl.String else coded
 
 
 class Coded(NamedTuple):
@@ -100,17 +92,25 @@ class Coded(NamedTuple):
         """The rows whose value is among the `chosen`."""
         return taken(np.append(chosen.fill_null(False).to_numpy(), False), self.codes)
 
+    @staticmethod
+    def by_sorting(column: pl.Series, alphabetical: bool = False) -> "Coded":
+        """For a column with few repeats. Its values come in order.
+
+        Text sorts by length first, which puts digits in the order of the numbers they spell.
+        """
+        order = column.arg_sort(nulls_last=True).to_numpy()[: column.count()]
+        if column.dtype == pl.String and not alphabetical:
+            lengths = column.str.len_bytes().fill_null(0).to_numpy()
+            order = order[np.argsort(lengths[order], kind="stable")]
+        ordered = column.gather(order).rename("")
+        is_new = ordered.ne_missing(ordered.shift())
+        codes = np.full(len(column), -1, np.int32)
+        codes[order] = np.cumsum(is_new.to_numpy()) - 1
+        return Coded(ordered.filter(is_new), codes)
+
     def renamed(self, values: pl.Series, alphabetical: bool = False) -> "Coded":
         """With new values in place of the old, in order. Equal ones merge, and null is missing."""
-        merged = Coded(*encode(values))
-        if alphabetical:
-            merged = merged.in_order(merged.values.arg_sort().to_numpy())
-        return self._through(merged)
-
-    def in_order(self, order: Positions) -> "Coded":
-        places = np.empty(len(order), np.int32)
-        places[order] = np.arange(len(order))
-        return self._through(Coded(self.values.gather(order).rename(""), places))
+        return self._through(Coded.by_sorting(values, alphabetical))
 
     def compacted(self, rows: Mask | None = None) -> "Coded":
         """These rows, or all, without the values that they do not use."""

@@ -71,7 +71,13 @@ def number_array(table: Table, name: str, decimal: str | None, small: bool = Fal
     """`numbers` in single precision, with NaN for null."""
     column = table.frame[name]
     if column.dtype.is_numeric():
-        values: Floats = column.cast(pl.Float32).to_numpy()
+        plain = (
+            column
+            if column.dtype.is_integer() or column.dtype.is_float()
+            else column.cast(pl.Float64)
+        )
+        with np.errstate(over="ignore"):
+            values: Floats = plain.to_numpy().astype(np.float32, copy=False)
         checked = values
     else:
         coded, parsed, wrong = _spelt_numbers(table, name, decimal, small)
@@ -79,7 +85,7 @@ def number_array(table: Table, name: str, decimal: str | None, small: bool = Fal
             table.refuse(name, coded.rows_with(wrong), "is not a number.")
         checked = np.append(parsed.cast(pl.Float32).to_numpy(), np.float32("nan"))
         values = taken(checked, coded.codes)
-    if max(np.fmax.reduce(checked, initial=0), -np.fmin.reduce(checked, initial=0)) > _LARGEST:
+    if (checked > _LARGEST).any() or (checked < -_LARGEST).any():
         table.refuse(name, np.abs(values) > _LARGEST, "is too large.")
     return values
 

@@ -7,6 +7,10 @@ A cell ends one byte before the next starts.
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from likemind.kernels.arrays import Codes, Indices
@@ -42,35 +46,50 @@ def count_lines(text: Bytes) -> int:
 def find_cells(text: Bytes, mark: int, width: int, lines: int, starts: Indices) -> bool:
     """Fill in where each cell starts, and say whether each of the `lines` has `width` cells."""
     starts[0] = 0
-    count = np.uint64(1)
-    for place in range(np.uint64(len(text))):
-        # Writing at every byte is faster than a branch that cannot be predicted.
-        starts[count] = place + np.uint64(1)
+    count, whole = np.uint64(1), np.uint64(len(text)) & ~np.uint64(63)
+    for first in range(np.uint64(0), whole, np.uint64(64)):
+        ends = np.uint64(0)
+        for place in range(64):  # compiles to a few vector comparisons
+            byte = text[first + np.uint64(place)]
+            ends |= np.uint64((byte == np.uint8(mark)) | (byte == _NEWLINE)) << np.uint64(place)
+        while ends:
+            starts[count] = first + np.uint64(trailing_zeros(ends) + 1)
+            count, ends = count + np.uint64(1), ends & (ends - np.uint64(1))
+    for place in range(np.int64(whole), len(text)):
+        starts[count] = place + 1
         count += np.uint64((text[place] == mark) | (text[place] == _NEWLINE))
     if count - 1 != lines * width:
         return False
-    whole = True
+    even = True
     for cell in range(width, np.int64(count), width):
-        whole &= text[starts[cell] - np.uint32(1)] == _NEWLINE
-    return whole
+        even &= text[starts[cell] - np.uint32(1)] == _NEWLINE
+    return even
 
 
+# These two have no branch or loop: with one, Numba counts references to the arrays at each call.
 @inline
 def _span(text: Bytes, starts: Indices, cell: int) -> tuple[Any, Any]:
     start, end = np.uint64(starts[np.uint64(cell)]), np.uint64(starts[np.uint64(cell + 1)] - 1)
-    if end > start and text[end - np.uint64(1)] == _RETURN:
-        end -= np.uint64(1)
-    return start, end
+    return start, end - np.uint64(text[max(end, start + np.uint64(1)) - np.uint64(1)] == _RETURN)
 
 
 @inline
 def _octet(text: Bytes, start: Any, count: Any) -> Any:
     """From 1 to 8 bytes in the upper end of one number. The text has at least 8."""
     at = min(start, np.uint64(len(text) - 8))
-    octet = np.uint64(0)
-    for place in range(8):  # compiles to a single load
-        octet |= np.uint64(text[at + np.uint64(place)]) << np.uint64(8 * place)
-    return octet >> np.uint64(8) * (start - at) << np.uint64(8) * (np.uint64(8) - count)
+    return _load(text, at) >> np.uint64(8) * (start - at) << np.uint64(8) * (np.uint64(8) - count)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _load(_context: Any, text: Any, place: Any) -> Any:
+    """The eight bytes from `place`, as a little-endian machine reads them."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(text)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(text, place), generate
 
 
 @inline

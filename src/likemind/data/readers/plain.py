@@ -204,7 +204,7 @@ def _joined(codes: Codes, pieces: list[_Vocabulary]) -> pl.Series:
     values = [piece.values() for piece in pieces]
     every, offsets = pl.concat(values), np.cumsum([0, *map(len, values)])
     few = len(every) < len(codes) / 4
-    merged = Coded.of(every) if few else Coded(every, np.arange(len(every), dtype=np.int32))
+    merged = Coded.by_sorting(every) if few else Coded(every, np.arange(len(every), dtype=np.int32))
     for piece, offset in zip(pieces, offsets, strict=False):
         taken(merged.codes[offset:], codes[piece.rows], out=codes[piece.rows])
     positions = Coded(merged.values, codes).positions()
