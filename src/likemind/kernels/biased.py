@@ -4,6 +4,8 @@ A row on the left and a row on the right predict the sum of their biases plus th
 their factors.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
@@ -14,7 +16,8 @@ from likemind.kernels.sparse import Sparse
 from likemind.kernels.vectors import dot, load, store
 
 LANES = 16
-_PAIRS_PER_CHUNK = 1 << 17
+_PAIRS_PER_CHUNK, _RATINGS_PER_CHUNK = 1 << 17, 1 << 14
+_MOST_CHUNKS = 64
 
 
 def biased_zeros(height: int, factors: int) -> Floats:
@@ -27,6 +30,11 @@ def regressors(table: Floats) -> Floats:
     copy[:] = table
     copy[:, 0] = 1
     return copy
+
+
+def map_rows(work: Callable[[int, int], None], rows: int, ratings: int) -> None:
+    """`map_chunks` over a table's rows, in chunks with enough ratings to be worth a thread."""
+    map_chunks(work, rows, max(_RATINGS_PER_CHUNK * rows // ratings, rows // _MOST_CHUNKS, 1))
 
 
 def pair_predictions(left: Floats, rows: Codes, right: Floats, columns: Codes) -> Floats:

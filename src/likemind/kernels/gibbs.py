@@ -24,6 +24,8 @@ from likemind.kernels.vectors import load, store, zeros
 OVERSHOOT = np.float32(0.6)
 _GAIN, _JITTER = 1 + OVERSHOOT, np.sqrt(1 - OVERSHOOT**2)
 _BLOCK = 128
+# Both keep the systems solvable in 32 bits where the ratings have no noise at all.
+_LEAST_SQUARE, _DIAGONAL_MARGIN = np.float32(1e-3), np.float32(1 + 1e-5)
 # Picking among evenly spaced quantiles is several times faster than NumPy's normal draws.
 _QUANTILE_BITS, _DRAWS_PER_HASH = 12, 5
 _QUANTILES = np.array(
@@ -50,7 +52,7 @@ class Prior(NamedTuple):
 
 def normals(random: np.random.Generator, *shape: int) -> Floats:
     """Standard normal noise."""
-    return _normals(random.integers(2**63), math.prod(shape)).reshape(shape)
+    return _normals(int(random.integers(2**63)), math.prod(shape)).reshape(shape)
 
 
 @kernel
@@ -79,7 +81,7 @@ def vector_sampler(width: int) -> Callable[..., None]:
         vectors: Floats,
     ) -> None:
         """Draw each row of `vectors` as a whole. A row without ratings is left as it is."""
-        starts, ratings, partners = groups
+        starts, ratings, partners = groups.starts.astype(np.int64), groups.ratings, groups.partners
         means, precisions = prior
         size = len(precisions)
         system = np.zeros((width, width), np.float32)
@@ -90,7 +92,7 @@ def vector_sampler(width: int) -> Callable[..., None]:
         lines[2, 1:], lines[3, 0] = 1, 1
         factors_only, one_for_bias = load(lines, 2, 0, width), load(lines, 3, 0, width)
         for row in range(len(vectors)):
-            first, last = np.int64(starts[row]), np.int64(starts[row + 1])
+            first, last = starts[row], starts[row + 1]
             if first == last:
                 continue
             for lane in range(size):
@@ -111,6 +113,7 @@ def vector_sampler(width: int) -> Callable[..., None]:
             store(lines, 0, 0, pull)
             for lane in range(size):
                 lines[0, lane] = _GAIN * (lines[0, lane] + precisions[lane] * means[row, lane])
+                system[lane, lane] *= _DIAGONAL_MARGIN
             # Elimination leaves U, with system = U' D^-1 U for the diagonal D of U.
             for lane in range(np.uint64(size)):
                 # No pivot lies below the prior's precision, unless by rounding.
@@ -141,18 +144,17 @@ def _add_products(left: Floats, right: Floats, count: int, size: int, total: Flo
     """Add `left[:count].T @ right[:count]` to the upper triangle of the first `size` rows."""
     for column in range(0, size, LANES):
         for row in range(0, min(size, column + LANES), 4):
-            sum1, sum2 = load(total, row, column, LANES), load(total, row + 1, column, LANES)
-            sum3, sum4 = load(total, row + 2, column, LANES), load(total, row + 3, column, LANES)
+            sum1 = sum2 = sum3 = sum4 = zeros(LANES)
             for place in range(np.uint64(count)):
                 line = load(right, place, column, LANES)
                 sum1 += left[place, np.uint64(row)] * line
                 sum2 += left[place, np.uint64(row + 1)] * line
                 sum3 += left[place, np.uint64(row + 2)] * line
                 sum4 += left[place, np.uint64(row + 3)] * line
-            store(total, row, column, sum1)
-            store(total, row + 1, column, sum2)
-            store(total, row + 2, column, sum3)
-            store(total, row + 3, column, sum4)
+            store(total, row, column, load(total, row, column, LANES) + sum1)
+            store(total, row + 1, column, load(total, row + 1, column, LANES) + sum2)
+            store(total, row + 2, column, load(total, row + 2, column, LANES) + sum3)
+            store(total, row + 3, column, load(total, row + 3, column, LANES) + sum4)
 
 
 @kernel
@@ -249,9 +251,8 @@ def weighted_squares(
     """For each owner, the sum of its squared residuals, each times the other party's weight."""
     sums = np.zeros(count, np.float64)
     for rating in range(len(residuals)):
-        sums[owners[rating]] += (
-            other_weights[others[rating]] * residuals[rating] * residuals[rating]
-        )
+        square = residuals[rating] * residuals[rating] + _LEAST_SQUARE
+        sums[owners[rating]] += other_weights[others[rating]] * square
     return sums
 
 

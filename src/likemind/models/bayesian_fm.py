@@ -13,6 +13,8 @@ Every prior's precision is drawn too, so there is no penalty to tune. The predic
 over the draws. With `ordinal`, the sum is a latent value that thresholds turn into a rating.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,18 +35,16 @@ from likemind.models.bayesian.fields import Features
 from likemind.models.queries import Pairs, Queries
 from likemind.models.rating_factors import Evidence, RatingFactorModel
 from likemind.support.memory import require_memory
-from likemind.support.progress import Progress
 from likemind.support.settings import Settings, setting
-
-_SWEEPS_PER_DRAW = 5
-_BURN_IN = 0.15
 
 
 class BayesianFMSettings(Settings):
     factors: int = setting(15, "The length of each vector.", ge=1, le=255, search=[7, 15, 31])
     iterations: int = setting(200, "Sweeps of the sampler. More never overfit.", ge=1)
-    ordinal: bool = setting(
-        False, "Treat the ratings as ordered levels, not as numbers.", search=[False, True]
+    ordinal: bool | None = setting(
+        None,
+        "Treat ratings as ordered levels, not numbers. By default, if half of them are one value.",
+        search=[False, True],
     )
     implicit: bool = setting(
         True,
@@ -82,29 +82,30 @@ class BayesianFM(RatingFactorModel):
             context=rows.context if settings.context else None,
         )
         self.set_units(ratings)
-        features = (
-            Features.choose(data.users, settings.implicit, settings.attributes),
-            Features.choose(data.items, settings.implicit, settings.attributes),
-        )
-        draws = max(int(settings.iterations * (1 - _BURN_IN)) // _SWEEPS_PER_DRAW, 1)
-        sweeps = min(_SWEEPS_PER_DRAW, settings.iterations)
-        with serial_blas(), Progress("Training bayesian-fm", settings.iterations) as progress:
+        features = [
+            Features.choose(entities, settings.implicit, settings.attributes)
+            for entities in (data.users, data.items)
+        ]
+        # Normal noise around a number is a poor account of ratings that pile up on one value.
+        ordinal = _is_lopsided(ratings) if settings.ordinal is None else settings.ordinal
+        with serial_blas():
             chain = Chain(
                 data,
                 rows,
                 self.in_units(ratings),
                 features,
                 settings.factors,
-                settings.ordinal,
+                ordinal,
                 settings.seed,
             )
-            for _ in range(settings.iterations - draws * sweeps):
-                chain.sweep()
-                progress.advance()
-            for _ in range(draws):
-                chain.run(sweeps)
-                progress.advance(sweeps)
+            chain.run(settings.iterations)
             self.user_vectors, self.item_vectors, self.posterior = chain.result()
+
+    @property
+    def notes(self) -> Sequence[str]:
+        if self.settings.ordinal is None and self.posterior.scale is not None:
+            return ["Half of the ratings or more are one value, so they are treated as ordinal."]
+        return []
 
     def _bytes_needed(self, data: Dataset) -> float:
         settings, contexts = self.settings, len(data.context) * self.settings.context
@@ -129,7 +130,7 @@ class BayesianFM(RatingFactorModel):
         predictions, errors, noise = self._beliefs(priors, queries.users, pairs)
         errors += noise
         shape = len(queries), len(self.item_vectors)
-        weights = Sparse.from_sorted(rows.user, rows.item, 1 / errors, shape)
+        weights = Sparse.from_sorted(rows.user, rows.item, np.reciprocal(errors), shape)
         lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
         no_doubts = np.zeros(len(queries), np.float32)
         return priors, Evidence(weights, (targets - predictions) / errors, lanes, no_doubts)
@@ -208,13 +209,12 @@ class BayesianFM(RatingFactorModel):
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         row, factors = _as_rows(query, item), list(self.data.context)
-        amounts = {
-            f"what suits this {factors[factor]}": table[context_levels(row, factor)[0]]
-            @ self._regressors[item]
-            for factor, table in enumerate(self.posterior.contexts)
-        }
+        amounts: dict[str, float] = defaultdict(float)
+        for factor, table in enumerate(self.posterior.contexts):
+            shift = table[context_levels(row, factor)[0]]
+            amounts[f"what suits this {factors[factor]}"] = shift @ self._regressors[item]
         for effect in self.posterior.effects:
-            amounts[effect.crossing.describe(factors)] = effect.at(row)[0][0]
+            amounts[effect.crossing.describe(factors)] += effect.at(row)[0][0]
         parts = [Part(reason, float(each * self.unit)) for reason, each in amounts.items() if each]
         return super().contributions(query, item) + parts
 
@@ -223,6 +223,10 @@ def _rated(rows: Interactions) -> tuple[Interactions, Floats]:
     assert rows.rating is not None
     rated = ~np.isnan(rows.rating)
     return (rows, rows.rating) if rated.all() else (rows.take(rated), rows.rating[rated])
+
+
+def _is_lopsided(ratings: Floats) -> bool:
+    return bool(np.unique_counts(ratings).counts.max() >= len(ratings) / 2)
 
 
 def _as_rows(queries: Queries, item: int) -> Interactions:

@@ -16,9 +16,9 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.biased import biased_zeros, pair_predictions, regressors
+from likemind.kernels.biased import LANES, biased_zeros, map_rows, pair_predictions, regressors
 from likemind.kernels.noise import uniform_table
-from likemind.kernels.pool import map_chunks, serial_blas
+from likemind.kernels.pool import serial_blas
 from likemind.kernels.sparse import Sparse
 from likemind.models.queries import Queries
 from likemind.models.rating_factors import Evidence, RatingFactorModel
@@ -30,18 +30,11 @@ from likemind.support.settings import Range, Settings, setting
 _FIRST_NOISE, _FIRST_BIAS_PRIOR = 0.6, 0.15
 _LEAST_NOISE, _LEAST_PRIOR = 1e-3, 0.003
 _TRAINING_STEPS = 2
-_RATINGS_PER_CHUNK = 1 << 15
-_RATINGS_TO_MEASURE_NOISE = 1 << 16
+_NOISE_SAMPLE = 1 << 16  # ratings
 
 
 class MFSettings(Settings):
-    factors: int = setting(
-        31,
-        "The length of each vector. Spare factors fade away.",
-        ge=1,
-        le=1023,
-        search=[15, 31, 63],
-    )
+    factors: int = setting(31, "The length of each vector.", ge=1, le=1023, search=[15, 31, 63])
     iterations: int = setting(12, "Passes over the items and the users.", ge=1)
     regularization: float = setting(
         1.0,
@@ -73,20 +66,14 @@ class MF(RatingFactorModel):
     penalties: Penalties
 
     def learn(self, data: Dataset) -> None:
-        settings, ratings = self.settings, data.ratings
-        needed = 16 * (settings.factors + 16) * sum(data.shape) + 12 * len(ratings.values)
+        settings, ratings, factors = self.settings, data.ratings, self.settings.factors
+        needed = 16 * (factors + LANES) * sum(data.shape) + 12 * len(ratings.values)
         require_memory(needed, self.spec, "Use fewer factors.")
         self.set_units(ratings.values)
-        users, items = (
-            _Side(ratings, settings.factors),
-            _Side(data.ratings_by_item, settings.factors),
-        )
+        users, items = _Side(ratings, factors), _Side(data.ratings_by_item, factors)
         users.scatter(settings.seed)
-        sample = slice(None, None, len(ratings.values) // _RATINGS_TO_MEASURE_NOISE + 1)
-        rows, columns = (
-            ratings.entry_rows()[sample].copy(),
-            ratings.columns[sample].astype(np.int32),
-        )
+        sample = np.arange(0, len(ratings.values), len(ratings.values) // _NOISE_SAMPLE + 1)
+        rows, columns = ratings.entry_rows()[sample], ratings.columns[sample].view(np.int32)
         targets, noise = self.in_units(ratings.values[sample]), _FIRST_NOISE
         with serial_blas():
             for _ in steps("Training mf", settings.iterations):
@@ -106,10 +93,7 @@ class MF(RatingFactorModel):
             evidence = penalties.evidence(side.ratings.block(start, stop), baselines, self.unit)
             evidence.solve(inputs, _TRAINING_STEPS, side.vectors[start:stop])
 
-        count = len(side.vectors)
-        map_chunks(
-            refit, count, max(_RATINGS_PER_CHUNK * count // len(side.ratings.values), count >> 6, 1)
-        )
+        map_rows(refit, len(side.vectors), len(side.ratings.values))
         side.update_variances(other.input_squares(), noise)
         return penalties
 
@@ -158,16 +142,12 @@ class _Side:
 
     def update_variances(self, input_squares: Doubles, noise: float) -> None:
         self._variances = 1 / (1 / self.priors + np.outer(self._counts, input_squares / noise))
-        biases = self.vectors[:, 0]
-        self.priors[0] = (
-            biases @ biases / self._rated + self._row_shares @ self._variances[:, 0] + _LEAST_PRIOR
-        )
+        biases, unseen = self.vectors[:, 0], self._row_shares @ self._variances[:, 0]
+        self.priors[0] = biases @ biases / self._rated + unseen + _LEAST_PRIOR
 
     def second_moments(self) -> Doubles:
-        factors = self.vectors[:, self.lanes]
-        return factors.T @ factors / self._rated + np.diag(
-            self._row_shares @ self._variances[:, 1:]
-        )
+        factors, unseen = self.vectors[:, self.lanes], self._row_shares @ self._variances[:, 1:]
+        return factors.T @ factors / self._rated + np.diag(unseen)
 
     def transform(self, matrix: Doubles, priors: Doubles) -> None:
         self.vectors[:, self.lanes] = self.vectors[:, self.lanes] @ matrix.astype(np.float32)
@@ -190,7 +170,5 @@ def _balance(users: _Side, items: _Side) -> None:
 def _unseen_error(users: _Side, items: _Side) -> float:
     """What the vectors' variances add to the mean squared error."""
     of_users, of_items = users.mean_variances(), items.mean_variances()
-    twice_counted = of_users[1:] @ of_items[1:]
-    return float(
-        of_users @ items.input_squares() + of_items @ users.input_squares() - twice_counted
-    )
+    each_side = of_users @ items.input_squares() + of_items @ users.input_squares()
+    return float(each_side - of_users[1:] @ of_items[1:])  # which both sides counted

@@ -22,6 +22,7 @@ from likemind.models.needs import RATINGS
 from likemind.models.queries import Pairs, Queries
 
 _MOST_FOLD_IN_STEPS = 200
+_ROUNDING, _LEAST_FACTOR = 2e-5, 1e-3  # in units
 
 
 class Evidence(NamedTuple):
@@ -112,17 +113,18 @@ class RatingFactorModel(Model):
         shares = rated @ np.linalg.solve(system, [0, *factors]) * pulls
         items, places = np.unique(weights.columns, return_inverse=True)
         titles = self.data.items.titles.gather(items)
-        return [
+        parts = [
             Part("the mean rating", self.mean),
             Part("how the user tends to rate", float(taste[0] * self.unit)),
             Part("how the item tends to be rated", float(bias)),
-            Part("the rest of the user's taste", float(taste[1:] @ factors - shares.sum())),
-            *(
-                Part(f"the user's rating of {title}", float(share))
-                for title, share in zip(titles, np.bincount(places, shares), strict=True)
-            ),
         ]
+        for title, share in zip(titles, np.bincount(places, shares), strict=True):
+            parts.append(Part(f"the user's rating of {title}", float(share)))
+        if abs(rest := float(taste[1:] @ factors - shares.sum())) > _ROUNDING * self.unit:
+            parts.append(Part("the rest of the user's taste", rest))
+        return parts
 
     def related(self, item: int) -> Floats | None:
-        """The cosine of the factors."""
-        return self._for_cosines.cosines(item) if self.item_vectors[item, 1:].any() else None
+        """The cosine of the factors, unless the ratings were too few to give the item any."""
+        has_factors = np.abs(self.item_vectors[item, 1:]).max() > _LEAST_FACTOR
+        return self._for_cosines.cosines(item) if has_factors else None

@@ -16,7 +16,9 @@ from likemind.models.bayesian.effects import Effect, context_levels, effect_samp
 from likemind.models.bayesian.fields import Features, Field
 from likemind.models.bayesian.noise import NoiseSampler, Uncertainty, vector_errors
 from likemind.models.bayesian.ordinal import OrdinalSampler, OrdinalScale
+from likemind.support.progress import Progress
 
+_BURN_IN, _SWEEPS_PER_BATCH = 0.15, 5
 # How much wider than a draw the mean of the draws is kept.
 _RANK_RATIO = 2
 
@@ -39,7 +41,7 @@ class Chain:
         data: Dataset,
         rows: Interactions,
         ratings: Floats,
-        features: tuple[Features, Features],
+        features: list[Features],
         factors: int,
         ordinal: bool,
         seed: int,
@@ -77,22 +79,26 @@ class Chain:
         self._sums: dict[str, np.ndarray] = {}
         self._kept = 0
 
-    def sweep(self) -> None:
+    def run(self, sweeps: int) -> None:
+        batch = min(_SWEEPS_PER_BATCH, sweeps)
+        batches = max(int(sweeps * (1 - _BURN_IN)) // batch, 1)
+        with Progress("Training bayesian-fm", sweeps) as progress:
+            for _ in range(sweeps - batches * batch):
+                self._sweep()
+                progress.advance()
+            for _ in range(batches):
+                self._keep_batch(batch)
+                progress.advance(batch)
+
+    def _sweep(self) -> None:
+        """The contexts' vectors, the users', the items', and then everything else."""
         users, items, weights = self._users, self._items, self._noise.weights
-        targets = left_over = self._fits + self._residuals
+        targets = self._fits + self._residuals
         if self._contexts:
-            left_over = self._residuals
-            for context in self._contexts:
-                left_over = left_over + self._fit(context)
-                context.draw_vectors(items.vectors, left_over, weights)
-                left_over -= self._fit(context)
-            left_over += self._fit(users)
-        users.draw_vectors(items.vectors, left_over, weights)
-        tastes = users.vectors
-        if self._contexts:
-            tastes = sum(
-                each.vectors[each.codes[self._examples]] for each in (users, *self._contexts)
-            )
+            tastes = self._draw_in_context()
+        else:
+            users.draw_vectors(items.vectors, targets, weights)
+            tastes = users.vectors
         items.draw_vectors(tastes, targets, weights)
         self._fits = pair_predictions(tastes, self._situations, items.vectors, items.codes)
         self._residuals = targets - self._fits
@@ -100,8 +106,18 @@ class Chain:
         tasks = [self._draw_for_ratings, *(each.draw_prior for each in self._fields)]
         map_chunks(lambda place, _: tasks[place](), len(tasks), 1)
 
-    def _fit(self, field: Field) -> Floats:
-        return pair_predictions(field.vectors, field.codes, self._items.vectors, self._items.codes)
+    def _draw_in_context(self) -> Floats:
+        """Draw the contexts' and the users' vectors. Returns their sum in each situation."""
+        items, fields = self._items, (*self._contexts, self._users)
+        for field in fields:
+            pairs = field.vectors, field.codes, items.vectors, items.codes
+            self._residuals += pair_predictions(*pairs)
+            field.draw_vectors(items.vectors, self._residuals, self._noise.weights)
+            self._residuals -= pair_predictions(*pairs)
+        tastes = np.zeros((len(self._examples), items.vectors.shape[1]), np.float32)
+        for field in fields:
+            tastes += field.vectors.take(field.codes[self._examples], axis=0)
+        return tastes
 
     def _draw_for_ratings(self) -> None:
         for effect in self._effects:
@@ -112,15 +128,12 @@ class Chain:
             self._latent = self._ordinal.draw(self._random, predictions, self._noise.weights)
             self._residuals = self._latent - predictions
 
-    def run(self, sweeps: int) -> None:
-        """Sweep, and add the mean of these draws to the posterior.
-
-        Factors hardly turn in a few sweeps, so their means can stand in for that of their product.
-        """
+    def _keep_batch(self, sweeps: int) -> None:
+        """Factors hardly turn in a few sweeps, so their means stand in for their product's."""
         tables = [table for each in self._fields for table in (each.vectors, each.loadings)]
         means = [np.zeros_like(table) for table in tables]
         for _ in range(sweeps):
-            self.sweep()
+            self._sweep()
             for mean, table in zip(means, tables, strict=True):
                 mean += table
             for effect in self._effects:
@@ -129,18 +142,19 @@ class Chain:
             mean /= sweeps
         users, items, *contexts = map(Field.completed, self._fields, means[::2], means[1::2])
         left = np.concatenate([users, *contexts, means[1]])
-        self._product.add(Factorisation(left, items, 1 / self._users.precisions))
+        self._product.add(Factorisation(left, items, np.reciprocal(self._users.precisions)))
         self._kept += 1
         for name, value in self._summaries().items():
             self._sums[name] = self._sums.get(name, 0) + value
 
     def _summaries(self) -> dict[str, np.ndarray]:
-        users, items, noise = self._users, self._items, self._noise
+        users, items = self._users, self._items
+        user_noise, item_noise = self._noise.variances()
         summaries = {
-            "user noise": noise.users.variances() / np.float32(noise.precision),
-            "item noise": noise.items.variances(),
-            "user prior": _lane_squares(items) / users.precisions,
-            "item prior": _lane_squares(users) / items.precisions,
+            "user noise": user_noise,
+            "item noise": item_noise,
+            "user prior": items.input_squares() / users.precisions,
+            "item prior": users.input_squares() / items.precisions,
         }
         if self._ordinal is not None:
             summaries["cuts"] = self._ordinal.cuts
@@ -149,36 +163,36 @@ class Chain:
 
     def result(self) -> tuple[Floats, Floats, Posterior]:
         """The users' vectors, the items' vectors, and the rest."""
-        rows, mean = self._rows, {name: total / self._kept for name, total in self._sums.items()}
         left, items, variances = self._product.result()
         ends = np.cumsum([len(each.vectors) for each in (self._users, *self._contexts)])
         users, *contexts, loadings = np.split(left, ends)
+        # What the typical user in the typical context adds moves into the items' biases, where
+        # explanations expect it.
+        typical = self._users.typical(users)
+        users -= typical
+        loadings[0] -= typical  # of the constant feature
         for table, field in zip(contexts, self._contexts, strict=True):
-            usual = (field.counts @ table / len(rows)).astype(np.float32)
+            usual = field.typical(table)
             table[field.counts == 0] = usual
             table -= usual
-            users += usual
-            loadings[0] += usual
-        # What the typical user's vector predicts is the item's bias.
-        typical = (self._users.counts @ users / len(rows)).astype(np.float32)
-        users -= typical
-        loadings[0] -= typical
+            typical += usual
         items[:, 0] += typical[0] + items[:, 1:] @ typical[1:]
-
-        weights = 1 / (mean["user noise"][rows.user] * mean["item noise"][rows.item])
-        item_weights = np.bincount(rows.item, weights, len(items) + 1)
-        item_errors = vector_errors(item_weights, mean["item prior"])
-        uncertainty = Uncertainty(
-            mean["user noise"], mean["item noise"], item_errors, mean["user prior"]
-        )
-        effects = [effect.posterior(weights) for effect in self._effects]
-        scale = None
-        if self._ordinal is not None:
-            scale = OrdinalScale(self._ordinal.levels, mean["cuts"], mean["centres"])
         rest = Posterior(
-            self._user_features, loadings, variances, contexts, effects, uncertainty, scale
+            self._user_features, loadings, variances, contexts, *self._mean_summaries()
         )
         return users, items, rest
+
+    def _mean_summaries(self) -> tuple[list[Effect], Uncertainty, OrdinalScale | None]:
+        rows, mean = self._rows, {name: total / self._kept for name, total in self._sums.items()}
+        user_noise, item_noise = mean["user noise"], mean["item noise"]
+        weights = 1 / (user_noise[rows.user] * item_noise[rows.item])
+        item_weights = np.bincount(rows.item, weights, len(item_noise))
+        item_errors = vector_errors(item_weights, mean["item prior"])
+        uncertainty = Uncertainty(user_noise, item_noise, item_errors, mean["user prior"])
+        scale = None
+        if (ordinal := self._ordinal) is not None:
+            scale = OrdinalScale(ordinal.levels, ordinal.squares, mean["cuts"], mean["centres"])
+        return [effect.posterior(weights) for effect in self._effects], uncertainty, scale
 
 
 def _constant(count: int) -> tuple[Sparse, Codes]:
@@ -190,12 +204,6 @@ def _situations(users: Field, contexts: list[Field]) -> tuple[Codes, np.ndarray]
     codes, examples = users.codes, np.empty(0, np.intp)
     for context in contexts:
         keys = codes.astype(np.int64) * len(context.vectors) + context.codes
-        _, examples, codes = np.unique(keys, return_index=True, return_inverse=True)
-    return codes.astype(np.int32, copy=False), examples
-
-
-def _lane_squares(field: Field) -> Floats:
-    """The mean square, over the ratings, of what multiplies each lane of the other side."""
-    squares = field.counts.astype(np.float32) @ np.square(field.vectors) / len(field.codes)
-    squares[0] = 1
-    return squares[: len(field.precisions)]
+        _, examples, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        codes = inverse.astype(np.int32)
+    return codes, examples

@@ -16,7 +16,7 @@ from likemind.models.bayesian.fields import draw_precisions
 
 Keys = NDArray[np.int64]
 
-WINDOWS = {86_400: "day", 600: "ten minutes", 60: "minute", 1: "second"}
+_WINDOW_SECONDS = (86_400, 600, 60, 1)
 _LOW_HALF = (1 << 32) - 1
 _FIRST_PRECISION, _LEAST_SCALE = 30.0, 1e-6
 # A crossing must tell this share of the ratings apart, or join it, to be worth its cost.
@@ -59,7 +59,7 @@ class Crossing:
             return f"this {self.owner} with this {factors[self.context]}"
         if self.seconds is None:
             return "the user's earlier ratings of this item"
-        return f"the user's other ratings in the same {WINDOWS[self.seconds]}"
+        return "how the user rates at this time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +132,9 @@ class EffectSampler:
             keys, sources = np.unique(np.append(keys, plain), return_index=True)
             offsets = np.append(offsets, usual)[sources]
             errors = np.append(errors, np.full(len(plain), variance))[sources]
-        return Effect(self.crossing, keys, np.float32(offsets), np.float32(errors), variance)
+        return Effect(
+            self.crossing, keys, offsets.astype(np.float32), errors.astype(np.float32), variance
+        )
 
 
 def effect_samplers(rows: Interactions) -> Iterator[EffectSampler]:
@@ -143,8 +145,8 @@ def effect_samplers(rows: Interactions) -> Iterator[EffectSampler]:
     for factor in range(0 if rows.context is None else rows.context.shape[1]):
         for owner in ("user", "item"):
             yield EffectSampler(Crossing(owner, context=factor), rows)
-    coarser = np.count_nonzero(np.diff(rows.user)) + 1
-    for seconds in () if rows.time is None else WINDOWS:
+    coarser = int(np.count_nonzero(np.diff(rows.user))) + 1
+    for seconds in () if rows.time is None else _WINDOW_SECONDS:
         sampler = EffectSampler(Crossing(seconds=seconds), rows)
         if (cells := len(sampler.keys)) > len(rows) - enough:
             return

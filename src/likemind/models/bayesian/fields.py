@@ -8,16 +8,14 @@ import polars as pl
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.kernels.biased import biased_zeros, summed_loadings
+from likemind.kernels.biased import biased_zeros, map_rows, regressors, summed_loadings
 from likemind.kernels.gibbs import Groups, Prior, draw_loadings, normals, vector_sampler
-from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 
 # The prior of every precision counts as one value with this square, in units of the ratings'
 # variance. It is vague enough for the data to decide.
 _PRIOR_SQUARE = 0.01
 _FIRST_PRECISION, _FIRST_LOADING_PRECISION = 10.0, 20.0
-_RATINGS_PER_CHUNK = 1 << 14
 
 
 def draw_precisions(
@@ -87,7 +85,7 @@ class Field:
         self.precisions = np.full(self._size, _FIRST_PRECISION, np.float32)
         self._means = np.zeros_like(self.vectors)
         self._ratios = np.ones((len(self._group_sizes), self.vectors.shape[1]), np.float32)
-        self._loading_precisions = np.float32(_FIRST_LOADING_PRECISION)
+        self._loading_precisions = np.full(self._size, _FIRST_LOADING_PRECISION, np.float32)
 
     def draw_vectors(self, others: Floats, targets: Floats, weights: Floats) -> None:
         draw, (starts, ratings, partners) = vector_sampler(others.shape[1]), self._groups
@@ -98,10 +96,7 @@ class Field:
             prior = Prior(self._means[start:stop], self.precisions)
             draw(groups, others, targets, weights, prior, noise[start:stop], vectors[start:stop])
 
-        count = len(self.vectors)
-        map_chunks(
-            draw_chunk, count, max(_RATINGS_PER_CHUNK * count // len(ratings), count >> 6, 1)
-        )
+        map_rows(draw_chunk, len(vectors), len(ratings))
 
     def draw_prior(self) -> None:
         """Given the vectors. It touches nothing outside this field, so fields may run at once."""
@@ -121,6 +116,16 @@ class Field:
         self._loading_precisions = draw_precisions(random, squares, sizes, 1 / len(sizes))
         squares = np.einsum("ij,ij->j", deviations, deviations)[:size]
         self.precisions = draw_precisions(random, squares, self._rated)
+
+    def input_squares(self) -> Floats:
+        """The mean square, over the ratings, of what multiplies each lane of the other side."""
+        squares: Floats = self.counts.astype(np.float32) @ np.square(regressors(self.vectors))
+        return squares[: self._size] / np.float32(len(self.codes))
+
+    def typical(self, table: Floats) -> Floats:
+        """The mean, over the ratings, of a table with a row for each holder."""
+        mean: Floats = (self.counts / len(self.codes)).astype(np.float32) @ table
+        return mean
 
     def completed(self, vectors: Floats, loadings: Floats) -> Floats:
         """With what their features say for the holders that have no ratings."""

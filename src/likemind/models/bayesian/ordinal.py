@@ -17,6 +17,7 @@ _MOST_LEVELS = 21
 @dataclass(frozen=True, eq=False)
 class OrdinalScale:
     levels: Doubles  # in the same units as the latent values
+    squares: Doubles  # each level's mean square, which for a bin is more than its mean's
     cuts: Doubles  # between the levels
     centres: Doubles  # the mean latent value of each level
 
@@ -25,12 +26,12 @@ class OrdinalScale:
 
     def moments(self, latent: Floats, variances: Floats) -> tuple[Floats, Floats]:
         """The mean and the variance of the rating, for normal latent values."""
-        mean, square = np.full(len(latent), self.levels[0]), self.levels[0] ** 2
-        deviations = np.sqrt(variances)
-        for cut, below, above in zip(self.cuts, self.levels[:-1], self.levels[1:], strict=True):
+        mean, square = np.full(len(latent), self.levels[0]), self.squares[0]
+        deviations, steps = np.sqrt(variances), np.diff([self.levels, self.squares])
+        for cut, step, square_step in zip(self.cuts, *steps, strict=True):
             chance = ndtr((latent - cut) / deviations)
-            mean += (above - below) * chance
-            square += (above**2 - below**2) * chance
+            mean += step * chance
+            square += square_step * chance
         return mean.astype(np.float32), (square - mean**2).clip(min=0).astype(np.float32)
 
 
@@ -43,7 +44,7 @@ class OrdinalSampler:
             tops = np.unique(np.quantile(ratings, shares, method="inverted_cdf"))
         self._codes = np.searchsorted(tops, ratings).astype(np.uint32)
         self._counts = np.bincount(self._codes)
-        self.levels = self.level_means(ratings)
+        self.levels, self.squares = self.level_means(ratings), self.level_means(ratings**2)
         self._bounds = np.array([-np.inf, *(self.levels[1:] + self.levels[:-1]) / 2, np.inf])
 
     @property
