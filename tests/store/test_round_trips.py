@@ -37,7 +37,9 @@ def comparable(data):
     """Baskets are numbered anew, and given folds are not kept."""
     basket = data.rows.basket
     ranks = None if basket is None else pl.Series(basket).rank("dense").to_numpy()
-    return lm.Dataset.of(data, rows=replace(data.rows, basket=ranks, fold=None)).fingerprint
+    rows = replace(data.rows, basket=ranks, fold=None)
+    items = replace(data.items, listed=data.items.listed | (data.popularity > 0))
+    return lm.Dataset.of(data, rows=rows, items=items).fingerprint
 
 
 @pytest.mark.parametrize("make", [shop, ratings, numbered_pairs, weighted])
@@ -104,6 +106,21 @@ def test_mixed_attributes_and_odd_context_still_load(store, store_url):
     data = lm.load(store_url)
     assert data.items.attributes.rows() == [(1, ["new"]), (2.5, ["old", "7"])]
     assert (len(data), len(data.context)) == (1, len(names))
+
+
+def test_a_stray_text_does_not_turn_prices_into_texts(store):
+    store.append([[Event("1", "u", "0", "view")]])
+    prices = [*range(20), "ask us"]
+    store.put("item", [Entity(str(n), json.dumps({"price": p})) for n, p in enumerate(prices)])
+    assert store.snapshot().dataset().items.matching({"price": {"max": 2}}).sum() == 3
+    assert store.snapshot().exported()[2].filter(item="20")["price"].item() == "ask us"
+
+
+def test_posted_ids_reach_the_model_unchanged(store):
+    ids = ["7", "7.0", "007", " 7", "NA", "null", "'=1", "a\nb"]
+    store.append([[Event(each, each, each, "view", time=10**15) for each in ids]])
+    data = store.snapshot().dataset()
+    assert sorted(data.users.ids) == sorted(data.items.ids) == sorted(ids)
 
 
 def test_import_export_and_bench(cli, tmp_path, store_url):

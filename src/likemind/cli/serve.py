@@ -3,11 +3,15 @@
 import signal
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from likemind.data.dataset import Dataset
 
 StoreAddress = Annotated[
     str,
@@ -91,5 +95,12 @@ def run(
     with tempfile.TemporaryDirectory(prefix="likemind-demo-") as folder:
         config = replace(config, store=f"{folder}/demo.db", model_folder=None)
         with EventStore(config.store) as demo:
-            demo.add(Snapshot.of(load("demo")))
+            demo.add(Snapshot.of(_ending_today(load("demo"))))
         return serve(config)
+
+
+def _ending_today(data: "Dataset") -> "Dataset":
+    """So that the visitor's clicks carry on the shop's history."""
+    assert data.rows.time is not None
+    shift = int(time.time() - data.end_time)
+    return data.of(data, rows=replace(data.rows, time=data.rows.time + shift))

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,8 @@ _NEIGHBOURS = 5
 _MOST_FILTERS_KEPT = 128
 
 
-class Likeness(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Likeness:
     """The attributes of the items that the model has learned something about."""
 
     encoder: AttributeEncoder

@@ -58,17 +58,15 @@ def rank_each(
     model: Model, catalogue: Catalogue, people: Sequence[Person], wishes: Sequence[Wish]
 ) -> list[list[Entry] | Exception]:
     """The list of each, or else the fault in their wish."""
-    ranked: list[list[Entry] | Exception] = [[]] * len(people)
+    ranked: dict[int, list[Entry] | Exception] = {}
     for places in alike(people, [wish.conditions for wish in wishes]):
         deepest = max((wishes[place] for place in places), key=lambda wish: wish.depth)
-        lists: Sequence[list[Entry] | Exception]
         try:
             lists = rank(model, catalogue, [people[place] for place in places], deepest)
+            ranked.update(zip(places, lists, strict=True))
         except Exception as error:
-            lists = [error] * len(places)
-        for place, entries in zip(places, lists, strict=True):
-            ranked[place] = entries
-    return ranked
+            ranked.update(dict.fromkeys(places, error))
+    return [ranked[place] for place in range(len(people))]
 
 
 def rank(

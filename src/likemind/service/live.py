@@ -32,7 +32,7 @@ class Live:
     def __init__(self, release: Release, model: Model, feed: Feed) -> None:
         self.release, self.model = release, model
         self.position = feed.position()
-        self._erased = feed.erased(release.position)
+        self._erased = feed.erased(0 if release.is_given else release.position)
         self.catalogue = Catalogue.of(model.data).with_changes(feed.changed_items(0))
         self._people: OrderedDict[str, Person] = OrderedDict()
 

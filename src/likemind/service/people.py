@@ -34,11 +34,13 @@ class Person(NamedTuple):
 
 
 def person_from(data: Dataset, code: int, news: News) -> Person:
-    person = Person(code)
-    if news.attributes is not None and data.users.attributes.width:
-        row = _attribute_row(data, news.attributes)
-        if not row.equals(person.query(data).attributes):
-            person = person._replace(attributes=row)
+    person, known = Person(code), data.users.attributes
+    if news.attributes is not None and known.width:
+        given = json.loads(news.attributes)
+        values = {name: given.get(name) for name in known.columns}
+        if code < 0 or values != known.row(code, named=True):
+            row = [conformed(each, known.schema[each.name]) for each in attribute_table([values])]
+            person = person._replace(attributes=pl.DataFrame(row))
     if not news.events:
         return person
     query, rows = person.query(data), _coded(data, news.events)
@@ -115,9 +117,3 @@ def _already_in(trained: Interactions, rows: Interactions) -> Mask:
         outdated = is_rating[place] and time < last_rated.get(item, time)
         held[place] = outdated or (item, round(time * 1e6)) in moments
     return held
-
-
-def _attribute_row(data: Dataset, attributes: str) -> pl.DataFrame:
-    schema, given = data.users.attributes.schema, json.loads(attributes)
-    row = attribute_table([{name: given.get(name) for name in schema}])
-    return pl.DataFrame([conformed(column, schema[column.name]) for column in row])

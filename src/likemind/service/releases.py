@@ -34,8 +34,9 @@ class Quality(BaseModel):
 class Release(BaseModel):
     file: str
     spec: str
-    position: int  # it has seen the store up to here; 0 for a model that was trained elsewhere
+    position: int  # it has trained on the store's events up to here
     since: int  # the store's position when it was released
+    is_given: bool = False  # from a file, so it may hold users who were deleted at any time
     time: datetime = Field(default_factory=lambda: datetime.now(UTC))
     quality: Quality | None = None
 

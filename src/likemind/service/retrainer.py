@@ -98,7 +98,7 @@ def _work(config: Config, task: Task, report: Callable[[str], None]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ["LIKEMIND_QUIET"] = "1"
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(5)
     try:
         with EventStore(config.store, create=False) as store:
             releases = Releases(config, store)

@@ -9,6 +9,7 @@ from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.config import LOGGING_CONFIG, STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from likemind.models import registry
@@ -32,7 +33,7 @@ def serve(config: Config) -> None:
         host, port = listener.getsockname()[:2]
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         greeting = f"Serving at {address}" + ("/shop" if config.storefront else "")
-        logs = copy.deepcopy(uvicorn.config.LOGGING_CONFIG)
+        logs = copy.deepcopy(LOGGING_CONFIG)
         logs["loggers"]["likemind"] = {"handlers": ["default"], "level": "INFO", "propagate": False}
         logs["loggers"]["uvicorn.error"]["level"] = "WARNING"
         settings = uvicorn.Config(
@@ -47,14 +48,19 @@ def serve(config: Config) -> None:
             server_header=False,
             timeout_keep_alive=75,  # longer than that of the usual proxies, which must close first
             timeout_graceful_shutdown=30,
-            timeout_worker_healthcheck=300,
+            timeout_worker_healthcheck=30,
         )
         if config.workers > 1:
             os.environ[SHARED_FOLDER] = metrics_folder
-            Multiprocess(settings, [listener]).run()
+            (supervisor := Multiprocess(settings, [listener])).run()
+            failed = any(each.exitcode == STARTUP_FAILURE for each in supervisor.processes)
         else:
+            server = uvicorn.Server(settings)
             with suppress(KeyboardInterrupt):
-                uvicorn.Server(settings).run([listener])
+                server.run([listener])
+            failed = not server.started
+    if failed:
+        raise LikemindError("A worker could not start. Its error is above.")
 
 
 def prepare(config: Config) -> None:
@@ -85,7 +91,10 @@ def prepare(config: Config) -> None:
                 adopt(config.model_file, store, releases)
             elif count := store.count():
                 notice(f"Training {spec_to_train(config, Record())} on {count:,} events.")
-                retrain(config, store, releases)
+                try:
+                    retrain(config, store, releases)
+                except LikemindError as error:
+                    notice(f"{error} Lists stay empty until a retrain succeeds.")
 
 
 def _bound_socket(config: Config) -> socket.socket:

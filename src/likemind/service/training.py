@@ -21,12 +21,14 @@ from likemind.support.files import atomic_write
 def adopt(source: Path, store: EventStore, releases: Releases) -> None:
     """Release a copy of a model file. Writing over a file that workers map would crash them."""
     stamp, copy = stamp_of(source), releases.new_file()
-    spec = load_model(source, memory_map=True).spec
+    load_model(source, memory_map=True)  # so that an error names the file that the user knows
     with source.open("rb") as original, atomic_write(copy) as file:
         shutil.copyfileobj(original, file)
-    load_model(copy, memory_map=True)  # the source may have changed meanwhile
-    record, position = releases.read(), store.position()
-    record.live = record.given = Release(file=copy.name, spec=spec, position=0, since=position)
+    model, snapshot, record = load_model(copy, memory_map=True), store.snapshot(), releases.read()
+    seen, position = snapshot.covered_by(model.data), snapshot.position
+    record.live = record.given = Release(
+        file=copy.name, spec=model.spec, position=seen, since=position, is_given=True
+    )
     record.given_stamp = stamp
     reason = f"Read from {source.name}."
     releases.write(record, Attempt(outcome="released", reason=reason, position=position))
@@ -46,7 +48,7 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     if live is not None:
         current = _open(releases, live)
         snapshot = _less_new_items(snapshot, current)
-        if only_measure := (live.position == snapshot.position and live is not record.given):
+        if only_measure := (live.position == snapshot.position and not live.is_given):
             verdict = check(model.spec, snapshot, None, 0)
         else:
             verdict = check(model.spec, snapshot, current, live.since)

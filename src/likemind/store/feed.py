@@ -29,7 +29,7 @@ _ITEMS = (
 
 
 class News(NamedTuple):
-    """What the store has about one user beyond a position."""
+    """One user's events beyond a position, and their attributes."""
 
     events: list[Event]
     attributes: str | None
@@ -56,7 +56,7 @@ class Feed:
             users, events, (events.c.user_id == users.c.value) & latest
         )
         self._attributes = sql.select(entities.c.id, entities.c.attributes).where(
-            entities.c.kind == "user", database.among(entities.c.id), entities.c.position > _AFTER
+            entities.c.kind == "user", database.among(entities.c.id)
         )
 
     def position(self) -> int:
@@ -77,7 +77,7 @@ class Feed:
         by_user = defaultdict(list)
         for row in sorted(self._rows(self._events, after=after, **parameters)):
             by_user[row[2]].append(Event(*row[1:]))
-        attributes = dict(self._rows(self._attributes, after=after, **parameters))
+        attributes = dict(self._rows(self._attributes, **parameters))
         return {user: News(by_user[user], attributes.get(user)) for user in users}
 
     def _rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,6 +25,7 @@ ENTITY_COLUMNS = pl.Schema({"id": pl.String, "attributes": pl.String, "in_stock"
 ROLES = ("user", "item", "event", "rating", "time", "quantity", "basket")
 # Anyone who can post events can invent context names, and each name is a column.
 MOST_CONTEXT_NAMES = 32
+_LEAST_SHARE_OF_NUMBERS = 0.9
 _SAME_EVENT = ("user", "item", "time", "type", "rating", "quantity")
 Tables = tuple[pl.DataFrame, pl.DataFrame | None, pl.DataFrame | None]
 
@@ -79,11 +81,24 @@ class Snapshot:
 
         return replace(
             self,
-            events=pl.concat([lacking, self.events.select(lacking.columns)]),
+            events=pl.concat([lacking, self.events], how="diagonal"),
             users=merged(older.users, self.users),
             items=merged(older.items, self.items),
             options=older.options | self.options,
         )
+
+    def covered_by(self, data: Dataset) -> int:
+        """The position up to which `data` has every event, or a later one on the same pair."""
+        if self.events.is_empty():
+            return self.position
+        pairs = _events_of(data).group_by("user", "item").agg(latest=pl.col("time").max())
+        kept = self.events.select("position", "user", "item", "time").join(pairs, ["user", "item"])
+        kept = kept.filter(pl.col("time").is_null() | (pl.col("time") <= pl.col("latest")))
+        # A deleted user who came back is a stranger to the model, whatever it has of them.
+        back = [user for user in kept["user"].unique() if digest(user) in self.erased]
+        kept = kept.filter(~pl.col("user").is_in(back))
+        first = self.events.join(kept, "position", "anti").select(pl.min("position")).item()
+        return self.position if first is None else int(first) - 1
 
     def exported(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         """Events with their ids, users, and items with their stock, as flat tables."""
@@ -92,7 +107,7 @@ class Snapshot:
         )
         tables = []
         for kind, entities in (("user", self.users), ("item", self.items)):
-            table = _attributes_beside_ids(entities, kind)
+            table = _attributes_beside_ids(entities, kind, tolerant=False)
             if entities["in_stock"].count():
                 table = table.with_columns(entities["in_stock"].fill_null(True))
             tables.append(table.with_columns(pl.col(pl.List(pl.String)).list.join("|")))
@@ -117,7 +132,7 @@ class Snapshot:
     def _with_attributes(
         self, events: pl.DataFrame, kind: Kind, entities: pl.DataFrame
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
-        table = _attributes_beside_ids(entities.drop_nulls("attributes"), kind)
+        table = _attributes_beside_ids(entities.drop_nulls("attributes"), kind, tolerant=True)
         if self.options.get(f"numbered {kind}"):
             ids = pl.concat([events[kind].unique(), table[kind]])
             if ids.cast(pl.Int64, strict=False).cast(pl.String).equals(ids):
@@ -175,19 +190,27 @@ def context_name(name: str) -> str:
     return f"context_{name}" if name in (*ROLES, "id", "fold") else name
 
 
-def attribute_table(rows: Iterable[Mapping[str, Any]]) -> pl.DataFrame:
-    """A column for each name, of the narrowest type that holds all of its values."""
+def attribute_table(rows: Iterable[Mapping[str, Any]], tolerant: bool = False) -> pl.DataFrame:
+    """A column for each name, of the narrowest type that holds all of its values.
+
+    If `tolerant`, a stray text among numbers counts as missing, and they stay numbers.
+    """
     rows = list(rows)
     names = dict.fromkeys(name for row in rows for name in row)
-    return pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in names])
+    return pl.DataFrame(
+        [_column(name, [row.get(name) for row in rows], tolerant) for name in names]
+    )
 
 
-def _column(name: str, values: list[Any]) -> pl.Series:
-    kinds = set(map(type, values)) - {type(None)}
+def _column(name: str, values: list[Any], tolerant: bool) -> pl.Series:
+    counts = Counter(type(value) for value in values if value is not None)
+    kinds = set(counts)
     if kinds == {bool}:
         return pl.Series(name, values, pl.Boolean)
     if kinds and kinds <= {int, float}:
         return pl.Series(name, values, pl.Float64 if float in kinds else pl.Int64, strict=False)
+    if tolerant and counts[int] + counts[float] > _LEAST_SHARE_OF_NUMBERS * counts.total():
+        return pl.Series(name, list(map(_text, values))).cast(pl.Float64, strict=False)
     if list in kinds:
         lists = [each if each is None or isinstance(each, list) else [each] for each in values]
         texts = [each and list(map(_text, each)) for each in lists]
@@ -202,7 +225,7 @@ def _text(value: Any) -> str | None:
 def _events_of(data: Dataset) -> pl.DataFrame:
     frame = data.to_frame()
     absent = [pl.lit(None).alias(name) for name in ROLES if name not in frame.columns]
-    context = pl.struct(**{name: pl.col(name) for name in data.context}) if data.context else None
+    context = pl.struct(list(data.context)) if data.context else None
     events = frame.with_columns(absent).select(
         "user",
         "item",
@@ -248,8 +271,8 @@ def _follows_from_time(events: pl.DataFrame, name: str) -> bool:
     return bool((calendar_context(factor, seconds).column() == events[name]).all())
 
 
-def _attributes_beside_ids(entities: pl.DataFrame, kind: str) -> pl.DataFrame:
-    table = attribute_table(json.loads(text or "{}") for text in entities["attributes"])
+def _attributes_beside_ids(entities: pl.DataFrame, kind: str, tolerant: bool) -> pl.DataFrame:
+    table = attribute_table((json.loads(text or "{}") for text in entities["attributes"]), tolerant)
     return pl.DataFrame([entities["id"].rename(kind), *table.drop(kind, strict=False)])
 
 
@@ -263,12 +286,10 @@ def _spread(
 
 
 def _context_columns(texts: pl.Series, most: int | None) -> list[pl.Series]:
-    counts = texts.drop_nulls().rename("text").value_counts().sort("text")
-    uses: dict[str, int] = {}
-    for text, count in counts.iter_rows():
-        for name in json.loads(text):
-            uses[name] = uses.get(name, 0) + count
-    commonest = set(sorted(uses, key=lambda name: -uses[name])[:most])
+    uses: Counter[str] = Counter()
+    for text, count in sorted(texts.drop_nulls().rename("text").value_counts().rows()):
+        uses.update(dict.fromkeys(json.loads(text), count))
+    commonest = dict(uses.most_common(most))
     if not (names := [name for name in uses if name in commonest]):
         return []
     table = texts.str.json_decode(pl.Struct(dict.fromkeys(names, pl.String))).struct.unnest()

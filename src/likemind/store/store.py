@@ -211,7 +211,7 @@ def _erased(connection: Connection) -> dict[str, int]:
 
 
 def _read_events(connection: Connection, last: int, wanted: ColumnElement[bool]) -> pl.DataFrame:
-    columns = pl.Schema({"position": pl.Int64, **EVENT_COLUMNS})
+    columns = pl.Schema([("position", pl.Int64()), *EVENT_COLUMNS.items()])
     query = events.select().where(wanted).order_by(events.c.position)
     parts = [pl.DataFrame(schema=columns)]
     with Progress("Reading the store", last) as progress:

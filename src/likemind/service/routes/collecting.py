@@ -35,7 +35,7 @@ _BATCH = Body(max_length=MOST_IN_A_BATCH)
 @router.post("/events")
 async def post_events(worker: ThisWorker, events: Annotated[list[NewEvent], _BATCH]) -> Stored:
     """Store all of these events or none. The answer comes only once they are on disk."""
-    scale = worker.live and worker.live.model.data.declared_scale
+    scale = worker.live.model.data.declared_scale if worker.live else None
     accepted = await worker.writes.submit(_as_rows(events, scale)) if events else 0
     return Stored(accepted=accepted, duplicates=len(events) - accepted)
 

@@ -35,7 +35,7 @@ from likemind.service.routes import PathId, ThisWorker, answer, as_json
 from likemind.service.worker import Ranked, Worker
 
 router = APIRouter(tags=["Recommending"])
-_NOTHING = {"items": [], "next": None}
+_NOTHING: Mapping[str, Any] = {"items": [], "next": None}
 
 
 @router.get("/users/{user:id}/recommendations", response_model=Recommendations)
@@ -100,7 +100,7 @@ def _wish(options: ListOptions, **conditions: Any) -> Wish:
         n=min(options.n, limits.MOST_ITEMS - len(shown) // 4 - options.offset),
         offset=options.offset,
         shown=shown,
-        time=options.time and options.time.timestamp(),
+        time=options.time.timestamp() if options.time else None,
         repeats=options.repeats,
         explain=options.explain,
         details=options.details,

@@ -73,12 +73,13 @@ function operationOf(method, path, operation) {
 reported(async () => {
   const { paths, components } = await api("GET", "openapi.json");
   schemas = components.schemas;
-  let topic;
+  const topics = {};
   for (const [path, methods] of Object.entries(paths)) {
     for (const [method, operation] of Object.entries(methods)) {
-      if (topic !== operation.tags[0]) byId("operations").append(make("h2", {}, operation.tags[0]));
-      topic = operation.tags[0];
-      byId("operations").append(operationOf(method.toUpperCase(), path, operation));
+      (topics[operation.tags[0]] ??= []).push(operationOf(method.toUpperCase(), path, operation));
     }
+  }
+  for (const [topic, operations] of Object.entries(topics)) {
+    byId("operations").append(make("h2", {}, topic), ...operations);
   }
 })();

@@ -1,0 +1,110 @@
+import contextlib
+import re
+import socket
+import subprocess
+import sys
+import threading
+
+import httpx
+import psutil
+import pytest
+import uvicorn
+
+import likemind as lm
+from likemind.service import worker
+from likemind.service.app import create_app
+from likemind.service.config import Config
+from likemind.service.server import prepare
+from likemind.store.snapshot import Snapshot
+from likemind.store.store import EventStore
+from tests.databases import postgres, store_url  # noqa: F401
+from tests.service.helpers import PATIENCE, until
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return lm.load("demo:rows=6000,users=150,items=120")
+
+
+@pytest.fixture(scope="session")
+def model(shop):
+    return lm.model("item-knn").fit(shop)
+
+
+@pytest.fixture(scope="session")
+def model_file(model, tmp_path_factory):
+    model.save(path := tmp_path_factory.mktemp("model") / "shop.model")
+    return path
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Start a service on a thread of this process, and give a client of it.
+
+    `data` is imported first. The other arguments are those of `Config`.
+    """
+    monkeypatch.setattr(worker, "_CHORE_SECONDS", 0.05)
+    monkeypatch.setattr(worker, "_PATIENCE_SECONDS", PATIENCE)
+    with contextlib.ExitStack() as stack:
+
+        def start(data=None, **settings):
+            defaults = {"store": f"{tmp_path}/store.db", "model_folder": tmp_path / "models"}
+            config = Config(**{"retrain": False} | defaults | settings)
+            if data is not None:
+                with EventStore(config.store) as store:
+                    store.add(Snapshot.of(data))
+            prepare(config)
+            listener = socket.socket(proto=socket.IPPROTO_TCP)
+            listener.bind(("127.0.0.1", 0))
+            app = create_app(config)
+            server = uvicorn.Server(
+                uvicorn.Config(app, log_config=None, timeout_keep_alive=PATIENCE)
+            )
+            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            until(lambda: server.started or not thread.is_alive())
+            return stack.enter_context(client_of(f"http://127.0.0.1:{listener.getsockname()[1]}"))
+
+        yield start
+
+
+@pytest.fixture
+def api(serve, model_file):
+    """A service with a trained model and an empty store."""
+    return serve(model_file=model_file)
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Start `likemind serve ARGUMENTS`, and give its process and a client of it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments, workers=1):
+            log = tmp_path / "serve.log"
+            line = ["-m", "likemind", "serve", *arguments, "--port", 0, "--workers", workers]
+            with log.open("w") as output:
+                process = psutil.Popen(
+                    [sys.executable, *map(str, line)],
+                    cwd=tmp_path,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                )
+            stack.callback(process.wait)
+            stack.callback(lambda: process.poll() is None and process.terminate())
+
+            def addresses():
+                assert process.poll() is None, log.read_text()
+                found = re.findall(r"http://127\.0\.0\.1:\d+", log.read_text())
+                return found if len(found) == workers else None
+
+            client = stack.enter_context(client_of(until(addresses)[0]))
+            until(lambda: client.get("/health"), despite=httpx.ConnectError)
+            return process, client
+
+        yield start
+
+
+def client_of(address):
+    return httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False, verify=False)

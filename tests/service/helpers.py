@@ -1,0 +1,52 @@
+import time
+
+PATIENCE = 300  # seconds: enough for a crowded machine that must first compile kernels
+
+
+def until(condition, despite=()):
+    """The first true result of `condition`."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        try:
+            if result := condition():
+                return result
+        except despite:
+            pass
+        time.sleep(0.02)
+    raise TimeoutError
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return response.json()
+
+
+def post(api, user, *items, type="purchase", **fields):
+    events = [{"user": user, "item": item, "type": type, **fields} for item in items]
+    return ok(api.post("/events", json=events))
+
+
+def entries(api, user, **query):
+    return ok(api.get(f"/users/{user}/recommendations", params=query))["items"]
+
+
+def listed(api, user, **query):
+    return [entry["item"] for entry in entries(api, user, **query)]
+
+
+def retrained(api):
+    """Ask for a retrain, and give its outcome once this worker has acted on it."""
+    before = ok(api.get("/status"))
+    ok(api.post("/retrain"))
+
+    def ended():
+        status = ok(api.get("/status"))
+        if len(status["retraining"]) > len(before["retraining"]):
+            attempt = status["retraining"][0]
+            is_swapped = status["model"] and status["model"]["file"] != (before["model"] or {}).get(
+                "file"
+            )
+            return attempt if attempt["outcome"] != "released" or is_swapped else None
+        return None
+
+    return until(ended)

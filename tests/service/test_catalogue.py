@@ -1,0 +1,58 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import likemind as lm
+from likemind.service.catalogue import Catalogue
+from likemind.service.people import person_from
+from likemind.store.feed import News
+from likemind.store.schema import Entity
+
+SCALARS = st.sampled_from([True, 0, 2**62, -1.5, "", "7", "toys", "a red kite"])
+ATTRIBUTES = st.dictionaries(
+    st.sampled_from(["price", "category", "title", "age", "region", "other", "item", "*", "^.*$"]),
+    st.none() | SCALARS | st.lists(SCALARS, max_size=2),
+    max_size=3,
+).map(json.dumps)
+IDS = st.sampled_from(["sku-1", "sku-2", "new", "newer"])
+CHANGES = st.builds(Entity, IDS, st.none() | ATTRIBUTES, st.none() | st.booleans())
+
+
+@pytest.mark.parametrize("described", [True, False])
+@given(st.lists(st.lists(CHANGES, max_size=3, unique_by=lambda each: each.id), max_size=3))
+def test_any_attributes_leave_a_usable_catalogue(shop, described, writes):
+    bare = pl.DataFrame({"user": "u", "item": ["sku-1", "sku-2"]})
+    data = shop if described else lm.Dataset(bare)
+    catalogue = Catalogue.of(data)
+    for changes in writes:
+        catalogue = catalogue.with_changes(changes)
+        for change in changes:
+            if change.attributes is not None:
+                code = catalogue.code(change.id)
+                assert catalogue.ids[code] == change.id
+                assert catalogue.attributes_of(code).keys() <= json.loads(change.attributes).keys()
+    assert catalogue.attributes.height in (0, len(catalogue.ids))
+    scores = catalogue.new_scores(np.ones((1, len(data.items)), np.float32))
+    assert np.isin(scores.round(5), (1, -np.inf)).all()
+    if described:
+        assert catalogue.attributes_of(5) == shop.items.attributes.row(5, named=True)
+
+
+@given(ATTRIBUTES)
+def test_any_attributes_of_a_user_fit_the_models_columns(shop, attributes):
+    row = person_from(shop, -1, News([], attributes)).attributes
+    assert (row.columns, row.height) == (shop.users.attributes.columns, 1)
+
+
+def test_a_new_items_score_is_the_weighted_mean_of_its_neighbours():
+    items = pl.DataFrame(
+        {"item": list("abc"), "colour": ["red", "red", "blue"], "size": list("SLL")}
+    )
+    data = lm.Dataset(pl.DataFrame({"user": "u", "item": list("abc")}), items=items)
+    new = Entity("new", '{"colour": "red", "size": "S"}')
+    scores = Catalogue.of(data).with_changes([new]).new_scores(np.array([[4, 1, 9]], np.float32))
+    assert scores[0, 0] == pytest.approx((4 * 1 + 1 * 0.5) / 1.5)
