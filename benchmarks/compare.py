@@ -33,9 +33,9 @@ JOBS = {
     "item-knn-lists": Job({"1m": (*LIST_PEERS, "lenskit"), "10m": LIST_PEERS}, 2.5),
     "ials": Job({"1m": ("irspack", "implicit", "lenskit"), "10m": ("irspack", "implicit")}, 2),
     "ease": Job({"1m": ("irspack", "lenskit"), "10m": ("irspack",)}, 5),
-    "rp3beta": Job({"1m": ("irspack",)}, 2),
-    "slim": Job({"1m": ("irspack",)}, 2),
-    "bpr": Job({"1m": ("implicit",)}, 2),
+    "rp3beta": Job({"1m": ("irspack",), "10m": ("irspack",)}, 2),
+    "slim": Job({"1m": ("irspack",), "10m": ("irspack",)}, 2),
+    "bpr": Job({"1m": ("implicit",), "10m": ("implicit",)}, 2),
     "mf": Job({"1m": ("cornac", "surprise", "lenskit"), "10m": ("cornac",)}, 4),
     "bayesian-fm": Job({"1m": ("myfm",)}, 3),
 }

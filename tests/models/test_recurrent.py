@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import likemind as lm
+from likemind.models.chances import Chances
 from likemind.models.purchase_habits import (
     HALF_LIVES,
     Clock,
@@ -97,3 +98,10 @@ def test_the_share_of_new_items_is_learned(loyal, least, most):
 def test_data_without_time_is_refused_with_a_remedy():
     with pytest.raises(lm.LikemindError, match="--column time=NAME"):
         lm.Recurrent().fit(pl.DataFrame({"user": [1], "item": [1]}))
+
+
+def test_with_enough_examples_a_network_learns_what_a_line_cannot():
+    features = np.random.default_rng(0).normal(50, 5, (100_000, 2)).astype(np.float32)
+    outcomes = (features[:, 0] > 50) ^ (features[:, 1] > 50)
+    assert ((Chances.fit(features, outcomes).predict(features) > 0.5) == outcomes).mean() > 0.95
+    assert Chances.fit(features[:1000], outcomes[:1000]).network is None

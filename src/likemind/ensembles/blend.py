@@ -221,7 +221,10 @@ def _main_reason(member: Model, query: Queries, item: int) -> str:
 
 
 def _in_words(kind: str, models: Sequence[Model], weights: Weights, alone: Weights) -> str:
-    metric, best = "RMSE" if kind == "rating" else "nDCG@10", models[alone.members.argmax()].spec
+    metric, best = (
+        "RMSE" if kind == "rating" else "nDCG@10",
+        models[int(alone.members.argmax())].spec,
+    )
     if weights is alone:
         return (
             f"{kind.title()}s come from {best} alone, at {metric} {abs(alone.loss):.4f} on "

@@ -4,7 +4,8 @@ Time is counted in slots, which are days unless the data is short. Purchases of 
 slot count once, and a slot with any purchase is one of the user's visits.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -13,9 +14,11 @@ from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Doubles, Floats
 
-HALF_LIVES = (0.5, 2.0, 6.0)  # in periods
+HALF_LIVES = (0.125, 0.5, 2.0, 6.0)  # in periods
+_RECENT_VISITS, _RECENT_PERIODS = 4, 3
 _ITEM_PRIOR, _PAIR_PRIOR = 10.0, 2.0  # how many observations the wider pool counts for
 _LEAST_SPREAD = 0.05
+_LIKELIEST, _OTHERS_STRIDE = 40, 20  # of each user's pairs
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Habits:
     item: Codes
     count: Doubles
     faded_counts: list[Doubles]  # one for each half-life
+    recent_counts: list[Doubles]  # in each of the last few visits, then periods
+    slots_since_first: Doubles
     slots_since_last: Doubles
     visits_since_last: Doubles
     visits_since_first: Doubles
@@ -93,6 +98,11 @@ def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> Habits:
         item=rows.item[distinct][firsts],
         count=count.astype(np.float64),
         faded_counts=[by_pair(weights) for weights in faded(ages)],
+        recent_counts=[
+            *(by_pair(later_visits == back) for back in range(_RECENT_VISITS)),
+            *(by_pair(ages // clock.period_slots == back) for back in range(_RECENT_PERIODS)),
+        ],
+        slots_since_first=ages[firsts].astype(np.float64),
         slots_since_last=ages[lasts].astype(np.float64),
         visits_since_last=later_visits[lasts],
         visits_since_first=later_visits[firsts],
@@ -101,6 +111,20 @@ def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> Habits:
         weekday_lift=_pooled(by_pair(lift), count, user_lift[pair_user], _PAIR_PRIOR),
         user_traits=np.log1p(np.column_stack(traits)).astype(np.float32),
     )
+
+
+def likeliest_and_some(habits: Habits, most: int) -> Habits:
+    """At most about `most` pairs to learn from: mainly those that could reach the top of a list."""
+    order = np.lexsort([-habits.faded_counts[-2], habits.user])
+    places = np.arange(len(order)) - np.searchsorted(habits.user, habits.user)
+    chosen = np.sort(order[(places < _LIKELIEST) | (places % _OTHERS_STRIDE == 0)])
+    chosen = chosen[:: len(chosen) // most + 1]
+    by_pair = {
+        name: [each[chosen] for each in value] if isinstance(value, list) else value[chosen]
+        for name, value in vars(habits).items()
+        if name != "user_traits"
+    }
+    return replace(habits, **cast(dict[str, Any], by_pair))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +178,7 @@ def due_chance(mean: Doubles, spread: Doubles, elapsed: Doubles, period: float) 
 
 
 def pair_features(habits: Habits, norms: ItemNorms, clock: Clock) -> Floats:
+    """A row for each pair."""
     item, gaps = habits.item, habits.count - 1
     mean, spread = usual_log_gaps(habits, norms)
     elapsed, frequency = np.log1p(habits.slots_since_last), np.log(habits.count)
@@ -165,7 +190,9 @@ def pair_features(habits: Habits, norms: ItemNorms, clock: Clock) -> Floats:
         *(frequency, frequency**2, repeated, np.log(rate)),
         *(np.log(faded + 0.1) for faded in habits.faded_counts),
         *(elapsed, elapsed**2, skipped, skipped**2, elapsed * frequency, skipped * frequency),
-        np.log1p(habits.visits_since_first),
+        *map(np.log1p, habits.recent_counts),
+        *map(np.log1p, (habits.visits_since_first, habits.slots_since_first)),
+        np.log1p(habits.slots_since_first - habits.slots_since_last),
         *(mean, spread, due, due * frequency, np.abs(overdue), np.maximum(overdue, 0) * frequency),
         habits.weekday_lift,
         *(np.log(norms.repeat_rate[item]), np.log(norms.repeaters[item])),

@@ -131,8 +131,8 @@ class Pairs:
 def queries_for_pairs(data: Dataset, users: Codes) -> tuple[Queries, Codes]:
     """One query for each distinct user, and each given user's position among them."""
     if len(users) < len(data.users) // 16:
-        distinct, positions = np.unique(users, return_inverse=True)
-        return Queries(data, distinct), positions.astype(np.int32)
+        distinct, inverse = np.unique(users, return_inverse=True)
+        return Queries(data, distinct), inverse.astype(np.int32)
     present = np.zeros(len(data.users) + 1, np.bool_)
     present[users + 1] = True
     positions = (np.cumsum(present, dtype=np.int32) - 1).take(users + 1)

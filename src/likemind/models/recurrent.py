@@ -2,7 +2,7 @@
 
 s(u, i) = the chance that u buys i in the coming period.
 
-For an item that u has bought, it is a logistic function of frequency, recency, weekly rhythm and
+For an item that u has bought, it is a learned function of frequency, recency, weekly rhythm and
 of how due the item is: the chance that a log-normal interval ends in the period. The intervals'
 mean and spread are the user's own for that item, pooled with the item's and the category's.
 
@@ -22,14 +22,15 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.models import registry
 from likemind.models.answers import Part
+from likemind.models.chances import Chances, Logistic
 from likemind.models.engine import best_of, score_table
-from likemind.models.logistic import Logistic
 from likemind.models.model import Model
 from likemind.models.needs import TIME, Need
 from likemind.models.purchase_habits import (
     Clock,
     Habits,
     ItemNorms,
+    likeliest_and_some,
     measure_habits,
     pair_features,
     usual_log_gaps,
@@ -39,7 +40,7 @@ from likemind.support.progress import steps
 from likemind.support.settings import Range, Settings, setting
 
 _USUAL_PERIOD_DAYS, _FEWEST_PERIODS, _FEWEST_SLOTS = 28, 8, 64
-_MOST_EXAMPLES = 200_000  # from each replayed period
+_MOST_EXAMPLES = 120_000  # from each replayed period
 _MOST_REPLAYED_USERS = 4000
 _TOP_PLACES = 10
 _GENTLEST_DECLINE = -0.05
@@ -49,7 +50,7 @@ class RecurrentSettings(Settings):
     period: float | None = setting(
         None, "The days ahead. By default 28, or an eighth of the data's span if less.", gt=0
     )
-    replays: int = setting(3, "How many past periods teach it.", ge=1, search=Range(1, 6))
+    replays: int = setting(6, "How many past periods teach it.", ge=1, search=Range(2, 8))
     discovery: str | None = setting(
         "popular:half_life=28", "The spec of the model for new items, or none for repeats only."
     )
@@ -63,7 +64,7 @@ class Recurrent(Model):
     settings: RecurrentSettings
     clock: Clock
     norms: ItemNorms
-    again: Logistic
+    again: Chances
     discovery: Model | None
     first_time: Logistic | None  # its first weight is for the log of the place
 
@@ -84,7 +85,7 @@ class Recurrent(Model):
             for back in steps("Replaying purchases", self.settings.replays)
         ]
         features, outcomes = map(np.concatenate, zip(*examples, strict=True))
-        self.again = Logistic.fit(features, outcomes)
+        self.again = Chances.fit(features, outcomes)
         self.norms = ItemNorms.measure(self._habits_at(purchases, data.end_time), categories)
         self.discovery = self.first_time = None
         if spec := self.settings.discovery:
@@ -102,10 +103,12 @@ class Recurrent(Model):
         """Each pair as it looked at `cut`, and whether it was bought in the period after."""
         assert purchases.time is not None
         habits = self._habits_at(purchases, cut)
-        features = pair_features(habits, ItemNorms.measure(habits, categories), self.clock)
+        norms, taught = (
+            ItemNorms.measure(habits, categories),
+            likeliest_and_some(habits, _MOST_EXAMPLES),
+        )
         coming = purchases.take((purchases.time > cut) & (purchases.time <= cut + period))
-        every = slice(None, None, len(features) // _MOST_EXAMPLES + 1)
-        return features[every].copy(), _among(habits.user[every], habits.item[every], coming)
+        return pair_features(taught, norms, self.clock), _among(taught.user, taught.item, coming)
 
     def _calibrate(self, model: Model, cut: float) -> Logistic:
         """How often the first places of the discovery model's lists were bought after `cut`."""
@@ -138,7 +141,7 @@ class Recurrent(Model):
         habits = self._habits(queries)
         table = self._first_time_chances(queries, habits)
         features = pair_features(habits, self.norms, self.clock)
-        table[habits.user, habits.item] = self.again.chances(features)
+        table[habits.user, habits.item] = self.again.predict(features)
         return table
 
     def _first_time_chances(self, queries: Queries, habits: Habits) -> Floats:
@@ -150,7 +153,8 @@ class Recurrent(Model):
         best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
         drop = best - np.where(items >= 0, top, best).min(axis=1, keepdims=True)
         # A place read off the scores, which keeps their order and spares sorting them.
-        table: Floats = (best - scores) * ((_TOP_PLACES - 1) / np.where(drop > 0, drop, 1))
+        table: Floats = best - scores
+        table *= (_TOP_PLACES - 1) / np.where(drop > 0, drop, 1)
         np.log1p(np.maximum(table, 0, out=table), out=table)
         table *= -self.first_time.weights[0]
         on_top = replace(self.first_time, weights=self.first_time.weights[1:])

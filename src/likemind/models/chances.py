@@ -1,0 +1,98 @@
+"""Classifiers that scikit-learn fits, kept as plain arrays so that they can be saved."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from likemind.kernels.arrays import Doubles, Floats, Mask
+from likemind.kernels.pool import serial_blas
+
+_HIDDEN_UNITS, _EPOCHS, _FEWEST_EXAMPLES_FOR_NETWORK = 24, 8, 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    weights: Floats
+    intercept: float
+
+    @staticmethod
+    def fit(features: Floats, outcomes: Mask) -> "Logistic":
+        if outcomes.all() or not outcomes.any():
+            odds = (outcomes.sum() + 0.5) / ((~outcomes).sum() + 0.5)
+            return Logistic(np.zeros(features.shape[1], np.float32), float(np.log(odds)))
+        from sklearn.linear_model import LogisticRegression
+
+        table = features.astype(np.float64)
+        centre = table.mean(axis=0)
+        table -= centre
+        with serial_blas():
+            fitted = LogisticRegression(solver="newton-cholesky").fit(table, outcomes)
+        weights = fitted.coef_[0]
+        return Logistic(weights.astype(np.float32), float(fitted.intercept_[0] - weights @ centre))
+
+    def log_odds(self, features: Floats) -> Floats:
+        # Not a matrix product, whose rounding would depend on the number of rows.
+        total = np.full(len(features), self.intercept, np.float32)
+        for weight, column in zip(self.weights, features.T, strict=True):
+            total += weight * column
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One hidden layer of rectified units. Double precision keeps batches from changing a tie."""
+
+    hidden_weights: Doubles
+    hidden_intercepts: Doubles
+    weights: Doubles
+    intercept: float
+
+    @staticmethod
+    def fit(features: Floats, outcomes: Mask) -> "Network":
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.neural_network import MLPClassifier
+
+        centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0) + 0.01
+        network = MLPClassifier(
+            (_HIDDEN_UNITS,),
+            alpha=0.03,
+            batch_size=1024,
+            learning_rate_init=0.003,
+            max_iter=_EPOCHS,
+            random_state=0,
+        )
+        with serial_blas(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network.fit(((features - centre) / spread).astype(np.float32), outcomes)
+        hidden = (network.coefs_[0] / spread[:, None]).astype(np.float64)
+        return Network(
+            hidden,
+            network.intercepts_[0] - centre @ hidden,
+            network.coefs_[1][:, 0].astype(np.float64),
+            float(network.intercepts_[1][0]),
+        )
+
+    def log_odds(self, features: Floats) -> Doubles:
+        hidden = np.maximum(features @ self.hidden_weights + self.hidden_intercepts, 0)
+        total: Doubles = hidden @ self.weights + self.intercept
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class Chances:
+    """A logistic regression, averaged with a small network where there is enough to learn from."""
+
+    logistic: Logistic
+    network: Network | None
+
+    @staticmethod
+    def fit(features: Floats, outcomes: Mask) -> "Chances":
+        enough = len(outcomes) >= _FEWEST_EXAMPLES_FOR_NETWORK and 0 < outcomes.mean() < 1
+        network = Network.fit(features, outcomes) if enough else None
+        return Chances(Logistic.fit(features, outcomes), network)
+
+    def predict(self, features: Floats) -> Floats:
+        parts = [part for part in (self.logistic, self.network) if part is not None]
+        chances: Floats = np.mean([expit(part.log_odds(features)) for part in parts], axis=0)
+        return chances.astype(np.float32)
