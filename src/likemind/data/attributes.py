@@ -13,7 +13,8 @@ from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.names import best_named, is_code, rank, spaced
 from likemind.data.options import ReadOptions
-from likemind.data.roles import given_roles, holds_dates
+from likemind.data.roles import given_roles
+from likemind.data.samples import Sample
 from likemind.data.spellings import read_ids
 from likemind.data.table import Table, counted, listed, name_key, name_words
 from likemind.data.times import seconds
@@ -197,7 +198,7 @@ class Catalogue:
 
     def _dates(self, table: Table, name: str) -> pl.Series | None:
         """Dates as text in one spelling, that of ISO 8601, if all of them can be read."""
-        if not holds_dates(table, name):
+        if not Sample(table.frame[name]).has_dates():
             return None
         try:
             moments = pl.Series(name, seconds(table, name, self.options)).fill_nan(None)

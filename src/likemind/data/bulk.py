@@ -21,13 +21,11 @@ def in_chunks(work: Callable[[slice], object], total: int) -> None:
     map_chunks(lambda start, stop: work(slice(start, stop)), total, _CHUNK_ROWS, "Indexing")
 
 
-def taken(
-    table: NDArray[Any], places: NDArray[Any], out: NDArray[Any] | None = None
-) -> NDArray[Any]:
+def taken(table: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
     """`table[places]`, for places that are known to lie inside it."""
     if len(places) < MANY_ROWS or table.ndim > 1:
-        return table.take(places, axis=0, out=out)
-    out = np.empty(len(places), table.dtype) if out is None else out
+        return table.take(places, axis=0)
+    out = np.empty(len(places), table.dtype)
     # A kernel for each size of value will do, whatever its type.
     source, target = (
         each.view(f"u{table.itemsize}") for each in (np.ascontiguousarray(table), out)

@@ -25,7 +25,9 @@ def as_ids(values: Any) -> pl.Series:
         values = np.asarray(values) if hasattr(values, "__array__") else list(values)
         if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
             values = pl.Series(values)
-        elif all(isinstance(value, int | np.integer) and abs(value) < 2**63 for value in values):
+        elif all(
+            isinstance(value, int | np.integer) and abs(int(value)) < 2**63 for value in values
+        ):
             values = pl.Series(np.array(values, np.int64))
         else:
             values = pl.Series([_text_or_none(value) for value in values], dtype=pl.String)

@@ -18,7 +18,8 @@ from likemind.data.occasions import FACTORS, calendar_context, calendar_factor
 from likemind.data.options import ReadOptions
 from likemind.data.records import Records
 from likemind.data.repeats import superseded
-from likemind.data.roles import looks_like_ratings, recognise
+from likemind.data.roles import recognise
+from likemind.data.samples import Sample
 from likemind.data.spellings import doubtful_ids
 from likemind.data.table import Table, counted, listed
 from likemind.data.values import labels
@@ -162,9 +163,9 @@ class Intake:
             if doubtful := doubtful_ids(catalogue.ids.values):
                 self._notes.append(f"Read as {role} ids, not as missing: {listed(doubtful)}.")
         if self.roles.keys() <= {"user", "item", "time"}:
-            for name in [name for name in self.unused[:2] if looks_like_ratings(self.table, name)][
-                :1
-            ]:
+            for name in [
+                name for name in self.unused[:2] if Sample(self.table.frame[name]).has_ratings()
+            ][:1]:
                 option = self.table.column_option({"rating": name})
                 self._notes.append(f"If {name} holds ratings, add {option}.")
 

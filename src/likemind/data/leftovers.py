@@ -14,7 +14,7 @@ _USER_WORDS = frozenset((*USER_NOUNS, "gender", "sex", "occupation", "country"))
 _NEVER_WORDS = frozenset(
     spaced(
         "review comment comments text note notes remark remarks summary feedback sentiment status "
-        "url link email phone address ip split"
+        "url link email phone address ip split fold"
     )
 )
 _MOST_CONTEXT_VALUES = 50

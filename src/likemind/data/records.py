@@ -1,24 +1,31 @@
 """The columns that have a role, as checked values, and the rules for rows that lack one."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from likemind.data.attributes import blank_rows, blanked
 from likemind.data.events import NEGATIVE_TYPES, event_type
 from likemind.data.ids import Coded
+from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.data.names import is_count
 from likemind.data.options import ReadOptions
 from likemind.data.roles import Roles
+from likemind.data.samples import WORKBOOK_DAY
 from likemind.data.sieve import Sieve
 from likemind.data.spellings import ROUNDED, read_ids
 from likemind.data.table import Table, counted, name_key
 from likemind.data.times import seconds
-from likemind.data.values import labels, number_array, numbers
+from likemind.data.values import amounts, labels, numbers
 from likemind.kernels.arrays import Codes, Doubles, Floats, Positions
 from likemind.support.errors import LikemindError
+
+Value = TypeVar("Value", bound=np.generic)
+
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_799
 
 
 class Records:
@@ -44,14 +51,16 @@ class Records:
         self.chosen = chosen = None if self.sieve.kept is None else self.sieve.kept.copy()
         if not len(table) or (chosen is not None and not chosen.any()):
             raise self._nothing_left(table)
-        self.user, self.item, self.event = (
-            coded if coded is None or chosen is None else coded.compacted(chosen)
-            for coded in (user, item, event)
-        )
-        self.rating, self.time, self._quantity, self._fold = (
-            column if column is None or chosen is None else column[chosen]
-            for column in (rating, time, quantity, fold)
-        )
+        self.user, self.item = self._chosen_codes(user), self._chosen_codes(item)
+        self.event = None if event is None else self._chosen_codes(event)
+        self.rating, self.time = self._chosen(rating), self._chosen(time)
+        self._quantity, self._fold = self._chosen(quantity), self._chosen(fold)
+
+    def _chosen(self, column: NDArray[Value] | None) -> NDArray[Value] | None:
+        return column if column is None or self.chosen is None else column[self.chosen]
+
+    def _chosen_codes(self, coded: Coded) -> Coded:
+        return coded if self.chosen is None else coded.compacted(self.chosen)
 
     def interactions(self, user: Codes, item: Codes) -> Interactions:
         event = None if self.event is None else self.event.codes
@@ -119,8 +128,7 @@ class Records:
         return events
 
     def _amounts(self, role: str, table: Table) -> Floats:
-        name = self._roles[role]
-        return number_array(table, name, self._options.decimal, small=role == "rating")
+        return amounts(table, self._roles[role], role, self._options.decimal)
 
     def _quantities(self, event: Coded | None) -> Floats | None:
         if "quantity" not in self._roles:
@@ -201,9 +209,10 @@ def read_times(table: Table, roles: Roles, options: ReadOptions) -> Doubles | No
     if "time" not in roles:
         return None
     times = seconds(table, roles["time"], options)
-    if (clock := roles.get("clock")) is None or np.nansum(times % 86_400):
+    if (impossible := (times > _YEAR_10000) | (times < _YEAR_1)).any():
+        table.refuse(roles["time"], impossible, "is too far from today to be a time.")
+    if (clock := roles.get("clock")) is None or np.nansum(times % SECONDS_PER_DAY):
         return times
-    # A workbook writes a bare time of day on a day in 1899.
-    text = table.frame[clock].cast(pl.String).str.strip_chars().str.replace(r"^1899-12-3\d ", "")
+    text = table.frame[clock].cast(pl.String).str.strip_chars().str.replace(WORKBOOK_DAY, "")
     on_first_day = table.with_frame(("1970-01-01 " + text).to_frame(clock))
     return times + np.nan_to_num(seconds(on_first_day, clock, options))

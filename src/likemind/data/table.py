@@ -148,7 +148,8 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
         return tables[0]
     spellings: dict[str, str] = {}
     types: dict[str, set[pl.DataType]] = {}
-    frames, flaws, start = [], {}, 0
+    flaws: dict[int, str] = {}
+    frames, start = [], 0
     for table in tables:
         names = (spellings.setdefault(name_key(each), each) for each in table.frame.columns)
         frame = table.frame.rename(

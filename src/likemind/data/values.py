@@ -24,6 +24,8 @@ _THOUSANDS = r"^-?[1-9]\d{0,2}(MARK\d{3})+(POINT\d*)?$"
 def tidy(text: pl.Series, table: Table) -> pl.Series:
     """Without outer spaces, and with one spelling of each accented letter."""
     cell = pl.first().str.strip_chars().str.strip_chars("\0\ufeff").str.normalize("NFC")
+    if table.separator:
+        cell = cell.str.replace(r'^="(.*)"$', "$1")  # how exports keep a leading zero from Excel
     return text.to_frame().select(unescaped(cell) if table.separator else cell).to_series()
 
 
@@ -67,8 +69,8 @@ def numbers(table: Table, name: str, decimal: str | None, small: bool = False) -
     return parsed
 
 
-def number_array(table: Table, name: str, decimal: str | None, small: bool = False) -> Floats:
-    """`numbers` in single precision, with NaN for null."""
+def amounts(table: Table, name: str, role: str, decimal: str | None) -> Floats:
+    """Ratings or quantities in single precision, with NaN where there is none."""
     column = table.frame[name]
     if column.dtype.is_numeric():
         plain = (
@@ -80,9 +82,12 @@ def number_array(table: Table, name: str, decimal: str | None, small: bool = Fal
             values: Floats = plain.to_numpy().astype(np.float32, copy=False)
         checked = values
     else:
-        coded, parsed, wrong = _spelt_numbers(table, name, decimal, small)
+        coded, parsed, wrong = _spelt_numbers(table, name, decimal, small=role == "rating")
         if wrong.any():
-            table.refuse(name, coded.rows_with(wrong), "is not a number.")
+            ignore = f" To leave the column out, add {table.column_option({role: 'none'})}"
+            table.refuse(
+                name, coded.rows_with(wrong), f"is not a number.{ignore if wrong.all() else ''}"
+            )
         checked = np.append(parsed.cast(pl.Float32).to_numpy(), np.float32("nan"))
         values = taken(checked, coded.codes)
     if (checked > _LARGEST).any() or (checked < -_LARGEST).any():

@@ -140,8 +140,8 @@ def read_moments(
         fits = True
         for place in range(np.uint64(len(form))):
             excess = np.uint8(text[start + place] - form[place])
-            fits &= excess <= (9 if form[place] == _ZERO and place < 19 else 0)
-        at = np.int64(start)
+            fits &= bool(excess <= (9 if form[place] == _ZERO and place < 19 else 0))
+        at = int(np.int64(start))
         year = _two_digits(text, at) * 100 + _two_digits(text, at + 2)
         month, day = _two_digits(text, at + 5), _two_digits(text, at + 8)
         hour, minute = _two_digits(text, at + 11), _two_digits(text, at + 14)

@@ -47,7 +47,7 @@ def unpack_pairs(keys: Positions, item_bits: int, row_bits: int, user: Codes, it
 def sort_runs(starts: Indices, times: Doubles, rows: Positions) -> None:
     """Shell-sort each run by time and then by row. Most runs are short, or already in order."""
     for run in range(len(starts) - 1):
-        start, end = np.int64(starts[run]), np.int64(starts[run + 1])
+        start, end = int(np.int64(starts[run])), int(np.int64(starts[run + 1]))
         gap = end - start
         while gap > 1:
             gap = 1 if gap < 16 else gap * 5 // 11

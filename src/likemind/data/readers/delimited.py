@@ -192,7 +192,7 @@ class _Body:
     def irregular(self) -> tuple[pl.DataFrame, np.ndarray]:
         """By the csv module, which knows the line of each row and of each mistake."""
         unquoted: dict[str, Any] = {"quoting": csv.QUOTE_NONE}
-        styles = [{"strict": True}] if self._quoted else [unquoted]
+        styles: list[dict[str, Any]] = [{"strict": True}] if self._quoted else [unquoted]
         if self._quoted and b'\\"' in self._content:
             styles.append({"strict": True, "escapechar": "\\"})
         # Files with tabs or bars mostly have no quoting, so a quote in them is just text.

@@ -63,8 +63,18 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         headed = options.header is not False
     else:
         headed = _is_header(rows[first], [rows[at] for at in content if at > first], options)
+    if not headed and options.header is None and _is_numbering(rows[first], rows[first + 1 :]):
+        first += 1
     width = max(len(rows[first]), usual_width(rows[first:])[0])
     return Layout(first, rows[first] if headed else None, width)
+
+
+def _is_numbering(first: Row, below: Sequence[Row]) -> bool:
+    """Whether this is the 0,1,2 that pandas writes above columns without names."""
+    if len(first) < 3 or list(first) != [str(place) for place in range(len(first))]:
+        return False
+    columns = zip(*(row for row in below if len(row) == len(first)), strict=True)
+    return any(not any(map(str.isdecimal, column)) for column in columns)
 
 
 def _has_text(row: Row) -> bool:
@@ -78,6 +88,8 @@ def _recurs(first: Row, rows: Sequence[Row]) -> bool:
 
 def _is_remark(row: Row, least: int, options: ReadOptions) -> bool:
     cells = filled(row)
+    if len(cells) > 1 and len(filled(row[: len(cells)])) == len(cells) < len(row) <= least:
+        return False  # a row of the table whose last cell is blank
     if len(cells) > 1 and (known_names(row, options) > 1 or any(map(_NUMBER.fullmatch, cells[:2]))):
         return cells[0].startswith("# ") and len(cells) < least
     return len(cells) < least or cells[0].startswith("# ")

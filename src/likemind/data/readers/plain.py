@@ -8,13 +8,12 @@ import re
 import secrets
 from collections.abc import Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import taken
 from likemind.data.ids import Coded
 from likemind.data.readers.sources import Content
 from likemind.kernels import cells
@@ -125,14 +124,23 @@ class _Lines:
 
         size = min(-(-len(self._blocks) // thread_count()), _MOST_BLOCKS_AT_ONCE)
         pieces = map_chunks(read_blocks, len(self._blocks), size, "Reading")
-        columns = {}
-        for column in forms.keys() - failed:
+        read = [column for column in forms if column not in failed]
+
+        def finished(place: int, _: int) -> pl.Series:
+            column = read[place]
             if (pattern := forms[column].pattern) is None:
-                columns[column] = _joined(out[column], [piece[column] for piece in pieces])
-            else:
-                numbers = pl.Series(out[column])
-                columns[column] = numbers.cast(pl.Datetime("us")) if pattern else numbers
-        return columns
+                return _joined(out[column], [piece[column] for piece in pieces])
+            return (
+                pl.Series(out[column]).cast(pl.Datetime("us"))
+                if pattern
+                else pl.Series(out[column])
+            )
+
+        return (
+            dict(zip(read, map_chunks(finished, len(read), 1, "Reading"), strict=True))
+            if read
+            else {}
+        )
 
     def _find_cells(self, text: Bytes, starts: np.ndarray, rows: int) -> None:
         if not cells.find_cells(text, self._mark, self._width, rows, starts):
@@ -190,7 +198,8 @@ class _Vocabulary:
             text = pl.Series([lines[:-1]]).cast(pl.String)
         except pl.exceptions.PolarsError:  # it is not UTF-8
             raise _NotPlainError from None
-        return text.str.split("\n")[0].replace("", None)
+        words: pl.Series = text.str.split("\n")[0]
+        return words.replace("", None)
 
 
 def _grown(array: np.ndarray, size: int) -> np.ndarray:
@@ -202,10 +211,9 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
 def _joined(codes: Codes, pieces: list[_Vocabulary]) -> pl.Series:
     """One column from the codes that each piece of the rows has in its own vocabulary."""
     values = [piece.values() for piece in pieces]
-    every, offsets = pl.concat(values), np.cumsum([0, *map(len, values)])
-    few = len(every) < len(codes) / 4
-    merged = Coded.by_sorting(every) if few else Coded(every, np.arange(len(every), dtype=np.int32))
-    for piece, offset in zip(pieces, offsets, strict=False):
-        taken(merged.codes[offset:], codes[piece.rows], out=codes[piece.rows])
-    positions = Coded(merged.values, codes).positions()
-    return positions.cat.to(pl.Enum(merged.values)) if few else every.gather(positions)
+    for piece, offset in zip(pieces[1:], accumulate(map(len, values)), strict=False):
+        codes[piece.rows] += offset
+    every = pl.concat(values, rechunk=True)
+    if len(every) < len(codes) / 4:
+        every = every.cast(pl.Enum(Coded.by_sorting(every).values))
+    return every.gather(pl.Series(codes.view(np.uint32)))
