@@ -1,14 +1,17 @@
 """Sparse rows, in a form that kernels take as one argument."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
 from likemind.kernels.compiler import kernel
+from likemind.kernels.pool import map_chunks
 
 MOST_ENTRIES = 2**32 - 1
+_ENTRIES_WORTH_A_THREAD = 1 << 22
 
 
 class Sparse(NamedTuple):
@@ -45,8 +48,11 @@ class Sparse(NamedTuple):
         starts = np.cumsum(np.concatenate([[0], *(block.lengths() for block in blocks)]))
         if starts[-1] > MOST_ENTRIES:
             raise OverflowError(f"A sparse matrix holds at most {MOST_ENTRIES:,} entries.")
-        columns = np.concatenate([block.columns for block in blocks])
-        values = np.concatenate([block.values for block in blocks])
+        parts = [block.columns for block in blocks], [block.values for block in blocks]
+        # Touching fresh memory is most of the cost, and two threads can share it.
+        size = 1 if starts[-1] > _ENTRIES_WORTH_A_THREAD else 2
+        joined = map_chunks(lambda start, stop: [*map(np.concatenate, parts[start:stop])], 2, size)
+        columns, values = chain(*joined)
         return Sparse(starts.astype(np.uint32), columns, values, blocks[0].width)
 
     @property

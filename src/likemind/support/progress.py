@@ -9,7 +9,7 @@ from typing import Any, Self
 
 _TERMINAL_DELAY_SECONDS = 0.7
 _LOG_INTERVAL_SECONDS = 10.0
-_FORMAT = "{desc} {percentage:3.0f}% |{bar:24}| {elapsed}, {remaining} left"
+_FORMAT = "{desc} {percentage:3.0f}% |{bar:24}| {remaining} left"
 
 
 def notice(message: str) -> None:
@@ -20,12 +20,15 @@ def notice(message: str) -> None:
 
 
 class Progress:
-    """A bar that appears only once the work has proved long. Threads may share it."""
+    """Shows nothing until the work has proved long. Threads may share it.
+
+    A terminal or a notebook gets a bar, and a log gets a line now and then.
+    """
 
     def __init__(self, label: str, total: float) -> None:
         self._label, self._total = label, total
         self._done = 0.0
-        self._started = time.monotonic()
+        self._last_shown = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Any = None
 
@@ -34,25 +37,27 @@ class Progress:
             self._done += amount
             self._label = label or self._label
             if self._bar is not None:
-                self._bar.set_description_str(self._label, refresh=False)
+                self._bar.set_description_str(self._label, refresh=label is not None)
                 self._bar.update(amount)
-            elif (elapsed := time.monotonic() - self._started) > _TERMINAL_DELAY_SECONDS:
-                self._show(elapsed)
+            elif (waited := time.monotonic() - self._last_shown) > _TERMINAL_DELAY_SECONDS:
+                self._show(waited)
 
-    def _show(self, elapsed: float) -> None:
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        if os.environ.get("LIKEMIND_QUIET") or not (watched or elapsed > _LOG_INTERVAL_SECONDS):
+    def _show(self, waited: float) -> None:
+        if os.environ.get("LIKEMIND_QUIET") or self._done >= self._total:
             return
-        from tqdm import tqdm
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            from tqdm import tqdm
 
-        self._bar = tqdm(
-            desc=self._label,
-            total=self._total,
-            initial=self._done,
-            leave=False,
-            mininterval=0.1 if watched else _LOG_INTERVAL_SECONDS,
-            bar_format=_FORMAT,
-        )
+            self._bar = tqdm(
+                desc=self._label,
+                total=self._total,
+                initial=self._done,
+                leave=False,
+                bar_format=_FORMAT,
+            )
+        elif waited > _LOG_INTERVAL_SECONDS:
+            self._last_shown += waited
+            notice(f"{self._label}: {self._done / self._total:.0%}")
 
     def __enter__(self) -> Self:
         return self
