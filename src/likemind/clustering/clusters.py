@@ -13,7 +13,7 @@ from likemind.clustering.methods import Centres, Method, find_centres, known_row
 from likemind.clustering.views import Reading, View, ViewName
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.features import AttributeEncoder
+from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.sparse import Sparse
 from likemind.support.errors import LikemindError
@@ -131,7 +131,7 @@ def cluster(data: Dataset, side: Side, settings: ClusterSettings) -> Clusters:
 def _encoder(entities: Entities, side: Side, view: ViewName | None) -> AttributeEncoder | None:
     if view == "ratings":
         return None
-    encoder = AttributeEncoder.fit(entities.attributes)
+    encoder = encoder_of(entities)
     if view is not None:
         encoder.require_features(f"The view {view!r}", side)
     return encoder if encoder.width else None

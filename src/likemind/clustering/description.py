@@ -7,7 +7,7 @@ import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.features import AttributeEncoder
+from likemind.data.features import encoder_of
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.clusters import times_table
 
@@ -60,7 +60,7 @@ def _appeal(data: Dataset, members: Floats) -> Floats:
 
 def _typical(entities: Entities, members: Floats) -> list[list[str]]:
     """For each cluster, the attributes in which it differs most from the whole."""
-    encoder = AttributeEncoder.fit(entities.attributes)
+    encoder = encoder_of(entities)
     if not encoder.width:
         return [[] for _ in members.T]
     vectors = encoder.encode(entities.attributes)

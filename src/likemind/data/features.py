@@ -8,10 +8,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
 
+from likemind.data.entities import Entities
 from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.sparse import Sparse
 from likemind.support.errors import LikemindError
@@ -119,6 +121,16 @@ class AttributeEncoder:
         return Sparse.from_sorted(
             rows, features, values[order].astype(np.float32), (len(frame), offset)
         )
+
+
+_FITTED: WeakKeyDictionary[Entities, AttributeEncoder] = WeakKeyDictionary()
+
+
+def encoder_of(entities: Entities) -> AttributeEncoder:
+    """The encoder of all their attributes, which is fitted once however many models ask."""
+    if entities not in _FITTED:
+        _FITTED[entities] = AttributeEncoder.fit(entities.attributes)
+    return _FITTED[entities]
 
 
 def _fit(column: pl.Series) -> Attribute | None:

@@ -9,7 +9,8 @@ import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.data.sharing import SharedWork
-from likemind.evaluation.evaluate import Measurement, evaluate
+from likemind.evaluation.evaluate import Measurement, measure_ratings
+from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol
 from likemind.evaluation.significance import LEVEL, Pooled, holm, paired_test, pool
@@ -17,6 +18,7 @@ from likemind.experiments import haddad_plan as plan
 from likemind.experiments.haddad_plan import Row
 from likemind.experiments.reproduction import BoxPlot, Reproduction, Table
 from likemind.kernels.arrays import Codes
+from likemind.kernels.pool import map_chunks
 from likemind.models.needs import RATINGS
 from likemind.models.registry import model
 from likemind.support.errors import LikemindError
@@ -25,44 +27,6 @@ from likemind.support.progress import Progress
 _METRICS = ("mae", "rmse")
 _AGREEMENT = 0.02
 _FUZZY_SEEDS = 3
-
-
-class _Trials:
-    """Every spec measured on every fold. One that the data cannot feed has no figures."""
-
-    def __init__(self, data: Dataset, protocol: Protocol, specs: Iterable[str]) -> None:
-        self._users = len(data.users)
-        self._measured: dict[tuple[str, str], list[tuple[Codes, Measurement]]] = {}
-        self._fallbacks: dict[str, list[float]] = {}
-        wanted = list(dict.fromkeys(specs))
-        with Progress("Reproducing", len(wanted) * protocol.count(data)) as progress:
-            for fold in protocol.folds(data):
-                fold.train.shared_work = SharedWork()
-                for spec in wanted:
-                    if not (each := model(spec)).unmet_needs(fold.train):
-                        result = evaluate(each, fold, _METRICS)
-                        for name, measured in result.measurements.items():
-                            self._measured.setdefault((spec, name), []).append(
-                                (fold.users, measured)
-                            )
-                        share = result.costs.get("rating_fallbacks", np.nan)
-                        self._fallbacks.setdefault(spec, []).append(share)
-                    progress.advance()
-
-    def __contains__(self, spec: str) -> bool:
-        return (spec, _METRICS[0]) in self._measured
-
-    def pooled(self, specs: Sequence[str], metric: str) -> Pooled:
-        folds = [each for spec in specs for each in self._measured[spec, metric]]
-        return pool(parse_metric(metric), folds, self._users)
-
-    def errors(self, spec: str) -> "_Errors":
-        if spec not in self:
-            return _Errors(np.nan, np.nan)
-        return _Errors(*(self.pooled([spec], name).value for name in _METRICS))
-
-    def fallbacks(self, spec: str) -> str | None:
-        return f"{np.mean(self._fallbacks[spec]):.1%}" if spec in self else None
 
 
 class _Errors(NamedTuple):
@@ -74,6 +38,65 @@ class _Errors(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.mae:.4f} / {self.rmse:.4f}"
+
+
+class _Outcome(NamedTuple):
+    users: Codes
+    measurements: dict[str, Measurement]
+    fallbacks: float
+
+
+def _measure(fold: Fold, specs: Sequence[str], progress: Progress) -> dict[str, _Outcome]:
+    queries, pairs, _ = fold.rating_test
+    if not len(pairs):
+        raise LikemindError("A fold has no ratings to test, so there is nothing to measure.")
+    outcomes, sharing = {}, None
+    for spec in specs:
+        each = model(spec)
+        # Only runs of one similarity have work in common, so what came before can be let go.
+        if (key := (each.name, getattr(each.settings, "similarity", None))) != sharing:
+            sharing, fold.train.shared_work = key, SharedWork()
+        if not each.unmet_needs(fold.train):
+            ratings, from_model = each.fit(fold.train).estimates(queries, pairs)
+            measurements = measure_ratings(ratings, fold, _METRICS)
+            outcomes[spec] = _Outcome(fold.users, measurements, 1 - float(from_model.mean()))
+        progress.advance()
+    return outcomes
+
+
+class _Trials:
+    """Every spec measured on every fold. One that the data cannot feed has no figures."""
+
+    def __init__(self, data: Dataset, protocol: Protocol, specs: Iterable[str]) -> None:
+        self._users = len(data.users)
+        self._outcomes: dict[str, list[_Outcome]] = {}
+        wanted, count = list(dict.fromkeys(specs)), protocol.count(data)
+        with Progress("Reproducing", len(wanted) * count) as progress:
+
+            def run(number: int, _: int) -> dict[str, _Outcome]:
+                return _measure(protocol.fold(data, number), wanted, progress)
+
+            folds = map_chunks(run, count, 1, "Folds")
+        for outcomes in folds:
+            for spec, outcome in outcomes.items():
+                self._outcomes.setdefault(spec, []).append(outcome)
+
+    def __contains__(self, spec: str) -> bool:
+        return spec in self._outcomes
+
+    def pooled(self, specs: Sequence[str], metric: str) -> Pooled:
+        outcomes = [each for spec in specs for each in self._outcomes[spec]]
+        folds = [(each.users, each.measurements[metric]) for each in outcomes]
+        return pool(parse_metric(metric), folds, self._users)
+
+    def errors(self, spec: str) -> _Errors:
+        if spec not in self:
+            return _Errors(np.nan, np.nan)
+        return _Errors(*(self.pooled([spec], name).value for name in _METRICS))
+
+    def fallbacks(self, spec: str) -> str | None:
+        shares = [each.fallbacks for each in self._outcomes.get(spec, ())]
+        return f"{np.mean(shares):.1%}" if shares else None
 
 
 def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
@@ -92,8 +115,6 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     specs += [spec for row in rows for spec in row.other_readings.values()]
     specs += [spec for group in (*grid.values(), *fuzzy.values()) for spec in group]
     trials = _Trials(data, protocol, specs)
-    if plan.BASELINES["The user's mean"] not in trials:
-        raise LikemindError("No test row has a rating, so there is nothing to measure.")
 
     fuzzy_table, fuzzy_findings = _fuzziness(trials, fuzzy)
     assert protocol.split is not None

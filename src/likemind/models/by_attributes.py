@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.data.features import AttributeEncoder
+from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Floats
 from likemind.kernels.sparse import Sparse
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
@@ -32,14 +32,12 @@ class AttributeModel(NeighbourhoodModel):
         entities, need = (
             (data.users, USER_ATTRIBUTES) if self.side == "user" else (data.items, ITEM_ATTRIBUTES)
         )
-        if AttributeEncoder.fit(entities.attributes).width:
+        if encoder_of(entities).width:
             return []
         return [need._replace(name=f"{need.name} other than ids and constants")]
 
     def learn(self, data: Dataset) -> None:
-        self.item_encoder = data.shared(
-            "item encoder", lambda: AttributeEncoder.fit(data.items.attributes)
-        )
+        self.item_encoder = encoder_of(data.items)
 
     @cached_property
     def item_vectors(self) -> Sparse:

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.data.features import AttributeEncoder
+from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.products import sparse_scores
@@ -57,7 +57,7 @@ class Demographic(AttributeModel):
 
     def learn(self, data: Dataset) -> None:
         super().learn(data)
-        self.user_encoder = AttributeEncoder.fit(data.users.attributes)
+        self.user_encoder = encoder_of(data.users)
         activity = data.history.lengths() * (self.user_vectors.lengths() > 0)
         size = min(max(np.count_nonzero(activity), 1), self.settings.pool)
         self.pool = np.argsort(-activity, kind="stable")[:size].astype(np.int32)
@@ -112,8 +112,8 @@ class Demographic(AttributeModel):
             columns = np.append(columns, rated[nearest.columns])
             values = np.append(values, nearest.values.clip(max=1))
         order = np.argsort(rows, kind="stable")
-        rows = rows.astype(np.int32)[order]
-        found = Sparse.from_sorted(rows, columns[order], values[order], (len(items), width))
+        owners = rows[order].astype(np.int32)
+        found = Sparse.from_sorted(owners, columns[order], values[order], (len(items), width))
         found = strongest(found, settings.item_k)
         return found.ones() if settings.estimator == "mean" else found
 

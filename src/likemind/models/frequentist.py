@@ -61,7 +61,8 @@ class Frequentist(Model):
         levels = self.main.outcomes
         if self.settings.estimate == "median":
             below = self.probabilities(queries, pairs).cumsum(axis=1)[:, :-1] < 0.5
-            return levels[np.count_nonzero(below, axis=1)]
+            medians: Floats = levels[below.sum(axis=1)]
+            return medians
         # Counted from the lowest level, so that rounding cannot move a rating that is certain.
         above = self.main.of_pairs(queries, pairs, self.main.weighing(levels - levels[0]))
         ratings: Floats = above[:, 0] + levels[0]
