@@ -84,6 +84,7 @@ def test_an_experts_labels_for_some_classify_everyone(readers, tmp_path, header,
     lines = [line(user, user % 6 >= 3) for user in (*range(24), 999)]
     extractor = learn(readers, tmp_path, "\n".join([header, *lines]))
     assert extractor.classify(readers).interested[:, 0].tolist() == [u % 6 >= 3 for u in range(60)]
+    assert extractor.rule_sets[0].reason(1) == "rule 2: % of items in horror is above 33"
     assert extractor.rule_sets[0].quality == (6, 1, 1, 1, 0.5, 0.5)
     assert "Ignored 1 user in labels.csv without interactions in the data: 999." in extractor.notes
     assert "No rules for the categories that are unlabelled: travel." in extractor.notes

@@ -29,7 +29,7 @@ SPLIT = "users:folds=5,users=0.1,test=0.25,strangers=false"
 _METRICS = {"mae": "MAE", "ndpm": "NDPM", "recall": "Recall", "precision": "Precision", "f1": "F1"}
 _COMPARED = ("MAE", "NDPM", "F1")
 _THRESHOLD_ON_SCALE = 0.375  # 2.5 on a scale of 1 to 5
-_WARM_UP_ROWS = 5000
+_FEWEST_USERS, _WARM_UP_ROWS = 10, 5000
 _PAPER_UPE = {"MAE": 0.421, "NDPM": 0.066, "Recall": 0.942, "Precision": 0.905, "F1": 0.923}
 _PAPER_HYBRID = {"MAE": 1.936, "NDPM": 0.099, "F1": 0.839}
 _PAPER_MINUTES = {"upe": 347, "classifying": 87, "recommending": 57}
@@ -50,6 +50,8 @@ class _TimedUPE2(UPE2):
 def reproduce(data: Dataset, seed: int = 0, labels: Path | None = None) -> Reproduction:
     if not CATEGORIES.is_met(data):
         raise LikemindError(f"These experiments need item categories. {CATEGORIES.remedy}")
+    if data.has_history.sum() < _FEWEST_USERS:
+        raise LikemindError(f"These experiments need at least {_FEWEST_USERS} users.")
     data = data if data.has_ratings else data.with_implicit_ratings()
     low, high = data.scale
     threshold = low + _THRESHOLD_ON_SCALE * (high - low)

@@ -75,7 +75,9 @@ def _divide(
 
 
 @inline
-def _trimmed(rows: Indices, weights: Doubles, order: Indices, height: int, count: int) -> Subset:
+def _trimmed(
+    rows: Indices, weights: Doubles, order: Indices, height: int, count: np.int64
+) -> Subset:
     # Copies, so that a few rows do not hold on to the memory of many.
     return Subset(rows[:count].copy(), weights[:count].copy(), order[:-1].reshape(height, count))
 

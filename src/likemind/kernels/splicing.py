@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes
+from likemind.kernels.arrays import Codes, Indices
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.sparse import Sparse
 
@@ -22,10 +22,14 @@ def spliced(old: np.ndarray, new: np.ndarray, runs: Runs) -> np.ndarray:
     """Of arrays whose rows are a whole number of 32-bit words."""
     length = len(old) + len(new) - int((runs.ends - runs.firsts).sum())
     out = np.empty((length, *old.shape[1:]), old.dtype)
-    words = (np.ascontiguousarray(each).view(np.int32).ravel() for each in (old, new, out))
     width = old.itemsize * math.prod(old.shape[1:]) // 4
-    _splice(*words, Runs(*(each.astype(np.intp) * width for each in runs)))
+    in_words = Runs(*(each.astype(np.intp) * width for each in runs))
+    _splice(_words(old), _words(new), _words(out), in_words)
     return out
+
+
+def _words(array: np.ndarray) -> Codes:
+    return np.ascontiguousarray(array).view(np.int32).ravel()
 
 
 def with_rows(old: Sparse, rows: Codes, new: Sparse) -> Sparse:
@@ -35,6 +39,17 @@ def with_rows(old: Sparse, rows: Codes, new: Sparse) -> Sparse:
     starts = np.append(0, np.cumsum(lengths)).astype(np.uint32)
     columns, values = spliced(old.columns, new.columns, runs), spliced(old.values, new.values, runs)
     return Sparse(starts, columns, values, old.width)
+
+
+@kernel
+def places_of(user_starts: Indices, items: Codes, pair_keys: np.ndarray) -> np.ndarray:
+    """Where each pair begins, or would begin, among rows that are sorted by user and item."""
+    places = np.empty(len(pair_keys), np.intp)
+    for pair in range(len(places)):
+        user, item = pair_keys[pair] >> 32, pair_keys[pair] & 0xFFFFFFFF
+        theirs = items[user_starts[user] : user_starts[user + 1]]
+        places[pair] = np.int64(user_starts[user]) + np.searchsorted(theirs, item)
+    return places
 
 
 @inline

@@ -120,9 +120,9 @@ def may_miss_neighbours(before: Sparse, after: Sparse, k: int) -> Mask:
 
 
 @inline
-def _last_place(rows: Sparse, row: int) -> tuple[float, int]:
+def _last_place(rows: Sparse, row: int) -> tuple[np.float32, np.int64]:
     """The weakest value and its negated column, since a tie goes to the lower column."""
-    weakest, column = np.float32(np.inf), 0
+    weakest, column = np.float32(np.inf), np.int64(0)
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         if rows.values[entry] <= weakest:
             weakest, column = rows.values[entry], np.int64(rows.columns[entry])

@@ -117,7 +117,7 @@ def _numeric_test(
         return np.nan, 0.0, 0.0
 
     before, margin = information(known, whole_terms), EPSILON * weight
-    cuts, best, best_gain, best_left = 0, 0, 0.0, 0.0
+    cuts, best, best_gain, best_left = 0, np.int64(0), 0.0, 0.0
     left_weight, previous = 0.0, np.inf
     for place in range(np.uint64(count)):
         row = order[place]

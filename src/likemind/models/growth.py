@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import by_pair
+from likemind.data.bulk import break_ties, by_pair
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.ids import encode
@@ -17,7 +17,7 @@ from likemind.data.repeats import superseded
 from likemind.kernels.arrays import Codes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.splicing import Runs, spliced
+from likemind.kernels.splicing import Runs, places_of, spliced
 from likemind.models.queries import in_training_columns
 from likemind.support.errors import LikemindError
 
@@ -26,11 +26,11 @@ class Moves(NamedTuple):
     """Where newcomers pushed the old codes, which keep their order."""
 
     new_codes: Codes  # by old code
-    count: int
+    total: int
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """An array by old code as one by new code, with zeros for the newcomers."""
-        spread = np.zeros((self.count, *values.shape[1:]), values.dtype)
+        spread = np.zeros((self.total, *values.shape[1:]), values.dtype)
         spread[self.new_codes] = values
         return spread
 
@@ -46,7 +46,7 @@ class Growth(NamedTuple):
 
     def moved(self, by_user: Sparse, columns: Moves) -> Sparse:
         starts = np.append(0, np.cumsum(self.users.spread(by_user.lengths()))).astype(np.uint32)
-        return Sparse(starts, columns.of(by_user.columns), by_user.values, columns.count)
+        return Sparse(starts, columns.of(by_user.columns), by_user.values, columns.total)
 
 
 def grow(data: Dataset, events: Any) -> Growth:
@@ -58,9 +58,9 @@ def grow(data: Dataset, events: Any) -> Growth:
     _check(data, events)
     users, user_moves = _with_newcomers(data.users, events.users, "user")
     items, item_moves = _with_newcomers(data.items, events.items, "item")
-    rows = replace(
-        data.rows, user=user_moves.of(data.rows.user), item=item_moves.of(data.rows.item), fold=None
-    )
+    user, item = user_moves.of(data.rows.user), item_moves.of(data.rows.item)
+    # Ratings in different folds would not replace each other.
+    rows = replace(data.rows, user=user, item=item, fold=None)
     if rows.inferred is not None:
         rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
     context = {
@@ -72,6 +72,8 @@ def grow(data: Dataset, events: Any) -> Growth:
         data, rows=rows, users=users, items=items, context=context, event_types=event_types
     )
     added = in_training_columns(wider.recode(events), wider)
+    if rows.basket is not None and added.basket is not None:
+        added = replace(added, basket=added.basket + rows.basket.max() + np.int32(2))
     grown = Dataset.of(wider, rows=_merged(wider, added))
     if data.implicit is not None:
         grown = grown.with_implicit_ratings(data.implicit.half_life)
@@ -118,8 +120,8 @@ def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entiti
 def _merged(data: Dataset, added: Interactions) -> Interactions:
     """Only the pairs that have a new row are sorted again."""
     rows = data.rows
-    keys, touched = rows.pair_keys(), np.unique(added.pair_keys())
-    firsts, ends = np.searchsorted(keys, touched), np.searchsorted(keys, touched, "right")
+    touched = np.unique(added.pair_keys())
+    firsts, ends = (places_of(data.user_starts, rows.item, keys) for keys in (touched, touched + 1))
     sizes = ends - firsts
     old = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
     changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
@@ -131,7 +133,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     # An event that merely carried the old rating stays.
     is_rating = np.array([name == "rating" for name in data.event_types])
     kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
-    changed = changed.take(kept).sorted()
+    break_ties(changed := changed.take(kept))
 
     runs = Runs(firsts, ends, np.unique(changed.pair_keys(), return_counts=True)[1])
     names = list(rows.columns())

@@ -108,6 +108,10 @@ class ProfileRerank(ProfiledModel):
         return self._inner.fallback_name
 
     @property
+    def batch_size(self) -> int:
+        return min(super().batch_size, self.base.batch_size)
+
+    @property
     def predicts_ratings(self) -> bool:
         return self._inner.predicts_ratings
 

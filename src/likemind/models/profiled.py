@@ -32,7 +32,7 @@ class ProfiledModel(Model):
     def interests_of(self, queries: Queries) -> Interests:
         """The rules classify anyone whose history the model did not train on."""
         if queries.fitted.all():
-            return Interests(*(each[queries.users] for each in self.interests))
+            return Interests._make(each[queries.users] for each in self.interests)
         return self.extractor.classify(self.data, queries.rows, len(queries))
 
     @cached_property

@@ -9,6 +9,7 @@ smoothed as if the segment had `smoothing` more users, who choose as everyone do
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder
@@ -50,13 +51,17 @@ class Segment(Model):
         chosen = list(dict.fromkeys(self.settings.attributes)) or attributes.columns
         self.encoder = AttributeEncoder.fit(attributes.select(attributes[name] for name in chosen))
         self.encoder.require_features(self.name, "users")
-        members = self._memberships(self.encoder.encode(attributes)).to_scipy().T.tocsr()
+        members = self.user_segments.to_scipy().T.tocsr()
         self.choosers = Sparse.from_scipy(members @ data.history.ones().to_scipy())
         self.sizes = (members @ data.has_history[:-1]).astype(np.float32)
 
-    @staticmethod
-    def _memberships(encoded: Sparse) -> Sparse:
+    @cached_property
+    def user_segments(self) -> Sparse:
+        return self._segments(self.data.users.attributes)
+
+    def _segments(self, attributes: pl.DataFrame) -> Sparse:
         """An attribute's features have a length of 1, so their squares share out one user."""
+        encoded = self.encoder.encode(attributes)
         return encoded.with_values(encoded.values**2)
 
     @cached_property
@@ -65,9 +70,10 @@ class Segment(Model):
 
     def _weights(self, queries: Queries) -> Sparse:
         """Queries x segments: what each of a segment's users adds to a score."""
-        if not queries.attributes.height:
-            return Sparse.empty(len(queries), self.encoder.width)
-        segments = self._memberships(self.encoder.encode(queries.attributes))
+        if queries.own_attributes is None:
+            segments = self.user_segments.take(queries.users)
+        else:
+            segments = self._segments(queries.own_attributes)
         sizes = self.sizes[segments.columns] + self.settings.smoothing
         shares = segments.values / segments.row_sums()[segments.entry_rows()]
         return segments.with_values(

@@ -37,7 +37,7 @@ from likemind.support.memory import require_memory
 from likemind.support.settings import Range, setting
 
 _LEAST_LIKING = 0.2
-_TARGETS_PER_CHUNK = 512
+_USERS_PER_CHUNK = 1024
 _BYTES_PER_NEIGHBOUR = 32  # at the peak of a fit
 
 
@@ -56,7 +56,7 @@ class UPESettings(NeighbourhoodSettings):
     damping: float = setting(
         0.3, "Pulls a rating from few neighbours to its base.", ge=0, search=Range(0.0, 2.0)
     )
-    m: int = setting(10, "An update weighs a user again after more than m new ratings.", ge=0)
+    m: int = setting(20, "An update weighs a user again after more than m new ratings.", ge=0)
     n: int = setting(2, "An update passes on a user's new ratings once there are over n.", ge=0)
 
 
@@ -103,15 +103,27 @@ class UPE(NeighbourhoodModel):
 
     @cached_property
     def preferences(self) -> Sparse:
-        return self._preferences(self.data)
-
-    def _preferences(self, people: Dataset | Queries) -> Sparse:
         """Users x items: the ratings, and implicit ones for the pairs that have only events."""
         data = self.data
-        if len(people.ratings.values) == len(people.rows.pair_starts) - 1:
-            return people.ratings
-        rows = ImplicitRatings().apply(people.rows, data.event_weights, data.scale, data.end_time)
-        return rows.rating_matrix((people.ratings.height, len(data.items)))
+        if (
+            data.implicit is not None
+            or data.rows.rating is None
+            or not np.isnan(data.rows.rating.sum())
+        ):
+            return data.ratings
+        everyone = Queries(data, np.arange(len(data.users), dtype=np.int32), data.rows)
+        blocks = map_chunks(
+            lambda start, stop: self._preferences(everyone.block(start, stop)),
+            len(everyone),
+            _USERS_PER_CHUNK,
+        )
+        return Sparse.stack(blocks)
+
+    def _preferences(self, people: Queries) -> Sparse:
+        data = self.data
+        implicit = data.implicit or ImplicitRatings()
+        rows = implicit.apply(people.rows, data.event_weights, data.scale, data.end_time)
+        return rows.rating_matrix((len(people), len(data.items)))
 
     @cached_property
     def index(self) -> GroupedIndex:
@@ -150,7 +162,7 @@ class UPE(NeighbourhoodModel):
             items, out = asked.others.block(start, stop), grouped[starts[start] : starts[stop]]
             stored_sums(nearest.take(rows[start:stop]), items, residuals, out)
 
-        map_chunks(add_up, len(rows), _TARGETS_PER_CHUNK, "Predicting")
+        map_chunks(add_up, len(rows), _USERS_PER_CHUNK // 4, "Predicting")
         sums = np.empty_like(grouped)
         sums[asked.order] = grouped
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
@@ -222,7 +234,7 @@ class UPE(NeighbourhoodModel):
             rows = union(weights.block(start, stop), with_the_due.block(start, stop), due)
             return _chosen_rows(strongest(rows, k), of_the_due.block(start, stop), due[start:stop])
 
-        patched = Sparse.stack(map_chunks(patch, len(due), _TARGETS_PER_CHUNK, "Updating"))
+        patched = Sparse.stack(map_chunks(patch, len(due), _USERS_PER_CHUNK, "Updating"))
         if self.settings.m > 0:
             return patched
         doubtful = may_miss_neighbours(weights, patched, k) & ~due

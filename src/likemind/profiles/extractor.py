@@ -5,6 +5,7 @@ The rules learn from some labelled users, and then classify everyone by their be
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.data.ids import as_ids
 from likemind.data.interactions import Interactions
-from likemind.data.table import counted, listed
+from likemind.data.table import listed
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import row_starts
@@ -71,9 +72,9 @@ class RuleSet:
 
     def reason(self, rule: int) -> str:
         """Why a user to whom this rule applies has their class."""
-        fired = self.rules.rules[rule]
-        default = "no earlier rule applies" if rule else "it holds for everyone"
-        return f"rule {rule + 1}: {fired.premise or default}"
+        *passed, fired = self.rules.rules[: rule + 1]
+        why = fired.premise or " and ".join(each.denial for each in passed)
+        return f"rule {rule + 1}: {why or 'it holds for everyone'}"
 
 
 class Interests(NamedTuple):
@@ -130,7 +131,9 @@ class ProfileExtractor:
         """Every user of `data`, or else `count` people, from sorted rows whose user is 0 and up."""
         rows, count = (data.rows, len(data.users)) if rows is None else (rows, count)
         shape = count, len(self.rule_sets)
-        found = Interests(*(np.zeros(shape, kind) for kind in (np.bool_, np.float32, np.int32)))
+        found = Interests(
+            np.zeros(shape, bool), np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+        )
 
         def fill(start: int, stop: int) -> None:
             block = rows.take(slice(*np.searchsorted(rows.user, np.array([start, stop], np.int32))))
@@ -196,7 +199,7 @@ class ProfileExtractor:
 def _latest(rows: Interactions, count: int) -> Interactions:
     """Each user's last rows, the latest first."""
     if rows.time is not None:
-        rows = rows.take(np.lexsort([-rows.time, rows.user]))
+        rows = rows.take(np.lexsort((-rows.time, rows.user)))
     return rows.take(np.arange(len(rows)) - np.searchsorted(rows.user, rows.user) < count)
 
 
@@ -247,14 +250,11 @@ def _rule_set(
 
 
 def _one_class_notes(categories: tuple[str, ...], examples: Examples) -> list[str]:
-    notes = []
-    for absent, who, outcome in ((1, "No", "nobody"), (0, "Every", "everyone")):
-        lacking = ~(examples.labels == absent).any(axis=1)
-        if absent == 0:
-            lacking &= (examples.labels == 1).any(axis=1)
-        if names := [name for name, lacks in zip(categories, lacking, strict=True) if lacks]:
-            notes.append(
-                f"{who} labelled user is interested in {listed(names)}, so the rules put "
-                f"{outcome} in {counted(len(names), 'such group')}."
-            )
-    return notes
+    has_yes, has_no = ((examples.labels == label).any(axis=1) for label in (1, 0))
+    cases = (("No", "nobody", ~has_yes), ("Every", "everyone", has_yes & ~has_no))
+    return [
+        f"{which} labelled user is interested in {listed(compress(categories, affected))}, so the "
+        f"rules say that {who} is."
+        for which, who, affected in cases
+        if affected.any()
+    ]

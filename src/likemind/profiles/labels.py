@@ -47,12 +47,12 @@ def derived_examples(
     A user is interested in a category if the odds that one of their later items is in it are at
     least `lift` times everyone's. Labels from the rows that the rules see would teach nothing.
     """
-    users = np.flatnonzero(data.history.lengths() > 1)
-    users = np.sort(np.random.default_rng(seed).permutation(users)[:sample]).astype(np.int32)
+    users = np.flatnonzero(data.history.lengths() > 1).astype(np.int32)
+    users = np.sort(np.random.default_rng(seed).permutation(users)[:sample])
     rows = data.rows_of(users)
     # Items of one moment, or of data without time, come in a random order.
-    moments = [] if rows.time is None else [rows.time]
-    order = np.lexsort([uniform_pairs(seed, rows.user, rows.item), *moments, rows.user])
+    moments = np.zeros(len(rows)) if rows.time is None else rows.time
+    order = np.lexsort((uniform_pairs(seed, rows.user, rows.item), moments, rows.user))
     sizes = np.bincount(rows.user, minlength=len(users))
     cuts = np.cumsum(sizes) - sizes + (sizes * _EARLIER_SHARE).astype(np.int64)
     is_earlier = np.empty(len(rows), np.bool_)

@@ -1,7 +1,7 @@
 """Ordered lists of rules: learning them with PART, applying them and putting them into words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Literal, NamedTuple
@@ -55,6 +55,14 @@ class Rule:
         """The conditions in words, without the bounds that a later one tightens."""
         tightest = {(each.column, each.op): each for each in self.conditions}
         return " and ".join(map(str, tightest.values()))
+
+    @property
+    def denial(self) -> str:
+        """In words, what holds for the rows that the rule passes by."""
+        only, *others = self.conditions
+        if others or only.op == "=":
+            return f"not ({self.premise})"
+        return str(replace(only, op=">" if only.op == "<=" else "<="))
 
     def __str__(self) -> str:
         opening = f"If {self.premise}" if self.conditions else "Otherwise"

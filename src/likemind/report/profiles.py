@@ -13,8 +13,8 @@ from likemind.similarity.groups import Groups
 
 MOST_USERS, LATEST_INTERACTIONS = 5000, 10
 QUALITY_NOTE = (
-    "Group counts the users whom upe2 puts there: each joins only their likeliest interests. The "
-    "other figures are from labelled users that the rules did not learn from. Base rate is the "
+    "Group counts the users whom upe2 puts there: each joins only their likeliest interests. "
+    "Precision, recall and accuracy are measured on the held-out labelled users. Base rate is the "
     "precision of calling everyone interested, and Majority the accuracy of the commoner answer."
 )
 

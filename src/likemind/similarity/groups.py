@@ -60,7 +60,7 @@ class GroupedIndex:
         order of their codes. All the groups are at work in parallel, a block of targets at a time.
         """
         searched = searched & (self.sizes > 0)
-        needed = np.flatnonzero(searched.any(axis=0))
+        needed = np.flatnonzero(searched.any(axis=0)).tolist()
         if unbuilt := [group for group in needed if group not in self._built]:
             map_chunks(lambda place, _: self._index(unbuilt[place]), len(unbuilt), 1, "Indexing")
 
@@ -73,8 +73,8 @@ class GroupedIndex:
         return Sparse.stack(spread_chunks(search, count, size, "Finding neighbours"))
 
     def _in_groups(self, targets: Targets, searched: Mask, k: int) -> Sparse:
-        groups = np.flatnonzero(searched.any(axis=0))
-        if not len(groups):
+        groups = np.flatnonzero(searched.any(axis=0)).tolist()
+        if not groups:
             return Sparse.empty(len(searched), self.vectors.height)
         found = Sparse.stack(
             [self._in_group(group, targets, searched[:, group], k) for group in groups]
