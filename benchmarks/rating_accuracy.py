@@ -19,15 +19,17 @@ from scipy import sparse
 import likemind as lm
 from benchmarks.environments import public_set, python_of
 from likemind.data.implicit import SECONDS_PER_DAY
+from likemind.evaluation.evaluate import measure_ratings
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.bayesian.fields import Features
+from likemind.models.bayesian_fm import BayesianFM
 
 
 class Study(NamedTuple):
     data: str
     split: str
-    myfm: dict[str, int]  # the best settings that we know for it
+    myfm: dict[str, int]
 
 
 ON_DEPAUL = {"rank": 16, "sweeps": 512, "ordinal": False}
@@ -38,13 +40,24 @@ STUDIES = {
 }
 
 
-def our_predictions(spec: str, fold: Fold) -> dict[str, np.ndarray]:
+def rmse(predictions: np.ndarray, fold: Fold) -> float:
+    return measure_ratings(predictions, fold, ["rmse"])["rmse"].value
+
+
+def our_figures(spec: str, fold: Fold) -> dict[str, float]:
     model, (queries, pairs, _) = lm.model(spec).fit(fold.train), fold.rating_test
-    predictions = {f"`{spec}`": model.estimates(queries, pairs).ratings}
-    untimed = model.estimates(queries, replace(pairs, time=None)).ratings
-    if not np.array_equal(untimed, predictions[f"`{spec}`"]):
-        predictions[f"`{spec}`, asked without the time"] = untimed
-    return predictions
+    figures = {f"`{spec}`": rmse(model.estimates(queries, pairs).ratings, fold)}
+    untimed = rmse(model.estimates(queries, replace(pairs, time=None)).ratings, fold)
+    if untimed not in figures.values():
+        figures[f"`{spec}`, asked without the time"] = untimed
+    if isinstance(model, BayesianFM):
+        test = fold.test.to_frame()
+        context = {name: test[name] for name in fold.train.context}
+        time = test.get_column("time", default=None)
+        answers = model.uncertainty(test["user"], test["item"], context, time)
+        inside = (test["rating"] - answers["prediction"]).abs() < 2 * answers["spread"]
+        figures[f"`{spec}`, share within 2 spreads"] = inside.mean()
+    return figures
 
 
 def one_hot(values: np.ndarray) -> sparse.csr_matrix:
@@ -52,7 +65,7 @@ def one_hot(values: np.ndarray) -> sparse.csr_matrix:
     return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
-def myfm_predictions(settings: dict[str, int], fold: Fold) -> dict[str, np.ndarray]:
+def myfm_figures(settings: dict[str, int], fold: Fold) -> dict[str, float]:
     """myFM gets the features that `bayesian-fm` has, built from the training rows alone."""
     data, rows, (queries, pairs, _) = fold.train, fold.train.rows, fold.rating_test
     categories = []
@@ -83,7 +96,7 @@ def myfm_predictions(settings: dict[str, int], fold: Fold) -> dict[str, np.ndarr
         (folder / "job.json").write_text(json.dumps({**settings, "groups": groups}))
         script = Path(__file__).parent / "tools" / "myfm_accuracy.py"
         subprocess.run([python_of("myfm"), script, folder], check=True)
-        return {"myFM": np.load(folder / "predictions.npy")}
+        return {"myFM": rmse(np.load(folder / "predictions.npy"), fold)}
 
 
 def main() -> None:
@@ -97,17 +110,14 @@ def main() -> None:
         folds = list(choose_protocol(data, study.split).folds(data))
         print(f"\n| {name} | 1 | 2 | 3 | 4 | 5 | Mean |\n|---|--:|--:|--:|--:|--:|--:|")
         for spec in arguments.specs:
-            errors: dict[str, list[float]] = {}
+            figures: dict[str, list[float]] = {}
             for fold in folds:
-                answers = (
-                    myfm_predictions(study.myfm, fold)
-                    if spec == "myfm"
-                    else our_predictions(spec, fold)
+                found = (
+                    myfm_figures(study.myfm, fold) if spec == "myfm" else our_figures(spec, fold)
                 )
-                for label, predictions in answers.items():
-                    misses = predictions - fold.rating_test.ratings.astype(np.float64)
-                    errors.setdefault(label, []).append(np.sqrt(np.mean(misses**2)))
-            for label, values in errors.items():
+                for label, value in found.items():
+                    figures.setdefault(label, []).append(value)
+            for label, values in figures.items():
                 cells = [f"{value:.4f}" for value in (*values, np.mean(values))]
                 print(f"| {' | '.join([label, *cells])} |", flush=True)
 

@@ -20,8 +20,12 @@ _PAIRS_PER_CHUNK, _RATINGS_PER_CHUNK = 1 << 17, 1 << 14
 _MOST_CHUNKS = 64
 
 
+def biased_width(factors: int) -> int:
+    return (factors // LANES + 1) * LANES
+
+
 def biased_zeros(height: int, factors: int) -> Floats:
-    return aligned_zeros(height, (factors // LANES + 1) * LANES)
+    return aligned_zeros(height, biased_width(factors))
 
 
 def regressors(table: Floats) -> Floats:

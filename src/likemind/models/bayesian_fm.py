@@ -13,6 +13,7 @@ Every prior's precision is drawn too, so there is no penalty to tune. The predic
 over the draws. With `ordinal`, the sum is a latent value that thresholds turn into a rating.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.biased import LANES, pair_predictions, summed_loadings
+from likemind.kernels.biased import biased_width, pair_predictions, summed_loadings
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.sparse import Sparse
 from likemind.models import asking
@@ -82,6 +83,7 @@ class BayesianFM(RatingFactorModel):
             context=rows.context if settings.context else None,
         )
         self.set_units(ratings)
+        targets = self.in_units(ratings)
         features = [
             Features.choose(entities, settings.implicit, settings.attributes)
             for entities in (data.users, data.items)
@@ -89,15 +91,7 @@ class BayesianFM(RatingFactorModel):
         # Normal noise around a number is a poor account of ratings that pile up on one value.
         ordinal = _is_lopsided(ratings) if settings.ordinal is None else settings.ordinal
         with serial_blas():
-            chain = Chain(
-                data,
-                rows,
-                self.in_units(ratings),
-                features,
-                settings.factors,
-                ordinal,
-                settings.seed,
-            )
+            chain = Chain(data, rows, targets, features, settings.factors, ordinal, settings.seed)
             chain.run(settings.iterations)
             self.user_vectors, self.item_vectors, self.posterior = chain.result()
 
@@ -107,12 +101,14 @@ class BayesianFM(RatingFactorModel):
             return ["Half of the ratings or more are one value, so they are treated as ordinal."]
         return []
 
-    def _bytes_needed(self, data: Dataset) -> float:
-        settings, contexts = self.settings, len(data.context) * self.settings.context
-        row_bytes = 4 * (settings.factors + LANES)
-        tables = 16 * (1 + settings.implicit) * sum(data.shape) + 3 * len(data) * bool(contexts)
-        effects = 2 * contexts + 4 * (settings.time and data.rows.time is not None)
-        return row_bytes * tables + len(data) * (70 + 30 * settings.implicit + 30 * effects)
+    def _bytes_needed(self, data: Dataset) -> int:
+        settings = self.settings
+        levels = [len(values) + 1 for values in data.context.values()] if settings.context else []
+        situations = min(len(data), len(data.users) * math.prod(levels))
+        vectors = 16 * (1 + settings.implicit) * sum(data.shape) + 2 * situations
+        effects = 2 * len(levels) + 4 * (settings.time and data.rows.time is not None)
+        each_row = 40 + 20 * settings.implicit + 20 * effects
+        return 4 * biased_width(settings.factors) * vectors + each_row * len(data)
 
     def fitted(self, queries: Queries) -> Mask:
         described = self.posterior.user_features.encoder is not None
@@ -155,10 +151,8 @@ class BayesianFM(RatingFactorModel):
 
     def _full_beliefs(self, queries: Queries, pairs: Pairs) -> _Beliefs:
         means, errors, noise = self._beliefs(self.tastes(queries), queries.users, pairs)
-        errors += self.posterior.uncertainty.user_errors(queries.users, queries.ratings)[
-            pairs.query
-        ]
-        return _Beliefs(means, errors, noise)
+        of_users = self.posterior.uncertainty.user_errors(queries.users, queries.ratings)
+        return _Beliefs(means, errors + of_users[pairs.query], noise)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         if (scale := self.posterior.scale) is None:
@@ -180,10 +174,8 @@ class BayesianFM(RatingFactorModel):
         standard_errors, variances = np.sqrt(errors), errors + noise
         if (scale := self.posterior.scale) is not None:
             latent = np.where(from_model, latent, scale.latent(self.in_units(predictions)))
-            above, below = (
-                scale.moments(latent + step, noise)[0]
-                for step in (standard_errors, -standard_errors)
-            )
+            above, _ = scale.moments(latent + standard_errors, noise)
+            below, _ = scale.moments(latent - standard_errors, noise)
             standard_errors, variances = (above - below) / 2, scale.moments(latent, variances)[1]
         return pl.DataFrame(
             {

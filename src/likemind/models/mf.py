@@ -16,7 +16,13 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.biased import LANES, biased_zeros, map_rows, pair_predictions, regressors
+from likemind.kernels.biased import (
+    biased_width,
+    biased_zeros,
+    map_rows,
+    pair_predictions,
+    regressors,
+)
 from likemind.kernels.noise import uniform_table
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.sparse import Sparse
@@ -67,7 +73,7 @@ class MF(RatingFactorModel):
 
     def learn(self, data: Dataset) -> None:
         settings, ratings, factors = self.settings, data.ratings, self.settings.factors
-        needed = 16 * (factors + LANES) * sum(data.shape) + 12 * len(ratings.values)
+        needed = 16 * biased_width(factors) * sum(data.shape) + 12 * len(ratings.values)
         require_memory(needed, self.spec, "Use fewer factors.")
         self.set_units(ratings.values)
         users, items = _Side(ratings, factors), _Side(data.ratings_by_item, factors)

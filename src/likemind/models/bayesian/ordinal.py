@@ -16,7 +16,7 @@ _MOST_LEVELS = 21
 
 @dataclass(frozen=True, eq=False)
 class OrdinalScale:
-    levels: Doubles  # in the same units as the latent values
+    levels: Doubles  # each level's mean rating, in units
     squares: Doubles  # each level's mean square, which for a bin is more than its mean's
     cuts: Doubles  # between the levels
     centres: Doubles  # the mean latent value of each level
@@ -45,7 +45,7 @@ class OrdinalSampler:
         self._codes = np.searchsorted(tops, ratings).astype(np.uint32)
         self._counts = np.bincount(self._codes)
         self.levels, self.squares = self.level_means(ratings), self.level_means(ratings**2)
-        self._bounds = np.array([-np.inf, *(self.levels[1:] + self.levels[:-1]) / 2, np.inf])
+        self._bounds: Doubles = ndtri(np.append(0, np.cumsum(self._counts)) / len(ratings))
 
     @property
     def cuts(self) -> Doubles:
