@@ -71,6 +71,11 @@ def test_a_test_file_needs_the_ratings_too(files):
         lm.load("train", test="test")
 
 
+def test_columns_of_the_test_file_alone_cost_no_training_row(files):
+    files(train="user,item\nu,a\n", test="user,item,rating\nu,b,4\n")
+    assert lm.load("train", test="test").to_frame().rows() == [("u", "a"), ("u", "b")]
+
+
 def test_liked_and_core():
     pairs = [(1, 1, 5), (1, 2, 4), (2, 1, 4), (2, 2, 5), (3, 2, 5), (3, 3, 5), (1, 3, 1)]
     data = lm.load(pairs, items={"item": [1, 2, 3, 4], "price": [1, 2, 3, 4]}, liked=4, core=2)

@@ -246,4 +246,5 @@ def _with_test(train: Table, test: Table, options: ReadOptions) -> Table:
         if role in roles and not both.frame[roles[role]][len(train) :].count():
             raise LikemindError(f"{test.name} has no {role} column, and {train.name} has one.")
     fold = np.repeat(np.array([0, 1], np.int32), [len(train), len(test)])
-    return both.with_frame(both.frame.with_columns(fold=fold))
+    # A role that only the test rows have would leave every training row blank.
+    return both.with_frame(both.frame.select(*sides[0].frame.columns, fold=fold))

@@ -162,10 +162,9 @@ class Intake:
             self._notes.extend(catalogue.notes)
             if doubtful := doubtful_ids(catalogue.ids.values):
                 self._notes.append(f"Read as {role} ids, not as missing: {listed(doubtful)}.")
-        if self.roles.keys() <= {"user", "item", "time"}:
-            for name in [
-                name for name in self.unused[:2] if Sample(self.table.frame[name]).has_ratings()
-            ][:1]:
+        bare = self.roles.keys() <= {"user", "item", "time"}
+        for name in self.unused[:2] if bare else ():
+            if Sample(self.table.frame[name]).has_ratings():
                 option = self.table.column_option({"rating": name})
                 self._notes.append(f"If {name} holds ratings, add {option}.")
 

@@ -209,7 +209,8 @@ def read_times(table: Table, roles: Roles, options: ReadOptions) -> Doubles | No
     if "time" not in roles:
         return None
     times = seconds(table, roles["time"], options)
-    if (impossible := (times > _YEAR_10000) | (times < _YEAR_1)).any():
+    if not _YEAR_1 <= times.min(initial=0) <= times.max(initial=0) <= _YEAR_10000:
+        impossible = (times < _YEAR_1) | (times > _YEAR_10000)
         table.refuse(roles["time"], impossible, "is too far from today to be a time.")
     if (clock := roles.get("clock")) is None or np.nansum(times % SECONDS_PER_DAY):
         return times
