@@ -97,7 +97,7 @@ def test_damaged_rules_are_refused(shoppers, tmp_path, old, new):
 
 @pytest.mark.parametrize("labels", [[False] * 5 + [True] * 4, [7] * 5 + [3] * 4])
 def test_labels_come_back_as_they_went_in(shoppers, labels):
-    for frame in (shoppers[0], shoppers[0].to_pandas(), shoppers[0][:, :1].to_numpy()):
+    for frame in (shoppers[0], shoppers[0].to_pandas(), shoppers[0].to_numpy()):
         predicted = lm.PART().fit(frame, np.array(labels)).predict(frame).tolist()
         assert list(map(repr, predicted)) == list(map(repr, labels))
 

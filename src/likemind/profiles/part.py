@@ -145,11 +145,15 @@ class PART:
 def _as_table(frame: Any) -> pl.DataFrame:
     if hasattr(frame, "iloc"):
         return pl.DataFrame([_as_series(frame[name]).rename(str(name)) for name in frame.columns])
+    if isinstance(frame, np.ndarray) and frame.dtype == object:
+        frame = frame.tolist()
     return pl.DataFrame(frame, orient="row" if isinstance(frame, np.ndarray | list) else None)
 
 
 def _as_series(values: Any) -> pl.Series:
     """With nulls for whatever is missing, and a pandas Categorical of text as an Enum."""
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        values = values.tolist()
     if not hasattr(values, "iloc"):
         series = values.to_series() if isinstance(values, pl.DataFrame) else pl.Series(values)
     elif isinstance(values.dtype, np.dtype) and values.dtype != object:
