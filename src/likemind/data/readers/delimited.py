@@ -92,6 +92,8 @@ def read_if_plain(content: Content, name: str, options: ReadOptions) -> Table | 
     )
     if not sample or len(sample[0]) != width or len(head.layout.header or sample[0]) != width:
         return None
+    if any('"' in line for line in head.lines[head.skipped :]):
+        return None
     head.check_size(len(content), name)
     above = "".join(head.lines[: head.skipped]).encode()
     if (offset := start.find(above, 3 * start.startswith(codecs.BOM_UTF8), len(above) + 3)) < 0:
