@@ -189,7 +189,7 @@ def ingest(seconds):
                     )
 
 
-def soak(_, minutes=10, requests_a_second=200):
+def soak(_, minutes=10, requests_a_second=300):
     """Lists and events of old and ever new users, with a retrain and a swap about every minute."""
     dice = random.Random(0)
 
@@ -205,19 +205,24 @@ def soak(_, minutes=10, requests_a_second=200):
             assert response.status == 200
             return response.read()
 
+        lists = 0
         for minute in range(1, minutes + 1):
-            started = time.monotonic()
-            for step in range(60 * requests_a_second):
-                time.sleep(max(started + step / requests_a_second - time.monotonic(), 0))
-                user = anyone()
-                if step % 10 == 0:
-                    event = {"user": user, "item": dice.randint(1, 1682), "type": "view"}
-                    ask("POST", "/events", json.dumps([event]).encode())
+            end = time.monotonic() + 60
+            while (started := time.monotonic()) < end:
+                for user in (anyone() for _ in range(10)):
+                    ask("GET", LISTS % user)
+                event = {"user": user, "item": dice.randint(1, 1682), "type": "view"}
+                ask("POST", "/events", json.dumps([event]).encode())
                 ask("GET", LISTS % user)
+                lists += 11
+                time.sleep(max(started + 12 / requests_a_second - time.monotonic(), 0))
             attempts = json.loads(ask("GET", "/status"))["retraining"]
             swaps = sum(attempt["outcome"] == "released" for attempt in attempts) - 1
             megabytes = process.memory_info().rss / 1e6
-            print(f"Minute {minute}: {megabytes:.1f} MB resident, {swaps} swaps so far", flush=True)
+            print(
+                f"Minute {minute}: {megabytes:.1f} MB after {lists:,} lists and {swaps} swaps",
+                flush=True,
+            )
 
 
 def main():

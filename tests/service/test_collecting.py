@@ -3,9 +3,10 @@ import sqlite3
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from likemind.service import limits
+from likemind.service import limits, worker
 from likemind.store import database
-from tests.service.helpers import listed, ok, post
+from likemind.store.store import EventStore
+from tests.service.helpers import listed, ok, post, until
 
 VIEW = {"user": "u", "item": "a", "type": "view"}
 JSON = {"Content-Type": "application/json"}
@@ -117,6 +118,18 @@ def test_lists_go_on_while_postgres_is_down(serve, model_file, postgres):
     post(api, "u1", before[0])
     assert before[0] not in listed(api, "u1")
     assert ok(api.get("/ready"))["status"] == "ready"
+
+
+def test_lists_go_on_while_postgres_hangs(serve, model_file, postgres, monkeypatch):
+    api = serve(model_file=model_file, store=(url := postgres.new_database()))
+    monkeypatch.setattr(worker, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(worker, "_STORE_SECONDS", 1)
+    with EventStore(url) as store, store.database.writing() as connection:
+        connection.exec_driver_sql("LOCK TABLE likemind_state")
+        assert len(listed(api, "u1")) == len(listed(api, "u2")) == 10
+        assert ok(api.get("/ready"))["status"] == "degraded"
+        assert api.post("/events", json=[VIEW]).status_code == 503
+    until(lambda: ok(api.get("/ready"))["status"] == "ready")
 
 
 def test_lists_go_on_while_sqlite_is_locked(serve, model_file, tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ import pytest
 import likemind as lm
 from likemind.models.conformance import sample_tables
 from likemind.models.registry import BUILT_IN
+from likemind.service import live
+from likemind.store.feed import Feed
 from likemind.store.schema import Event
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
@@ -103,6 +105,16 @@ def test_events_that_the_model_lacks_count_from_the_start(serve, shop, model, mo
         store.append([[Event("later", "u1", top, "view", time=2 * 10**15)]])
         assert store.snapshot().covered_by(shop) == store.position() - 1
     assert top not in listed(serve(model_file=model_file), "u1")
+
+
+def test_a_worker_that_forgot_a_user_reads_them_again(api, monkeypatch):
+    monkeypatch.setattr(live, "_MOST_PEOPLE", 2)
+    reads, news = [], Feed.news
+    monkeypatch.setattr(Feed, "news", lambda *given: reads.extend(given[1]) or news(*given))
+    post(api, "a", "sku-1")
+    first, again, *_, last = (listed(api, user) for user in "aabca")
+    assert first == again == last != listed(api, "c")
+    assert reads == list("abca")
 
 
 def test_the_latest_rating_counts(serve, rated):

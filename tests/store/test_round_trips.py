@@ -153,6 +153,11 @@ def test_one_store_copies_into_another(cli, store, store_url):
     assert copy.items.sort("id").equals(original.items.sort("id"))
     assert copy.users.sort("id").equals(original.users.sort("id"))
     assert (copy.erased, copy.options) == (original.erased, original.options)
+    store.append([[Event("back", "u1", "i1", "view", time=10**15)]])
+    assert "Imported 1 events" in cli("import", store_url, "--store", "backup.db").stdout
+    store.erase("u1")
+    cli("import", store_url, "--store", "backup.db")
+    assert "u1" not in read_snapshot("backup.db").events["user"]
 
 
 def test_reading_creates_no_store(cli, tmp_path):

@@ -1,5 +1,6 @@
 """One worker's ASGI application."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,7 +16,6 @@ from likemind.service.limits import MOST_BODY_BYTES
 from likemind.service.messages import Failure
 from likemind.service.routes import collecting, explaining, operating, pages, recommending
 from likemind.service.worker import Worker
-from likemind.support.progress import notice
 
 
 def create_app(config: Config, greeting: str = "") -> ASGIApp:
@@ -25,7 +25,7 @@ def create_app(config: Config, greeting: str = "") -> ASGIApp:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with worker.running():
             if greeting:
-                notice(greeting)
+                print(greeting, file=sys.stderr, flush=True)
             yield
 
     api = _Api(

@@ -79,5 +79,5 @@ def _measured(model: Model, fold: Fold, fit: bool) -> Pooled:
 def _uncompared(spec: str, current: Model | None) -> Verdict:
     """The same settings on more data are trusted. Other settings must prove themselves."""
     if current is None or current.spec == spec:
-        return Verdict(True, "Too few new events to measure it. Its settings are unchanged.")
+        return Verdict(True, "Too few new events to compare on. Its settings are unchanged.")
     return Verdict(False, "Too few new events to compare other settings with the current ones.")

@@ -46,10 +46,11 @@ class Retrainer:
         if position == last.position:
             # The first model is released unmeasured, so that the service starts sooner.
             return "retrain" if own and len(record.attempts) == 1 and record.live else None
-        # A young store need not wait for so many events: half as many again will do.
-        enough = min(config.retrain_events, max(last.position // 2, 1) if own else position + 1)
         if rested >= config.retrain_minutes * 60:
             return "retrain"
+        enough = config.retrain_events
+        if own:  # a young store need not wait for so many events
+            enough = min(enough, last.position // 2 + 1)
         many = position - last.position >= enough and self._store.count(last.position) >= enough
         return "retrain" if many else None
 

@@ -48,10 +48,11 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     if live is not None:
         current = _open(releases, live)
         snapshot = _less_new_items(snapshot, current)
-        if only_measure := (live.position == snapshot.position and not live.is_given):
-            verdict = check(model.spec, snapshot, None, 0)
-        else:
-            verdict = check(model.spec, snapshot, current, live.since)
+        only_measure = live.position == snapshot.position and not live.is_given
+        verdict = check(model.spec, snapshot, current, live.since)
+        if verdict.passed and verdict.quality is None:
+            alone = check(model.spec, snapshot, None, 0)
+            verdict = alone if only_measure else verdict._replace(quality=alone.quality)
     attempt = Attempt(
         outcome="refused",
         reason=verdict.reason,

@@ -74,10 +74,14 @@ class Worker:
 
     async def in_store(self, call: Callable[..., Result], *arguments: Any) -> Result:
         """Use the store from a thread, so that a database that hangs holds up nothing else."""
-        try:
-            return await asyncio.wait_for(asyncio.to_thread(call, *arguments), _STORE_SECONDS)
-        except TimeoutError:
-            raise StoreUnavailable("The store did not answer in time.") from None
+        running = asyncio.get_running_loop().run_in_executor(None, call, *arguments)
+        # A second at a time, so that a pause of this machine is not blamed on the database.
+        for _ in range(_STORE_SECONDS):
+            await asyncio.wait([running], timeout=1)
+            if running.done():
+                return running.result()
+        running.cancel()
+        raise StoreUnavailable("The store did not answer in time.")
 
     async def current(self, users: Sequence[str] = ()) -> tuple[Live, list[Person]] | None:
         """The live model and these users, with every acknowledged write if the store answers."""

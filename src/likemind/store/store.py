@@ -67,8 +67,8 @@ class EventStore:
         _refuse_unstorable(snapshot)
         with self._writing() as write:
             connection, erased = write.connection, _erased(write.connection)
-            kept = snapshot.without(erased)
-            if unheard := {key: at for key, at in snapshot.erased.items() if key not in erased}:
+            kept = snapshot.without(_unheard(erased, by=snapshot.erased))
+            if unheard := _unheard(snapshot.erased, by=erased):
                 described = sql.select(entities.c.id).where(entities.c.kind == "user")
                 users = connection.scalars(sql.select(events.c.user_id).union(described))
                 write.erase([user for user in users if digest(user) in unheard], unheard)
@@ -208,6 +208,10 @@ def _options(connection: Connection) -> dict[str, Any]:
 
 def _erased(connection: Connection) -> dict[str, int]:
     return dict(connection.execute(sql.select(erasures.c.digest, erasures.c.time)).all())
+
+
+def _unheard(erased: dict[str, int], by: dict[str, int]) -> dict[str, int]:
+    return {key: at for key, at in erased.items() if at > by.get(key, 0)}
 
 
 def _read_events(connection: Connection, last: int, wanted: ColumnElement[bool]) -> pl.DataFrame:
