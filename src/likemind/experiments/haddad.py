@@ -116,7 +116,7 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     specs += [spec for group in (*grid.values(), *fuzzy.values()) for spec in group]
     trials = _Trials(data, protocol, specs)
 
-    fuzzy_table, fuzzy_findings = _fuzziness(trials, fuzzy)
+    fuzzy_table, on_fuzziness = _fuzziness(trials, fuzzy)
     assert protocol.split is not None
     origin = "generated " if data.generated else ""
     notes = [
@@ -129,11 +129,10 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
             f"{missing} rows are blank because the data lacks their attributes. "
             "Add them with --users FILE and --items FILE."
         )
-    findings = [*_findings(trials, rows, defaults), *fuzzy_findings]
-    if len(data) != plan.RATINGS_IN_THE_PAPER or data.generated:
-        findings.insert(
-            0, "The paper used MovieLens 100K, so its figures do not apply to this data."
-        )
+    findings = ["The paper used MovieLens 100K, so its figures do not apply to this data."]
+    if len(data) == plan.RATINGS_IN_THE_PAPER and not data.generated:
+        findings = _findings(trials, rows, defaults)
+    findings.append(on_fuzziness)
     values = {
         family: [trials.errors(spec).mae for spec in group if spec in trials]
         for family, group in grid.items()
@@ -242,7 +241,7 @@ def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) ->
     ]
 
 
-def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tuple[Table, list[str]]:
+def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tuple[Table, str]:
     hard = plan.FUZZY_METHODS[0]
     lines, p_values = [], []
     for (reading, method), group in specs.items():
@@ -269,4 +268,4 @@ def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tupl
         f"15 groups and 30 categories, averaged over {_FUZZY_SEEDS} seeds. The tests are paired by "
         "user, and p has Holm's correction."
     )
-    return Table("fuzzy", "Hard and soft memberships", frame, (note,)), [finding]
+    return Table("fuzzy", "Hard and soft memberships", frame, (note,)), finding

@@ -12,7 +12,7 @@ from likemind.kernels.memberships import NOTHING, expect, in_lanes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 
-_MOST_CHUNKS, _FEWEST_CHUNK_ROWS, _ROWS_PER_SUM = 8, 1 << 14, 16
+_MOST_CHUNKS, _FEWEST_CHUNK_ROWS, _ROWS_PER_SUM = 16, 1 << 14, 16
 _RAREST = np.float32(1e-6)
 
 
