@@ -50,7 +50,7 @@ class RecurrentSettings(Settings):
     period: float | None = setting(
         None, "The days ahead. By default 28, or an eighth of the data's span if less.", gt=0
     )
-    replays: int = setting(6, "How many past periods teach it.", ge=1, search=Range(2, 8))
+    replays: int = setting(9, "How many past periods teach it.", ge=1, search=Range(2, 12))
     discovery: str | None = setting(
         "popular:half_life=28", "The spec of the model for new items, or none for repeats only."
     )
