@@ -95,6 +95,15 @@ def test_bad_input_gets_one_message_and_leaves_nothing(cli, tmp_path, arguments,
     assert not list(tmp_path.iterdir())
 
 
+def test_the_report_is_written_even_if_printing_is_cut_short(cli, tmp_path, monkeypatch):
+    def cut_short(results):
+        raise OSError("The reader has gone.")
+
+    monkeypatch.setattr("likemind.cli.rankings.print_rankings", cut_short)
+    assert cli("bench", DATA, "-m", "popular", "--out", "out").returncode == 1
+    assert (tmp_path / "out" / "report.html").exists()
+
+
 def test_an_out_that_is_a_file_is_refused_and_kept(cli, tmp_path):
     (tmp_path / "notes").write_text("mine")
     assert "Cannot write to the folder notes" in cli("bench", DATA, "--out", "notes").stderr

@@ -90,11 +90,11 @@ def run(
         source = loaded.name if "://" in written.source else written.source
         command = _command(source, reading.arguments(), models, test, given)
         results = compare(loaded, models, options, command, out=out, fresh=fresh)
-    if not json:
-        print_rankings(results)
-    page = results.write(out)
+    page = results.write(out)  # first, since a reader such as `head` may end the printing
     if json:
         print_json(results.to_dict() | {"report": page})
+    else:
+        print_rankings(results)
     notice(f"Report: {page}")
     for spec, error in results.failures.items():
         print(printable(f"Error: {spec} gave no results. {error}"), file=sys.stderr)

@@ -15,7 +15,7 @@ Column = tuple[str, list[str]]
 
 def print_rankings(results: Results) -> None:
     data = results.data
-    origin = "generated " if data.generated else ""
+    origin = "generated " if data.generated and "generated" not in data.name else ""
     _print_text(
         f"{data.name}: {data.interactions:,} {origin}{data.kind} by {data.users:,} users of "
         f"{data.items:,} items. {results.protocol[0]}"
