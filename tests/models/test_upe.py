@@ -54,9 +54,10 @@ def test_without_thresholds_an_update_is_a_fresh_fit(shape, batches, k):
     assert_same(model, lm.UPE(k=k).fit(pl.concat(frames)))
 
 
-def test_the_same_holds_with_full_lists_decay_and_saving(tmp_path):
+@pytest.mark.parametrize("half_life", [None, 90])
+def test_the_same_holds_with_full_lists_decay_and_saving(tmp_path, half_life):
     frame = lm.load("demo:users=300").to_frame().sort("time").drop("basket", "companion", "device")
-    old, new = (lm.Dataset(part).with_implicit_ratings(90) for part in (frame[:-300], frame))
+    old, new = (lm.Dataset(part).with_implicit_ratings(half_life) for part in (frame[:-300], frame))
     lm.UPE(m=0, n=0, k=10).fit(old).save(tmp_path / "upe.model")
     updated = lm.load_model(tmp_path / "upe.model", memory_map=True).update(frame[-300:])
     assert_same(updated, lm.UPE(k=10).fit(new))
