@@ -241,3 +241,11 @@ def test_accuracy_on_public_data(real_data, name, split, folds, spec, most):
     chosen = [choose_protocol(data, split).fold(data, number) for number in range(folds)]
     errors = [evaluate(lm.model(spec), fold, ["rmse"]).value("rmse") for fold in chosen]
     assert np.mean(errors) <= most
+
+
+def test_a_few_wild_ratings_do_not_spoil_mf(fitted):
+    models, train, test = fitted
+    wild = pl.when(pl.int_range(pl.len()) % 1000 == 0).then(999).otherwise("rating")
+    model = lm.model("mf").fit(train.with_columns(rating=wild))
+    assert error(model, test) < 1.15 * error(models["mf"], test)
+    assert model.recommend(history={1: 999}).equals(model.recommend(history={1: 99}))
