@@ -90,3 +90,10 @@ def test_state_that_would_be_lost_is_refused(model, tmp_path, monkeypatch):
 
     with pytest.raises(lm.LikemindError, match="counts would be lost"):
         Forgetful().fit(model.data).save(tmp_path / "x.model")
+
+
+def test_a_loaded_model_can_be_fitted_again(model, tmp_path):
+    blend = lm.model("blend:models=bias+popular").fit(model.data)
+    blend.save(tmp_path / "blend.model")
+    again = lm.load_model(tmp_path / "blend.model").fit(model.data)
+    assert again.recommend().equals(blend.recommend())

@@ -146,8 +146,10 @@ class _Unpacker:
 
     def model(self, packed: dict[str, Any]) -> Model:
         kind = model_class(packed["name"])
-        model = object.__new__(kind)
-        model.settings = self.unpack(packed["settings"], kind.settings_class)
+        settings = self.unpack(packed["settings"], kind.settings_class)
+        model = kind(**{name: getattr(settings, name) for name in settings.model_fields_set})
+        # With the defaults of the release that saved it.
+        model.settings = settings
         model._data = self._datasets[packed["data"]]
         for name, hint in _state_types(kind).items():
             setattr(model, name, self.unpack(packed["state"][name], hint))
