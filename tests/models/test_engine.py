@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind.models import asking
 from likemind.models.conformance import sample_tables
 from likemind.models.queries import Queries
 from tests.models import slow_knn
@@ -110,8 +111,10 @@ def test_filters_take_lists_and_ranges():
 def test_a_history_may_be_ids_ratings_or_a_table(shop):
     rows = shop.data.to_frame().filter(user="u1").drop("user")
     expected = shop.recommend(["u1"]).drop("user")
-    for history in (rows["item"], dict(rows["item", "rating"].rows()), rows, rows.to_pandas()):
+    pairs = rows["item", "rating"].rows()
+    for history in (rows["item"], pairs, dict(pairs), rows, rows.lazy(), rows.to_pandas()):
         assert shop.recommend(history=history).drop("user").equals(expected)
+    assert shop.recommend(history=rows.clear()).equals(shop.recommend(history=[]))
 
 
 def test_a_new_rating_replaces_the_old_one():
@@ -149,6 +152,7 @@ def test_similar_items_share_a_taste(shop):
         (lambda m: m.recommend(attributes={"age": "old"}), "'age'"),
         (lambda m: m.predict(["u1", "u2"], ["i1", "i2", "i3"]), "2 users and 3 items"),
         (lambda m: m.predict("u1", "i1", time=[datetime.now(UTC), None]), "none missing"),
+        (lambda m: m.predict("u1", "i1", time=np.nan), "none missing"),
         (lambda m: m.explain("u1", "x"), "no item 'x'"),
     ],
 )
@@ -170,3 +174,30 @@ def test_calendar_context_follows_from_the_time():
     on_saturday = model.predict("u1", items, time=datetime(2024, 6, 1, tzinfo=UTC))
     assert np.array_equal(on_saturday, model.predict("u1", items, {"weekend": "weekend"}))
     assert not np.array_equal(on_saturday, model.predict("u1", items, {"weekend": "weekday"}))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        np.datetime64("1970-01-02"),
+        np.array(["1970-01-02"], "datetime64[s]"),
+        pd.Series(pd.to_datetime(["1970-01-02 01:00+01:00"])),
+        [86_400, 86_400.0],
+    ],
+)
+def test_times_come_in_any_container(shop, time):
+    assert asking.situation(shop.data, None, time, 2)[1].tolist() == [86_400, 86_400]
+
+
+def test_attributes_add_to_those_of_a_named_user(shop):
+    for user, region in (("u1", "region 1"), ("nobody", None)):
+        _, query = asking.ask_for_lists(shop.data, [user], None, {"age": 70}, None, None)
+        assert query.attributes.rows(named=True) == [{"age": 70, "region": region}]
+
+
+def test_an_event_of_a_new_type_does_not_count_against_its_item():
+    rows = pl.DataFrame(
+        {"user": ["u", "u", "v"], "item": ["a", "b", "b"], "event": ["purchase"] * 2 + ["remove"]}
+    )
+    history = pl.DataFrame({"item": ["a"], "event": ["view"]})
+    assert lm.ItemKNN().fit(rows).recommend(history=history).row(0)[1::3] == ("b", "model")

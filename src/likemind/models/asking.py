@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.dataset import Dataset
+from likemind.data.frames import table_of
 from likemind.data.ids import as_ids, id_text
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import calendar_context, calendar_factor
@@ -41,7 +42,8 @@ def ask_for_lists(
         raise LikemindError("A history or attributes describe one person: name one user, or none.")
     queries = Queries(data, codes, None, *situation(data, context, time, len(ids)))
     if attributes:
-        queries = replace(queries, own_attributes=attribute_row(data, attributes))
+        row = attribute_row(data, attributes).select(list(attributes))
+        queries = replace(queries, own_attributes=queries.attributes.with_columns(row))
     return ids, queries if history is None else queries.with_rows(_history_rows(data, history))
 
 
@@ -129,21 +131,28 @@ def _seconds(time: Any, count: int) -> Doubles | None:
     """Datetimes, which are in UTC unless they say otherwise, or seconds since 1970."""
     if time is None:
         return None
+    if isinstance(time, np.ndarray | np.datetime64) and time.dtype.kind == "M":
+        time = np.atleast_1d(time).astype("datetime64[us]")
     single = isinstance(time, str | date) or not isinstance(time, Iterable)
-    times = pl.Series([time] if single else time)
-    if times.dtype.is_temporal():
+    times = table_of({"time": [time] if single else time}, "`time`").frame.to_series()
+    if times.dtype in (pl.Datetime, pl.Date):
         times = times.dt.epoch("us") / 1e6
-    if not times.dtype.is_numeric() or times.has_nulls() or len(times) not in (1, count):
+    usable = times.dtype.is_numeric() and times.is_finite().fill_null(False).all()
+    if not usable or len(times) not in (1, count):
         raise LikemindError(f"`time` should be one datetime or {count:,}, with none missing.")
     return np.array(np.broadcast_to(times.to_numpy(), count), np.float64)
 
 
 def _history_rows(data: Dataset, history: Any) -> Interactions:
-    """From item ids, a mapping of ids to ratings, or a table like the training data's."""
-    if hasattr(history, "columns"):
-        table = pl.DataFrame(history).with_columns(user=0)
-        factors = [name for name in data.context if name in table.columns]
-        rows = data.recode(Dataset(table, context=factors))
+    """From item ids, ids with ratings as a mapping or pairs, or a table like the training data."""
+    if isinstance(history, pl.LazyFrame) or hasattr(history, "columns"):
+        table = table_of(history, "the history").frame
+        history = table if len(table) else []
+    elif isinstance(history, list | tuple) and history and all(map(_is_pair, history)):
+        history = dict(history)
+    if isinstance(history, pl.DataFrame):
+        factors = [name for name in data.context if name in history.columns]
+        rows = data.recode(Dataset(history.with_columns(user=0), context=factors))
     else:
         items = data.items.codes(list(history) if isinstance(history, Mapping) else history)
         rows = Interactions(items, items, _ratings_in(history))
@@ -152,6 +161,10 @@ def _history_rows(data: Dataset, history: Any) -> Interactions:
     if len(outside := rated[(rated < low) | (rated > high)]) and data.declared_scale:
         raise LikemindError(f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}.")
     return replace(rows, user=np.zeros(len(rows), np.int32))
+
+
+def _is_pair(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) == 2
 
 
 def _ratings_in(history: Any) -> np.ndarray | None:

@@ -152,7 +152,8 @@ def in_training_columns(rows: Interactions, data: Dataset) -> Interactions:
         elif column is None:
             column = np.full(shape, fillers.get(name, -1), model_column.dtype)
         elif name == "event":
-            mildest = np.int32(np.abs(data.event_weights).argmin())
+            weights = data.event_weights
+            mildest = np.int32(np.where(weights >= 0, weights, np.inf).argmin())
             column = np.where(column < 0, mildest, column)
         columns[name] = column
     return Interactions(**columns)
