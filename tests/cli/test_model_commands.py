@@ -56,12 +56,14 @@ def test_predictions_keep_the_rows_and_name_their_source(cli, trained, tmp_path)
     [
         ("train ratings.csv -m item-kn --out new", "Did you mean 'item-knn'"),
         ("train ratings.csv -m bias --out ratings.csv", "also the input"),
+        ("train ratings.csv --items catalogue.csv -m bias --out catalogue.csv", "also the input"),
         ("train ratings.csv -m bias --out .", "folder"),
         ("recommend ratings.csv", "not a likemind model"),
         ("recommend missing", "no model file"),
         ("recommend m --out new.doc", ".parquet"),
         ("recommend m --where category", "NAME=VALUE"),
         ("recommend m --explain", "--user"),
+        ("recommend m --similar-to i1 -u u1", "takes no --user"),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(cli, trained, tmp_path, arguments, message):
@@ -93,3 +95,16 @@ def test_help_imports_no_heavy_library(python):
 
 def test_text_cannot_steer_the_terminal():
     assert "\x1b" not in printable("\x1b[2Jtitle")
+
+
+def test_an_empty_list_keeps_its_header(cli, trained):
+    found = cli("recommend", "m", "--where", "category=no such kind")
+    assert found.stdout == "user,item,rank,score,source\n"
+
+
+def test_a_context_may_be_named_source(cli, tmp_path):
+    rows = sample_tables()[0].rename({"companion": "source"})
+    lm.model("bias").fit(lm.Dataset(rows, context=["source"])).save(tmp_path / "m")
+    (tmp_path / "pairs.csv").write_text("user,item,source\nu2,i5,family\n")
+    table = table_of(cli("predict", "m", "pairs.csv"))
+    assert table["context_source", "source"].row(0) == ("family", "model")

@@ -73,8 +73,10 @@ def emit(table: "pl.DataFrame", out: Path | None, json_key: str | None = None) -
         if len(table) > _MOST_ROWS_SHOWN:
             notice(f"{len(table) - _MOST_ROWS_SHOWN:,} more rows. Add --out FILE for all of them.")
     else:
-        for number, part in enumerate(for_spreadsheets(table).iter_slices(1 << 18)):
-            sys.stdout.write(part.write_csv(include_header=number == 0))
+        table = for_spreadsheets(table)
+        sys.stdout.write(table.clear().write_csv())
+        for part in table.iter_slices(1 << 18):
+            sys.stdout.write(part.write_csv(include_header=False))
 
 
 def announce_written(rows: int, out: Path, as_json: bool) -> None:

@@ -46,4 +46,6 @@ def run(
                 f"{loaded.name} has no distribution. Try frequentist or bayesian-fm."
             )
         predicted = predicted.with_columns(describe(table["user"], table["item"], factors, time))
+    # A context may have the name of a new column, such as `source`.
+    table = table.rename({name: f"context_{name}" for name in predicted.columns}, strict=False)
     emit(table.hstack(predicted), out, "predictions" if json else None)

@@ -55,6 +55,11 @@ def run(
     check_destination(out, model)
     if explain and (similar_to or not (user or history or attribute)):
         raise LikemindError("--explain needs --user or --history, and no --similar-to.")
+    if similar_to is not None and (user or history or attribute or context):
+        raise LikemindError(
+            "--similar-to gives one list for everyone, and takes no --user, --history, "
+            "--attribute or --context."
+        )
     if parts and (out or user or history or attribute or similar_to):
         raise LikemindError("--parts writes the lists of all users, and takes the place of --out.")
     loaded = load_model(model, memory_map=True)

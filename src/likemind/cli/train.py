@@ -31,9 +31,10 @@ def run(
     from likemind.models import registry
 
     untrained = registry.model(model)
-    check_writable(out, inputs=[Path(data)])
+    options = options or DataOptions()
+    check_writable(out, inputs=filter(None, [Path(data), options.users, options.items]))
     with cluster.connected():
-        trained = untrained.fit((options or DataOptions()).load(data))
+        trained = untrained.fit(options.load(data))
         trained.save(out)
     if json:
         print_json({"model": trained.spec, "out": out, "notes": trained.notes})
