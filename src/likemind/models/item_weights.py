@@ -4,7 +4,6 @@ import numpy as np
 
 from likemind.data.entities import Entities
 from likemind.kernels.arrays import Floats, Indices
-from likemind.kernels.products import dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 
@@ -23,8 +22,3 @@ def named_parts(codes: Indices, amounts: Floats, items: Entities) -> list[Part]:
         Part(f"{title} is in the history", float(amount))
         for title, amount in zip(titles, amounts, strict=True)
     ]
-
-
-def weights_row(weights: Sparse, item: int) -> Floats:
-    row: Floats = dense_scores(weights.block(item, item + 1))[0]
-    return row

@@ -6,7 +6,7 @@ from typing import Any
 
 from likemind.models.model import SUBCLASSES, Model
 from likemind.support.errors import unknown_name
-from likemind.support.specs import expand_spec, parse_spec
+from likemind.support.specs import parse_spec
 
 ENTRY_POINT_GROUP = "likemind.models"
 _ENSEMBLES = ("blend", "auto")
@@ -59,9 +59,3 @@ def model(spec: str, /, **settings: Any) -> Model:
     """An untrained model from a spec such as `item-knn:k=40`."""
     name, values = parse_spec(spec)
     return model_class(name)(**(values | settings))
-
-
-def model_grid(spec: str) -> list[Model]:
-    """An untrained model for each point of a spec such as `item-knn:k=20/40`."""
-    name, points = expand_spec(spec)
-    return [model_class(name)(**point) for point in points]

@@ -44,11 +44,6 @@ def write_archive(path: PathLike, manifest: Any, members: Mapping[str, Member]) 
                     np.lib.format.write_array(stream, member, version=(1, 0), allow_pickle=False)
 
 
-def read_manifest(path: PathLike) -> Any:
-    with zipfile.ZipFile(path) as archive:
-        return json.loads(archive.read(_MANIFEST))
-
-
 def read_archive(path: PathLike, memory_map: bool = False) -> tuple[Any, dict[str, Member]]:
     """The manifest and the members, with every checksum verified."""
     members: dict[str, Member] = {}
