@@ -105,3 +105,11 @@ def test_a_new_history_is_rated_by_the_same_table():
 def test_a_half_life_needs_times():
     with pytest.raises(lm.LikemindError, match="must have times"):
         log([(0, 0, "view")]).with_implicit_ratings(half_life=3)
+
+
+def test_one_explicit_rating_does_not_make_all_implied_ratings_equal():
+    rows = {"user": ["u"] * 3, "item": ["a", "b", "c"], "event": ["view", "purchase", "rating"]}
+    data = lm.Dataset(rows | {"rating": [None, None, 5]}).with_implicit_ratings()
+    viewed, bought, rated = data.ratings.values
+    assert data.scale == (1, 5)
+    assert 1 < viewed < bought < rated == 5

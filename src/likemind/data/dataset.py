@@ -84,7 +84,11 @@ class Dataset(Contents):
         ratings = explicit_ratings(self.rows)
         if np.isnan(ratings).all():
             return DEFAULT_SCALE
-        return float(np.nanmin(ratings)), float(np.nanmax(ratings))
+        low, high = float(np.nanmin(ratings)), float(np.nanmax(ratings))
+        if low == high and self.implicit is not None:
+            # On a scale of one value, every event would imply the same rating.
+            return min(low, DEFAULT_SCALE[0]), max(high, DEFAULT_SCALE[1])
+        return low, high
 
     @cached_property
     def end_time(self) -> float:
@@ -187,7 +191,8 @@ class Dataset(Contents):
         if half_life is not None and (self.rows.time is None or not half_life > 0):
             raise LikemindError("A half-life must be above 0 days, and the data must have times.")
         implicit = ImplicitRatings(half_life)
-        rows = implicit.apply(self.rows, self.event_weights, self.scale, self.end_time)
+        scale = Dataset.of(self, implicit=implicit).scale
+        rows = implicit.apply(self.rows, self.event_weights, scale, self.end_time)
         return Dataset.of(self, rows=rows, implicit=implicit)
 
     def recode(self, other: "Dataset") -> Interactions:
