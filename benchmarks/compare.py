@@ -6,6 +6,7 @@ python -m benchmarks.compare [JOB...] [--size 1m|10m] [--only TOOL]...
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -76,15 +77,14 @@ def quality(answers: np.ndarray, test: pl.DataFrame) -> str:
     return f"nDCG@10 {gains.sum() / test['user'].n_unique():.4f}"
 
 
-def measure(tool: str, job: str, data: Path, limit: float) -> Outcome:
+def measure(tool: str, job: str, data: Path, limit: int) -> Outcome:
     # These would hold OpenBLAS to an older processor's code.
     hidden = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     with tempfile.TemporaryDirectory() as out:
-        command = [python_of(tool), "-m", "benchmarks.worker", tool, job, data, out]
-        try:
-            done = subprocess.run(command, env=environment, capture_output=True, timeout=limit)
-        except subprocess.TimeoutExpired:
+        command = [python_of(tool), "-m", "benchmarks.worker", tool, job, data, out, str(limit)]
+        done = subprocess.run(command, env=environment, capture_output=True)
+        if done.returncode == -signal.SIGALRM:
             return Outcome(limit, "stopped", "", finished=False)
         if done.returncode:
             sys.exit(f"{tool} failed on {job}:\n{done.stderr.decode()[-2000:]}")
@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--size", action="append", choices=["1m", "10m"], help="default: both")
     parser.add_argument("--only", action="append", metavar="TOOL", help="run just these tools")
-    parser.add_argument("--limit", type=float, default=300, help="seconds before a tool is stopped")
+    parser.add_argument("--limit", type=int, default=300, help="seconds before a tool is stopped")
     options = parser.parse_args()
     print("| Job | Rows | Tool | Seconds | Quality | Peak memory | likemind is faster by |")
     print("|---|---|---|--:|---|--:|--:|")

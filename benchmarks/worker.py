@@ -6,6 +6,7 @@ slice. A job of under five seconds is run three times, and its best time counts.
 
 import json
 import resource
+import signal
 import sys
 import time
 from importlib import import_module
@@ -17,7 +18,7 @@ import pandas as pd
 WARM_UP_IDS = 600
 
 
-def main(tool: str, job: str, data: str, out: str) -> None:
+def main(tool: str, job: str, data: str, out: str, limit: str) -> None:
     train, test = (pd.read_parquet(Path(data) / f"{part}.parquet") for part in ("train", "test"))
     run = getattr(import_module(f"benchmarks.tools.{tool}_jobs"), job.replace("-", "_"))
     test = test[["user", "item"]]
@@ -25,9 +26,11 @@ def main(tool: str, job: str, data: str, out: str) -> None:
     run(sample, sample[["user", "item"]].head(2000))
     seconds: list[float] = []
     while len(seconds) < 3 and min(seconds, default=0) < 5:
+        signal.alarm(int(limit))  # ends the process
         started = time.perf_counter()
         answers = run(train, test)
         seconds.append(time.perf_counter() - started)
+    signal.alarm(0)
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     np.save(Path(out) / "answers.npy", np.asarray(answers))
     (Path(out) / "cost.json").write_text(json.dumps([min(seconds), peak_bytes]))

@@ -52,10 +52,10 @@ class SelfValidating(Model):
 
     def validation_folds(self, data: Dataset) -> list[Fold]:
         """Several for small data, so that choices do not follow noise. None for too few rows."""
-        protocol = self._validation_protocol(data)
-        seeded = protocol.split is None or "seed" in type(protocol.split).model_fields
-        count = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS) if seeded else 1
         try:
+            protocol = self._validation_protocol(data)
+            seeded = protocol.split is None or "seed" in type(protocol.split).model_fields
+            count = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS) if seeded else 1
             return [
                 _reseeded(protocol, self.settings.seed + repeat).validation_fold(data)
                 for repeat in range(count)
