@@ -41,7 +41,7 @@ COMMANDS = (
     "bench rows.parquet -m item-knn --split holdout",
     "profiles rows.parquet --items items.parquet",
     "import rows.parquet --store sqlite:///events.db",
-    "export --store sqlite:///events.db --out export",
+    "export --store sqlite:///events.db --out export.parquet",
 )
 
 

@@ -37,9 +37,9 @@ class Entities:
 
     def codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each id, or -1."""
-        if isinstance(ids, list | tuple) and len(ids) <= _FEW_IDS:
-            return np.array([self.code(id_) for id_ in ids], np.int32)
         wanted, known = as_ids(ids), self.ids
+        if len(wanted) <= _FEW_IDS:
+            return np.array([-1 if id_ is None else self.code(id_) for id_ in wanted], np.int32)
         if wanted.dtype != known.dtype:
             wanted, known = wanted.cast(pl.String), known.cast(pl.String)
         codes = pl.int_range(len(known), dtype=pl.Int32, eager=True)
