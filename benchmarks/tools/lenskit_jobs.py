@@ -1,6 +1,6 @@
 from lenskit import batch
 from lenskit.als import BiasedMFScorer, ImplicitMFScorer
-from lenskit.data import from_interactions_df
+from lenskit.data import ItemListCollection, from_interactions_df
 from lenskit.knn import EASEScorer, ItemKNNScorer, UserKNNScorer
 from lenskit.pipeline import predict_pipeline, topn_pipeline
 
@@ -11,7 +11,7 @@ def rating_job(kind, **settings):
     def run(train, test):
         pipeline, test = predict_pipeline(kind(**settings)), test.rename(columns=NAMES)
         pipeline.train(from_interactions_df(train.rename(columns=NAMES)))
-        scores = batch.predict(pipeline, test).to_df().drop_duplicates(list(NAMES.values()))
+        scores = batch.predict(pipeline, ItemListCollection.from_df(test, ["user_id"])).to_df()
         return test.merge(scores, how="left")["score"].clip(1, 5)
 
     return run

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Mask, Positions
+from likemind.kernels.arrays import Codes, Mask, Positions
 from likemind.kernels.grouping import look_up, mark_present, pack_pairs, sort_runs, unpack_pairs
 from likemind.kernels.pool import map_chunks, thread_count
 
 # Below this many rows, loading a kernel takes longer than it saves.
 MANY_ROWS = 200_000
 _CHUNK_ROWS = 2**17
+_KEY_BITS = 63
 
 
 def in_chunks(work: Callable[[slice], object], total: int) -> None:
@@ -49,22 +50,19 @@ def by_pair(rows: Interactions, user_count: int, item_count: int) -> tuple[Inter
 
     It may reuse the memory of the `rows`, so they are spent.
     """
-    item_bits, row_bits = item_count.bit_length(), len(rows).bit_length()
-    if len(rows) < MANY_ROWS or user_count.bit_length() + item_bits + row_bits > 63:
+    if len(rows) < MANY_ROWS:
         order = np.lexsort([key for key in (rows.time, rows.pair_keys()) if key is not None])
         return rows.take(order), order
-    order = np.empty(len(rows), np.intp)
-    user, item = rows.user, rows.item
-
-    def pack(part: slice) -> None:
-        pack_pairs(user[part], item[part], part.start, item_bits, row_bits, order[part])
-
-    def unpack(part: slice) -> None:
-        unpack_pairs(order[part], item_bits, row_bits, user[part], item[part])
-
-    in_chunks(pack, len(rows))
-    _sort(order)
-    in_chunks(unpack, len(rows))
+    user, item, item_bits = rows.user, rows.item, item_count.bit_length()
+    if user_count.bit_length() + item_bits + len(rows).bit_length() <= _KEY_BITS:
+        order = _sort_pairs(user, item, item_bits)
+    else:
+        # One key cannot hold it all, so sort by item and then, keeping that order, by user.
+        zeros = np.zeros_like(user)
+        by_item = _sort_pairs(item, zeros, 0)
+        user = taken(user, by_item)
+        by_user = _sort_pairs(user, zeros, 0)
+        item, order = taken(item, by_user), taken(by_item, by_user)
     ordered = Interactions(user, item, time=None if rows.time is None else taken(rows.time, order))
     if (times := ordered.time) is not None and has_repeats(ordered):
         starts = ordered.pair_starts
@@ -95,6 +93,22 @@ def break_ties(rows: Interactions) -> None:
         settled = rows.take(tied).sorted().columns()
         for name, column in rows.columns().items():
             column[tied] = settled[name]
+
+
+def _sort_pairs(first: Codes, second: Codes, second_bits: int) -> Positions:
+    """Sort two columns together, stably and in place. Gives each row's old place."""
+    keys, row_bits = np.empty(len(first), np.intp), len(first).bit_length()
+
+    def pack(part: slice) -> None:
+        pack_pairs(first[part], second[part], part.start, second_bits, row_bits, keys[part])
+
+    def unpack(part: slice) -> None:
+        unpack_pairs(keys[part], second_bits, row_bits, first[part], second[part])
+
+    in_chunks(pack, len(keys))
+    _sort(keys)
+    in_chunks(unpack, len(keys))
+    return keys
 
 
 def _sort(keys: Positions) -> None:

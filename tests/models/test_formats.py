@@ -1,0 +1,51 @@
+"""Model files that earlier releases wrote must open, and give the answers that they gave then.
+
+Never change a folder under `saved/`. When the format changes, add one by running this file.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import likemind as lm
+from likemind.models.conformance import sample_tables
+from likemind.models.registry import BUILT_IN
+from likemind.models.saving import FORMAT
+
+SAVED = Path(__file__).parent / "saved"
+SMALLER = {"auto": "auto:trials=0", "mf": "mf:factors=4", "bayesian-fm": "bayesian-fm:factors=2"}
+
+
+def answers(model):
+    items = model.data.items.ids
+    return {
+        "scores": model.recommend(["u1"], n=5)["score"].to_list(),
+        "stranger's scores": model.recommend(history={"i0": 5, "i3": 2}, n=5)["score"].to_list(),
+        "ratings": model.predict("u1", items[:5], {"companion": "family"}).tolist(),
+    }
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.model")), ids=lambda file: file.stem)
+def test_an_earlier_file_gives_its_answers(file):
+    expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
+    for question, answer in answers(lm.load_model(file)).items():
+        assert answer == pytest.approx(expected[question], rel=5e-3, abs=1e-4), question
+
+
+def test_the_current_format_has_files():
+    assert list((SAVED / f"format-{FORMAT}").glob("*.model"))
+
+
+if __name__ == "__main__":
+    folder = SAVED / f"format-{FORMAT}"
+    folder.mkdir(parents=True)
+    rows, users, items = sample_tables()
+    data = lm.Dataset(rows.head(300), users.head(30), items, context=["companion"])
+    found = {}
+    for name in BUILT_IN:
+        model = lm.model(SMALLER.get(name, name)).fit(data)
+        model.save(folder / f"{name}.model")
+        found[name] = answers(model)
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in found.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
