@@ -21,24 +21,20 @@ from benchmarks.environments import CACHE, public_set, python_of
 GENERATED = "demo:kind=ratings,rows=10M,users=70k,items=12k"
 
 
-class Job(NamedTuple):
-    peers: dict[str, tuple[str, ...]]  # by size; the larger one leaves out the slow peers
-    target: float
-
-
 KNN_PEERS = {"1m": ("cornac", "lenskit", "surprise"), "10m": ("lenskit",)}
 LIST_PEERS = ("similaripy", "implicit", "irspack")
+# Each job's peers by size. The larger size leaves out the slow ones.
 JOBS = {
-    "user-knn": Job(KNN_PEERS, 30),
-    "item-knn": Job(KNN_PEERS, 30),
-    "item-knn-lists": Job({"1m": (*LIST_PEERS, "lenskit"), "10m": LIST_PEERS}, 2.5),
-    "ials": Job({"1m": ("irspack", "implicit", "lenskit"), "10m": ("irspack", "implicit")}, 2),
-    "ease": Job({"1m": ("irspack", "lenskit"), "10m": ("irspack",)}, 5),
-    "rp3beta": Job({"1m": ("irspack",), "10m": ("irspack",)}, 2),
-    "slim": Job({"1m": ("irspack",), "10m": ("irspack",)}, 2),
-    "bpr": Job({"1m": ("implicit",), "10m": ("implicit",)}, 2),
-    "mf": Job({"1m": ("cornac", "surprise", "lenskit"), "10m": ("cornac",)}, 4),
-    "bayesian-fm": Job({"1m": ("myfm",)}, 3),
+    "user-knn": KNN_PEERS,
+    "item-knn": KNN_PEERS,
+    "item-knn-lists": {"1m": (*LIST_PEERS, "lenskit"), "10m": LIST_PEERS},
+    "ials": {"1m": ("irspack", "implicit", "lenskit"), "10m": ("irspack", "implicit")},
+    "ease": {"1m": ("irspack", "lenskit"), "10m": ("irspack",)},
+    "rp3beta": {"1m": ("irspack",), "10m": ("irspack",)},
+    "slim": {"1m": ("irspack",), "10m": ("irspack",)},
+    "bpr": {"1m": ("implicit",), "10m": ("implicit",)},
+    "mf": {"1m": ("cornac", "surprise", "lenskit"), "10m": ("cornac",)},
+    "bayesian-fm": {"1m": ("myfm",)},
 }
 
 
@@ -105,17 +101,17 @@ def main() -> None:
     print("|---|---|---|--:|---|--:|--:|")
     for size in options.size or ["1m", "10m"]:
         for job in options.jobs or JOBS:
-            if size not in JOBS[job].peers:
+            if size not in JOBS[job]:
                 continue
             ours = None
-            for tool in ("likemind", *JOBS[job].peers[size]):
+            for tool in ("likemind", *JOBS[job][size]):
                 if options.only and tool not in options.only:
                     continue
                 outcome = measure(tool, job, split_folder(size), options.limit)
                 over = "" if outcome.finished else "over "
                 ratio = f"{over}{outcome.seconds / ours:.1f}x" if ours else ""
                 if tool == "likemind":
-                    ours, ratio = outcome.seconds, f"(goal {JOBS[job].target:g}x)"
+                    ours = outcome.seconds
                 cells = (
                     job,
                     size.upper(),

@@ -35,6 +35,11 @@ def test_lists_equal_those_of_the_library(cli, trained):
     assert table_of(cli("recommend", "m", "--similar-to", "i1")).equals(trained.similar("i1"))
 
 
+def test_training_again_replaces_the_model(cli, trained):
+    assert cli("train", "ratings.csv", "-m", "bias", "--out", "m").returncode == 0
+    assert lm.load_model("m").name == "bias"
+
+
 def test_a_strangers_list_comes_with_titles_and_reasons(cli, trained):
     arguments = "recommend", "m", "--history", "i0", "--titles", "--explain"
     first = json.loads(cli(*arguments, "--json").stdout)["recommendations"][0]
@@ -55,8 +60,9 @@ def test_predictions_keep_the_rows_and_name_their_source(cli, trained, tmp_path)
     ("arguments", "message"),
     [
         ("train ratings.csv -m item-kn --out new", "Did you mean 'item-knn'"),
-        ("train ratings.csv -m bias --out ratings.csv", "also the input"),
-        ("train ratings.csv --items catalogue.csv -m bias --out catalogue.csv", "also the input"),
+        ("train ratings.csv -m bias --out ratings.csv", "not a model"),
+        ("train . -m bias --out catalogue.csv", "not a model"),
+        ("predict m ratings.csv --out ratings.csv", "also the input"),
         ("train ratings.csv -m bias --out .", "folder"),
         ("recommend ratings.csv", "not a likemind model"),
         ("recommend missing", "no model file"),

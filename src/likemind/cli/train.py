@@ -8,6 +8,7 @@ from cyclopts import Parameter
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
+from likemind.support.errors import LikemindError
 from likemind.support.files import check_writable
 
 
@@ -29,10 +30,13 @@ def run(
         model: A spec, such as item-knn:k=40.
     """
     from likemind.models import registry
+    from likemind.support.archive import is_archive
 
     untrained = registry.model(model)
     options = options or DataOptions()
-    check_writable(out, inputs=filter(None, [Path(data), options.users, options.items]))
+    check_writable(out)
+    if out.exists() and out.stat().st_size and not is_archive(out):
+        raise LikemindError(f"{out} exists and is not a model. Choose another name.")
     with cluster.connected():
         trained = untrained.fit(options.load(data))
         trained.save(out)

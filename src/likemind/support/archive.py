@@ -44,6 +44,13 @@ def write_archive(path: PathLike, manifest: Any, members: Mapping[str, Member]) 
                     np.lib.format.write_array(stream, member, version=(1, 0), allow_pickle=False)
 
 
+def is_archive(path: PathLike) -> bool:
+    """Whether the file begins as ours do, even if the rest is damaged."""
+    with Path(path).open("rb") as file:
+        file.seek(_LOCAL_HEADER_BYTES)
+        return file.read(len(_MANIFEST)) == _MANIFEST.encode()
+
+
 def read_archive(path: PathLike, memory_map: bool = False) -> tuple[Any, dict[str, Member]]:
     """The manifest and the members, with every checksum verified."""
     members: dict[str, Member] = {}
