@@ -164,7 +164,7 @@ class Dataset(Contents):
 
     def take(self, rows: Positions | Mask) -> "Dataset":
         """The dataset that these rows alone would have made: nothing of the others remains."""
-        kept = self.rows.take(rows if rows.dtype == np.bool_ else np.sort(rows))
+        kept = self.rows.take(rows if rows.dtype == np.bool_ else np.sort(rows.astype(np.intp)))
         users, user = _compact_entities(self.users, kept.user)
         items, item = _compact_entities(self.items, kept.item)
         kept = replace(kept, user=user, item=item)
@@ -244,10 +244,10 @@ class Dataset(Contents):
         digest = hashlib.sha256(repr((*described, self.event_weights.tolist())).encode())
         for name, column in self.rows.columns().items():
             digest.update(name.encode())
-            digest.update(np.ascontiguousarray(column))
+            digest.update(np.ascontiguousarray(column).data)
         for entities in (self.users, self.items):
             digest.update(repr((entities.title_column, entities.category_column)).encode())
-            digest.update(entities.listed)
+            digest.update(entities.listed.data)
             for table in (entities.ids.cast(pl.String).to_frame("id"), entities.attributes):
                 digest.update(table.write_ndjson().encode())
         return digest.hexdigest()[:16]

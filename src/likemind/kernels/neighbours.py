@@ -39,8 +39,8 @@ def _cut(bits: Codes, first: np.uint64, last: np.uint64, k: int) -> tuple[np.int
         if above > k:
             low = middle
         else:
-            high, above_high, step = middle, above, np.int32(min(2 * step, 1 << 29))
-    return high, k - above_high
+            high, above_high, step = middle, above, np.int32(min(2 * int(step), 1 << 29))
+    return high, k - int(above_high)
 
 
 def strongest(rows: Sparse, k: int) -> Sparse:

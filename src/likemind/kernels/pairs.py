@@ -21,7 +21,7 @@ def event_strengths(starts: Indices, events: Codes, amounts: Floats, weights: Fl
             if total > 0:
                 strength += weights[events[row]] * (1 if total == 1 else np.log2(1 + total))
             totals[events[row]] = 0
-        strengths[pair] = max(strength, 0)
+        strengths[pair] = strength if strength > 0 else 0
     return strengths
 
 

@@ -24,7 +24,7 @@ def product_work(left: Sparse, right: Sparse) -> np.ndarray:
     work = np.empty(len(left.starts) - 1, np.int64)
     starts, columns, right_starts = left.starts, left.columns, right.starts
     for row in range(len(work)):
-        total = 0
+        total = np.int64(0)
         for entry in range(starts[row], starts[row + 1]):
             total += np.int64(right_starts[columns[entry] + 1] - right_starts[columns[entry]])
         work[row] = total

@@ -37,7 +37,7 @@ def vector_sizes(vectors: Sparse, formula: int) -> Floats:
     for row in range(len(sizes)):
         total = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            total += _own_term(formula, values[entry])
+            total += float(_own_term(formula, values[entry]))
         if formula == COSINE:
             total = 1 / np.sqrt(total) if total > 1e-10 else 0.0
         sizes[row] = total

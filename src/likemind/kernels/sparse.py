@@ -48,7 +48,7 @@ class Sparse(NamedTuple):
         starts = np.cumsum(np.concatenate([[0], *(block.lengths() for block in blocks)]))
         if starts[-1] > MOST_ENTRIES:
             raise OverflowError(f"A sparse matrix holds at most {MOST_ENTRIES:,} entries.")
-        parts = [block.columns for block in blocks], [block.values for block in blocks]
+        parts: list[Any] = [[block.columns for block in blocks], [block.values for block in blocks]]
         # Touching fresh memory is most of the cost, and two threads can share it.
         size = 1 if starts[-1] > _ENTRIES_WORTH_A_THREAD else 2
         joined = map_chunks(lambda start, stop: [*map(np.concatenate, parts[start:stop])], 2, size)

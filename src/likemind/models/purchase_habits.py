@@ -31,7 +31,8 @@ class Clock:
         return slots
 
     def weekdays(self, slots: np.ndarray) -> np.ndarray:
-        return (slots * self.slot_seconds // SECONDS_PER_DAY).astype(np.int64) % 7
+        days: np.ndarray = slots * self.slot_seconds // SECONDS_PER_DAY
+        return days.astype(np.int64) % 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,7 @@ def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> Habits:
 
 def likeliest_and_some(habits: Habits, most: int) -> Habits:
     """At most about `most` pairs to learn from: mainly those that could reach the top of a list."""
-    order = np.lexsort([-habits.faded_counts[-2], habits.user])
+    order = np.lexsort((-habits.faded_counts[-2], habits.user))
     places = np.arange(len(order)) - np.searchsorted(habits.user, habits.user)
     chosen = np.sort(order[(places < _LIKELIEST) | (places % _OTHERS_STRIDE == 0)])
     chosen = chosen[:: len(chosen) // most + 1]
@@ -140,7 +141,7 @@ class ItemNorms:
 
     @staticmethod
     def measure(habits: Habits, categories: Codes) -> "ItemNorms":
-        def mean(sums: Doubles, counts: Doubles) -> Doubles:
+        def mean(sums: np.ndarray, counts: np.ndarray) -> Doubles:
             sums, counts = (
                 np.bincount(habits.item, each, len(categories)) for each in (sums, counts)
             )
