@@ -15,6 +15,7 @@ import polars as pl
 
 from likemind.data.entities import Entities
 from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import Sparse
 from likemind.support.errors import LikemindError
 
@@ -111,7 +112,7 @@ class AttributeEncoder:
         for attribute in self.attributes:
             if attribute.name in frame.columns:
                 rows, features, values = attribute.entries(frame[attribute.name])
-                blocks.append((rows.astype(np.int64) << 32 | (features + offset), values))
+                blocks.append((pair_keys(rows, features + offset), values))
             offset += len(attribute.labels)
         if not blocks:
             return Sparse.empty(len(frame), offset)

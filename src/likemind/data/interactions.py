@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import Sparse
 
 
@@ -53,7 +54,7 @@ class Interactions:
 
     def pair_keys(self) -> np.ndarray:
         """One number for each row, which is the same for rows of the same user and item."""
-        return self.user.astype(np.int64) << 32 | self.item
+        return pair_keys(self.user, self.item)
 
     def pair_order(self) -> Positions:
         """The order by user and item, which keeps the rows of one pair as they came."""

@@ -7,6 +7,7 @@ from likemind.data.ids import Coded
 from likemind.data.names import ITEM_NOUNS, USER_NOUNS, is_code, spaced
 from likemind.data.table import Table, name_words
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.keys import pair_keys
 
 _ITEM_WORDS = frozenset((*ITEM_NOUNS, "brand", "manufacturer", "genre", "category", "subcategory"))
 _USER_WORDS = frozenset((*USER_NOUNS, "gender", "sex", "occupation", "country"))
@@ -74,7 +75,7 @@ def commonest(column: Coded, owner: Codes, owner_count: int) -> pl.Series:
 
 def _changes(owner: Codes, codes: Codes) -> tuple[float, int]:
     """The rows beyond each owner's first, and how many of them would differ from another of its."""
-    pairs, sizes = np.unique(owner.astype(np.int64) << 32 | codes, return_counts=True)
+    pairs, sizes = np.unique(pair_keys(owner, codes), return_counts=True)
     rows = np.bincount(pairs >> 32, sizes)
     alike = np.bincount(pairs >> 32, sizes * (sizes - 1.0))[rows > 1]
     rows = rows[rows > 1]

@@ -10,6 +10,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings, strengths
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask, Positions
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import row_starts
 from likemind.models.queries import Pairs, Queries
 
@@ -156,12 +157,6 @@ class Fold:
         if self.judging.events and rows.event is not None:
             relevant &= np.isin(self.test.event_types, self.judging.events)[rows.event]
         return relevant
-
-
-def pair_keys(rows: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """One number for each row and item, or -1 where the item is -1."""
-    keys: np.ndarray = rows.astype(np.int64) << 32 | items.astype(np.int64)
-    return keys
 
 
 def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> Mask:

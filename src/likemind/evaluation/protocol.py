@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold, Judging, pair_keys
+from likemind.evaluation.fold import Fold, Judging
 from likemind.evaluation.splits import (
     Division,
     Given,
@@ -19,6 +19,7 @@ from likemind.evaluation.splits import (
     parse_split,
 )
 from likemind.kernels.arrays import Mask
+from likemind.kernels.keys import pair_keys
 from likemind.support.errors import LikemindError, unknown_name
 
 _MOST_ROWS_FOR_FOLDS = 300_000

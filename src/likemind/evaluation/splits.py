@@ -9,6 +9,7 @@ from pydantic import field_validator, model_validator
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.kernels.arrays import Codes, Doubles, Mask, Positions
+from likemind.kernels.keys import pair_keys
 from likemind.models.needs import TIME
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.settings import Settings, setting
@@ -246,7 +247,7 @@ class Last(Split):
             units = np.arange(len(data))
         else:
             labels = data.rows.item if unit == "pair" else occasions(data)
-            keys = data.rows.user.astype(np.int64) << 32 | labels
+            keys = pair_keys(data.rows.user, labels)
             units = np.unique(keys, return_inverse=True)[1]
         count = int(units.max()) + 1
         owners, began = np.empty(count, np.int32), np.full(count, np.inf)
@@ -321,7 +322,7 @@ def occasions(data: Dataset) -> Codes:
 
 def _places_within_user(owners: Codes, ranks: Positions) -> tuple[Positions, Positions]:
     """Each unit's place by rank among its user's, and their number. `owners` is sorted."""
-    order = np.argsort(owners.astype(np.int64) << 32 | ranks)
+    order = np.argsort(pair_keys(owners, ranks))
     counts = np.bincount(owners)
     places = np.empty(len(owners), np.intp)
     places[order] = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]

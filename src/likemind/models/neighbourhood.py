@@ -13,6 +13,7 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.neighbours import neighbour_sums, strongest
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
@@ -62,7 +63,7 @@ class Asked(NamedTuple):
 
     @staticmethod
     def group(targets: Codes, others: Codes) -> "Asked":
-        keys = targets.astype(np.int64) << 32 | np.arange(len(targets))
+        keys = pair_keys(targets, np.arange(len(targets)))
         keys.sort()
         order, in_order = keys & 0xFFFFFFFF, (keys >> 32).astype(np.int32)
         starts = np.flatnonzero(np.diff(in_order, prepend=-1, append=-1)).astype(np.uint32)

@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.keys import pair_keys
 
 HALF_LIVES = (0.125, 0.5, 2.0, 6.0)  # in periods
 _RECENT_VISITS, _RECENT_PERIODS = 4, 3
@@ -71,7 +72,7 @@ def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> Habits:
 
     ages = np.maximum(today[user] - slots, 0)
     log_gaps = np.log(np.where(begins_pair, 1, np.diff(slots, prepend=0)))
-    visits, visit = np.unique(user.astype(np.int64) << 32 | ages, return_inverse=True)
+    visits, visit = np.unique(pair_keys(user, ages), return_inverse=True)
     visitor, visit_ages = visits >> 32, visits & 0xFFFFFFFF
     latest_visits = np.searchsorted(visitor, np.arange(len(now)))
     later_visits = (visit - latest_visits[user]).astype(np.float64)

@@ -20,6 +20,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.keys import pair_keys
 from likemind.models import registry
 from likemind.models.answers import Part
 from likemind.models.chances import Chances, Logistic
@@ -205,4 +206,4 @@ def _categories(data: Dataset) -> Codes:
 
 
 def _among(users: Codes, items: Codes, rows: Interactions) -> Mask:
-    return np.isin(Interactions(users, items).pair_keys(), rows.pair_keys())
+    return np.isin(pair_keys(users, items), rows.pair_keys())

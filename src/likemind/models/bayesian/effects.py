@@ -11,6 +11,7 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.biased import add_rows
 from likemind.kernels.gibbs import draw_offsets, normals
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import Sparse
 from likemind.models.bayesian.fields import draw_precisions
 
@@ -51,8 +52,8 @@ class Crossing:
         else:
             levels = np.floor(rows.time / self.seconds).astype(np.int64) % _LOW_HALF + 1
         if self.owner == "item":
-            return levels << 32 | rows.item
-        return rows.user.astype(np.int64) << 32 | levels
+            return pair_keys(levels, rows.item)
+        return pair_keys(rows.user, levels)
 
     def describe(self, factors: list[str]) -> str:
         if self.context is not None:
