@@ -12,20 +12,20 @@ import numpy as np
 import polars as pl
 
 from likemind.data import filters
-from likemind.data.attributes import blank_rows
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.frames import table_of
 from likemind.data.implicit import explicit_ratings
-from likemind.data.intake import Intake
-from likemind.data.options import ReadOptions
+from likemind.data.intake.assembly import Intake
+from likemind.data.intake.attributes import blank_rows
 from likemind.data.pairs import pairs_in
 from likemind.data.readers import public
 from likemind.data.readers.folders import Folder, Tables, with_shared_names
 from likemind.data.readers.matrix import unpivoted
 from likemind.data.readers.sources import Source, sources_at
-from likemind.data.roles import recognise
-from likemind.data.table import Table
+from likemind.data.tables.frames import table_of
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import recognise
+from likemind.data.tables.table import Table
 from likemind.support.errors import LikemindError
 
 

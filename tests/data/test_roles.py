@@ -3,9 +3,9 @@ from datetime import datetime
 import pytest
 
 import likemind as lm
-from likemind.data.frames import table_of
-from likemind.data.options import ReadOptions
-from likemind.data.roles import recognise
+from likemind.data.tables.frames import table_of
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import recognise
 
 EXAMPLES = {"time": "2020-01-02 03:04:05", "event": "view", "title": "Lamp", "category": "home"}
 

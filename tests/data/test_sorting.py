@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from likemind.data.bulk import MANY_ROWS, by_pair
+from likemind.data.bulk import MANY_ROWS
 from likemind.data.interactions import Interactions
+from likemind.data.ordering import by_pair
 
 
 @pytest.mark.parametrize("count", [500, 2**30], ids=["one key", "two passes"])

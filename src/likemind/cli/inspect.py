@@ -113,6 +113,6 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    from likemind.data.table import listed
+    from likemind.support.words import listed
 
     return listed(f"{value}: {count:,}" for value, count in counts.items())

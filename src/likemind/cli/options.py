@@ -89,7 +89,7 @@ class DataOptions:
         return data
 
     def read(self, source: str, test: Path | None = None) -> "Reading":
-        from likemind.data.options import ReadOptions
+        from likemind.data.tables.options import ReadOptions
         from likemind.loading import Reading, read, refined
 
         weights = assignments(self.weight, "--weight")

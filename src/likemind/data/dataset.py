@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ from likemind.data.implicit import (
     strengths,
     weights_of,
 )
-from likemind.data.intake import take_in
+from likemind.data.intake.assembly import take_in
 from likemind.data.interactions import Interactions
 from likemind.data.sharing import SharedWork
 from likemind.kernels.arrays import Codes, Floats, Indices, Mask, Positions
@@ -63,10 +63,19 @@ class Dataset(Contents):
         return len(self.rows)
 
     def __repr__(self) -> str:
-        kind = "ratings" if self.has_ratings and not self.event_types else "events"
+        return f"<Dataset: {self.description}>"
+
+    @property
+    def kind(self) -> Literal["ratings", "events"]:
+        """What to call the rows. A log in which some events are ratings is one of events."""
+        return "ratings" if self.has_ratings and not self.event_types else "events"
+
+    @property
+    def description(self) -> str:
+        """Such as "100,000 ratings by 943 users of 1,682 items"."""
         users, items = np.count_nonzero(self.history.lengths()), np.count_nonzero(self.popularity)
         origin = "generated " if self.generated else ""
-        return f"<Dataset: {len(self):,} {origin}{kind} by {users:,} users of {items:,} items>"
+        return f"{len(self):,} {origin}{self.kind} by {users:,} users of {items:,} items"
 
     @property
     def shape(self) -> tuple[int, int]:

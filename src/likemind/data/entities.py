@@ -58,6 +58,14 @@ class Entities:
             return ids
         return self.attributes[self.title_column].cast(pl.String).fill_null(ids)
 
+    @cached_property
+    def described(self) -> Mask:
+        """Those that are listed, or have an attribute from a column of the interactions."""
+        described = self.listed.copy()
+        for column in self.attributes:
+            described |= column.is_not_null().to_numpy()
+        return described
+
     def matching(self, where: Mapping[str, Any]) -> Mask:
         """Those that meet every condition: a value, a list of values, or `{"min":, "max":}`."""
         mask = np.ones(len(self), np.bool_)

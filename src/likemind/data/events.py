@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from likemind.data.implicit import DEFAULT_WEIGHTS
-from likemind.data.table import name_key
 from likemind.support.errors import unknown_name
+from likemind.support.words import name_key
 
 _SPELLINGS = {
     "view": "views viewed pv pageview pageviews viewitem itemview viewproduct productview "

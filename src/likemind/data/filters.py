@@ -6,9 +6,9 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.table import counted
 from likemind.kernels.arrays import Mask
 from likemind.support.errors import LikemindError
+from likemind.support.words import counted
 
 
 def liked(data: Dataset, threshold: float) -> Dataset:

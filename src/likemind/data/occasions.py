@@ -8,8 +8,8 @@ import polars as pl
 
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.data.table import name_key
 from likemind.kernels.arrays import Doubles
+from likemind.support.words import name_key
 
 
 class _Factor(NamedTuple):

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from likemind.data.attributes import blank_rows
 from likemind.data.dataset import Dataset
+from likemind.data.intake.attributes import blank_rows
+from likemind.data.intake.records import read_times
 from likemind.data.occasions import calendar_context, calendar_factor
-from likemind.data.options import ReadOptions
-from likemind.data.records import read_times
-from likemind.data.roles import recognise
-from likemind.data.spellings import read_ids
-from likemind.data.table import Table
-from likemind.data.values import labels
+from likemind.data.tables.id_columns import read_ids
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import recognise
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import labels
 from likemind.support.errors import LikemindError
 
 

@@ -10,10 +10,10 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.data.intake import Intake
-from likemind.data.repeats import identical
-from likemind.data.table import counted, shown
+from likemind.data.intake.assembly import Intake
+from likemind.data.ordering import identical
 from likemind.kernels.arrays import Codes
+from likemind.support.words import counted, shown
 
 _MOST_RATING_VALUES = 21
 _MANY_SINGLES = 0.3

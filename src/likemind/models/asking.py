@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from likemind.data.dataset import Dataset
-from likemind.data.frames import table_of
 from likemind.data.ids import as_ids, id_text
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import calendar_context, calendar_factor
+from likemind.data.tables.frames import table_of
 from likemind.kernels.arrays import Codes, Doubles, Mask
 from likemind.models.queries import Pairs, Queries, queries_for_pairs
 from likemind.support.errors import LikemindError, unknown_name

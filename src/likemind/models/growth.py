@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import break_ties, by_pair
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.ids import encode
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import calendar_factor
-from likemind.data.repeats import superseded
+from likemind.data.ordering import break_ties, by_pair, superseded
 from likemind.kernels.arrays import Codes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse

@@ -14,7 +14,6 @@ from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.data.ids import as_ids
 from likemind.data.interactions import Interactions
-from likemind.data.table import listed
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import row_starts
@@ -24,6 +23,7 @@ from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, rea
 from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
 from likemind.support.errors import LikemindError
 from likemind.support.settings import Range, Settings, setting
+from likemind.support.words import listed
 
 NO, YES = CLASSES = "not interested", "interested"
 _HELD_OUT_EVERY = 4

@@ -7,19 +7,20 @@ import polars as pl
 
 from likemind.data.categories import category_names
 from likemind.data.dataset import Dataset
-from likemind.data.frames import table_of
-from likemind.data.names import best_named
-from likemind.data.options import ReadOptions
 from likemind.data.readers.formats import tables_in
 from likemind.data.readers.sources import sources_at
-from likemind.data.spellings import read_ids
-from likemind.data.table import Table, counted, listed, name_key
-from likemind.data.values import as_text, blank_as_null, tidy
+from likemind.data.tables.frames import table_of
+from likemind.data.tables.id_columns import read_ids
+from likemind.data.tables.names import best_named
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import as_text, blank_as_null, tidy
 from likemind.kernels.arrays import Codes, Doubles
 from likemind.kernels.behaviour import COUNT
 from likemind.kernels.noise import uniform_pairs
 from likemind.profiles.behaviour import Behaviour
 from likemind.support.errors import LikemindError, unknown_name
+from likemind.support.words import counted, listed, name_key
 
 UNLABELLED = -1
 _EARLIER_SHARE = 0.6

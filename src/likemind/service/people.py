@@ -12,7 +12,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.events import event_type
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.data.repeats import superseded
+from likemind.data.ordering import superseded
 from likemind.kernels.arrays import Mask
 from likemind.models.asking import context_codes
 from likemind.models.queries import Queries

@@ -5,9 +5,9 @@ import random
 import polars as pl
 import pytest
 
-from likemind.data.options import ReadOptions
 from likemind.data.readers import plain
 from likemind.data.readers.delimited import read_delimited, read_if_plain
+from likemind.data.tables.options import ReadOptions
 
 ROWS = 3000
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likemind.data.options import ReadOptions
 from likemind.data.readers.layout import (
     HEAD_ROWS,
     Layout,
@@ -24,8 +23,10 @@ from likemind.data.readers.layout import (
 from likemind.data.readers.limits import LONGEST_LINE, check_lines, check_shape
 from likemind.data.readers.plain import read_plain
 from likemind.data.readers.sources import Content
-from likemind.data.table import Part, Table, counted
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Part, Table
 from likemind.support.errors import LikemindError
+from likemind.support.words import counted
 
 # Among equals the earlier wins: `u;a;4,5` has a decimal comma.
 _SEPARATORS = ("::", "\t", ";", ",", "|", "\x01", " ")

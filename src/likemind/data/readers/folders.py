@@ -9,16 +9,17 @@ from typing import TypeVar
 import polars as pl
 
 from likemind.data.events import event_type, is_known_type
-from likemind.data.names import best_named, spaced
-from likemind.data.options import ReadOptions
 from likemind.data.readers import movielens
 from likemind.data.readers.formats import tables_in
 from likemind.data.readers.sources import Source, is_zip, members
 from likemind.data.readers.subjects import Found, Label
-from likemind.data.roles import given_roles, recognise
-from likemind.data.table import Table, listed, name_key, stacked
+from likemind.data.tables.names import best_named
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import given_roles, recognise
+from likemind.data.tables.table import Table, stacked
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.progress import Progress
+from likemind.support.words import listed, name_key, spaced
 
 Member = TypeVar("Member")
 

@@ -7,8 +7,6 @@ from pathlib import PurePosixPath
 
 import polars as pl
 
-from likemind.data.frames import flattened
-from likemind.data.options import ReadOptions
 from likemind.data.readers import movielens
 from likemind.data.readers.delimited import read_delimited, read_if_plain
 from likemind.data.readers.json_files import looks_like_json, read_json
@@ -17,7 +15,9 @@ from likemind.data.readers.sources import LARGE_FILE, Content, Source, as_utf8, 
 from likemind.data.readers.subjects import Found, Label
 from likemind.data.readers.workbooks import read_workbook
 from likemind.data.readers.xml_files import looks_like_xml, read_xml
-from likemind.data.table import Table
+from likemind.data.tables.frames import flattened
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table
 from likemind.support.errors import LikemindError
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"

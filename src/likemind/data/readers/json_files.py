@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likemind.data.frames import field_name, flattened, from_records
-from likemind.data.options import ReadOptions
 from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
 from likemind.data.readers.limits import DEEPEST_NESTING, check_lines, check_shape, too_deep
-from likemind.data.table import Part, Table
+from likemind.data.tables.frames import field_name, flattened, from_records
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Part, Table
 from likemind.support.errors import LikemindError
 
 # Numbers stay as they were spelt, so that no id is rounded.

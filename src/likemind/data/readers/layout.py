@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from likemind.data.names import is_usual_name, rank
-from likemind.data.options import ReadOptions
-from likemind.data.table import Table, counted, distinct_names, name_key
-from likemind.data.values import NO_VALUE
+from likemind.data.tables.names import is_usual_name, rank
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table, distinct_names
+from likemind.data.tables.values import NO_VALUE
+from likemind.support.words import counted, name_key
 
 HEAD_ROWS = 100
 _MOST_ROWS_ABOVE = 30

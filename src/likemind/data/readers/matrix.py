@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from likemind.data.options import ReadOptions
-from likemind.data.table import Table, counted
-from likemind.data.values import numbers
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import numbers
 from likemind.support.errors import LikemindError
+from likemind.support.words import counted
 
 _MOST_ZEROS_AMONG_RATINGS = 0.5
 

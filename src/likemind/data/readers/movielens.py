@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from likemind.data.names import spaced
-from likemind.data.options import ReadOptions
 from likemind.data.readers.delimited import read_delimited
 from likemind.data.readers.sources import Content, Source, as_utf8
-from likemind.data.table import Table
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table
+from likemind.support.words import spaced
 
 _GENRES = spaced(
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from likemind.data.names import ITEM_NOUNS, USER_NOUNS, best_named, names_ids, spaced
-from likemind.data.options import ReadOptions
-from likemind.data.roles import given_roles
-from likemind.data.table import Table, name_key, name_words
+from likemind.data.tables.names import ITEM_NOUNS, USER_NOUNS, best_named, names_ids
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import given_roles
+from likemind.data.tables.table import Table
+from likemind.support.words import name_key, name_words, spaced
 
 _INTERACTIONS = frozenset(
     spaced(

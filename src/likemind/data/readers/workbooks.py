@@ -4,11 +4,11 @@ import re
 
 import polars as pl
 
-from likemind.data.options import ReadOptions
 from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
 from likemind.data.readers.limits import MOST_SHEET_CELLS, check_shape
 from likemind.data.readers.sources import is_zip, workbook_parts
-from likemind.data.table import Part, Table
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Part, Table
 from likemind.support.errors import LikemindError
 
 _LETTERS = 26

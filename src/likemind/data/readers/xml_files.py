@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from likemind.data.frames import from_records
-from likemind.data.table import Table
+from likemind.data.tables.frames import from_records
+from likemind.data.tables.table import Table
 from likemind.support.errors import LikemindError
 
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml|transactions[\s>])")

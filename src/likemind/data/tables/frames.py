@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.ids import id_text
-from likemind.data.table import Table, distinct_names
+from likemind.data.tables.table import Table, distinct_names
 from likemind.support.errors import LikemindError
 
 _LISTS = (list, tuple, set, np.ndarray)

@@ -5,7 +5,7 @@ import polars as pl
 
 from likemind.data.bulk import taken
 from likemind.data.ids import Coded
-from likemind.data.table import Table
+from likemind.data.tables.table import Table
 from likemind.kernels.arrays import Floats
 from likemind.support.tables import unescaped
 

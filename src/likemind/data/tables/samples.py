@@ -3,7 +3,7 @@
 import polars as pl
 
 from likemind.data.events import is_known_type
-from likemind.data.values import NO_VALUE, blank_as_null
+from likemind.data.tables.values import NO_VALUE, blank_as_null
 
 HIGHEST_USUAL_RATING = 10
 _ROWS = 1000

@@ -11,15 +11,16 @@ import polars as pl
 from likemind.data.entities import Entities
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.data.names import best_named, is_code, rank, spaced
-from likemind.data.options import ReadOptions
-from likemind.data.roles import given_roles
-from likemind.data.samples import Sample
-from likemind.data.spellings import read_ids
-from likemind.data.table import Table, counted, listed, name_key, name_words
-from likemind.data.times import seconds
-from likemind.data.values import as_text, blank_as_null, labels, parse_numbers, tidy
+from likemind.data.tables.id_columns import read_ids
+from likemind.data.tables.names import best_named, is_code, rank
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import given_roles
+from likemind.data.tables.samples import Sample
+from likemind.data.tables.table import Table
+from likemind.data.tables.times import seconds
+from likemind.data.tables.values import as_text, blank_as_null, labels, parse_numbers, tidy
 from likemind.support.errors import LikemindError, unknown_name
+from likemind.support.words import counted, listed, name_key, name_words, spaced
 
 _LIST_NAMES = frozenset(
     spaced("genres genre tags categories keywords labels cuisines actors cast authors interests")

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from likemind.data import leftovers
-from likemind.data.attributes import Catalogue
-from likemind.data.bulk import break_ties, by_pair, has_repeats
 from likemind.data.contents import Contents
 from likemind.data.events import is_known_type, typed_weights
-from likemind.data.frames import table_of
 from likemind.data.ids import Coded
+from likemind.data.intake import leftovers
+from likemind.data.intake.attributes import Catalogue
+from likemind.data.intake.records import Records
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import FACTORS, calendar_context, calendar_factor
-from likemind.data.options import ReadOptions
-from likemind.data.records import Records
-from likemind.data.repeats import superseded
-from likemind.data.roles import recognise
-from likemind.data.samples import Sample
-from likemind.data.spellings import doubtful_ids
-from likemind.data.table import Table, counted, listed
-from likemind.data.values import labels
+from likemind.data.ordering import break_ties, by_pair, has_repeats, superseded
+from likemind.data.tables.frames import table_of
+from likemind.data.tables.id_columns import doubtful_ids
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import recognise
+from likemind.data.tables.samples import Sample
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import labels
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.progress import notice
+from likemind.support.words import counted, listed
 
 
 def take_in(

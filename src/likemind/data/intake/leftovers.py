@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from likemind.data.ids import Coded
-from likemind.data.names import ITEM_NOUNS, USER_NOUNS, is_code, spaced
-from likemind.data.table import Table, name_words
+from likemind.data.tables.names import ITEM_NOUNS, USER_NOUNS, is_code
+from likemind.data.tables.table import Table
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.keys import pair_keys
+from likemind.support.words import name_words, spaced
 
 _ITEM_WORDS = frozenset((*ITEM_NOUNS, "brand", "manufacturer", "genre", "category", "subcategory"))
 _USER_WORDS = frozenset((*USER_NOUNS, "gender", "sex", "occupation", "country"))

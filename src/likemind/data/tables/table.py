@@ -1,8 +1,6 @@
 """A table as it was read, which can say where each of its rows came from."""
 
-import re
 import shlex
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -12,8 +10,7 @@ import polars as pl
 
 from likemind.kernels.arrays import Mask, Positions
 from likemind.support.errors import LikemindError
-
-_LONGEST_VALUE_SHOWN = 60
+from likemind.support.words import counted, name_key, shown
 
 
 class Part(NamedTuple):
@@ -107,15 +104,6 @@ class Table:
         return f"{name}={value!r} in likemind.load"
 
 
-def name_key(name: str) -> str:
-    """What is left of a name without letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).lower()
-
-
-def name_words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
 def distinct_names(names: Iterable[object]) -> list[str]:
     """Column names without outer spaces. A blank one is its position; a repeat gets a number."""
     taken: dict[str, None] = {}
@@ -125,21 +113,6 @@ def distinct_names(names: Iterable[object]) -> list[str]:
             label = f"{label} ({place})"
         taken[label] = None
     return list(taken)
-
-
-def shown(value: object) -> str:
-    text = repr(value) if isinstance(value, str) else str(value)
-    return text if len(text) <= _LONGEST_VALUE_SHOWN else f"{text[:_LONGEST_VALUE_SHOWN]}..."
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(name[:_LONGEST_VALUE_SHOWN] for name in names[:most]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def stacked(tables: Sequence[Table], name: str) -> Table:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from likemind.data.table import Table, distinct_names
+from likemind.data.tables.table import Table, distinct_names
 from likemind.kernels.arrays import Mask, Positions
 
 _EMPTY = ""

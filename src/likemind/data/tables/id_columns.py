@@ -3,8 +3,8 @@
 import polars as pl
 
 from likemind.data.ids import Coded, as_ids
-from likemind.data.table import Table
-from likemind.data.values import MISSING, require_single_values, tidy
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import MISSING, require_single_values, tidy
 
 _PLAIN_NUMBER = r"^(0|[1-9]\d*)$"
 _MANY_ITEMS = 20

@@ -10,9 +10,9 @@ import polars as pl
 from likemind.data.bulk import taken
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.data.options import ReadOptions
-from likemind.data.table import Table
-from likemind.data.values import NO_VALUE, blank_as_null, numbers, require_single_values
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.table import Table
+from likemind.data.tables.values import NO_VALUE, blank_as_null, numbers, require_single_values
 from likemind.kernels.arrays import Doubles
 
 _NO_TIME = (*NO_VALUE, "0000-00-00", "0000-00-00 00:00:00")

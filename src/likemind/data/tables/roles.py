@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 import polars as pl
 
-from likemind.data.names import ROLES, WEAKEST, best_named, is_code, rank
-from likemind.data.options import ReadOptions
-from likemind.data.samples import HIGHEST_USUAL_RATING, Sample, rough_numbers
-from likemind.data.table import Table, listed, name_key
+from likemind.data.tables.names import ROLES, WEAKEST, best_named, is_code, rank
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.samples import HIGHEST_USUAL_RATING, Sample, rough_numbers
+from likemind.data.tables.table import Table
 from likemind.support.errors import LikemindError, unknown_name
+from likemind.support.words import listed, name_key
 
 Roles = dict[str, str]
 

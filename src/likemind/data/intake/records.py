@@ -6,22 +6,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from likemind.data.attributes import blank_rows, blanked
 from likemind.data.events import NEGATIVE_TYPES, event_type
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
+from likemind.data.intake.attributes import blank_rows, blanked
+from likemind.data.intake.sieve import Sieve
 from likemind.data.interactions import Interactions
-from likemind.data.names import is_count
-from likemind.data.options import ReadOptions
-from likemind.data.roles import Roles
-from likemind.data.samples import WORKBOOK_DAY
-from likemind.data.sieve import Sieve
-from likemind.data.spellings import ROUNDED, read_ids
-from likemind.data.table import Table, counted, name_key
-from likemind.data.times import seconds
-from likemind.data.values import amounts, labels, numbers
+from likemind.data.tables.id_columns import ROUNDED, read_ids
+from likemind.data.tables.names import is_count
+from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.roles import Roles
+from likemind.data.tables.samples import WORKBOOK_DAY
+from likemind.data.tables.table import Table
+from likemind.data.tables.times import seconds
+from likemind.data.tables.values import amounts, labels, numbers
 from likemind.kernels.arrays import Codes, Doubles, Floats, Positions
 from likemind.support.errors import LikemindError
+from likemind.support.words import counted, name_key
 
 Value = TypeVar("Value", bound=np.generic)
 

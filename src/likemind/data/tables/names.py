@@ -2,13 +2,7 @@
 
 from functools import cache, lru_cache
 
-from likemind.data.table import name_key, name_words
-
-
-def spaced(text: str) -> list[str]:
-    """A long list of words, written without a line for each."""
-    return text.split()
-
+from likemind.support.words import name_key, name_words, spaced
 
 USER_NOUNS = spaced(
     "user customer client household member visitor shopper buyer reviewer cust usr consumer "
