@@ -27,10 +27,11 @@ CREATE TABLE likemind_events (
 	time BIGINT,
 	basket TEXT,
 	context TEXT,
+	fold INTEGER,
 	PRIMARY KEY (position)
 );
-INSERT INTO "likemind_events" VALUES(1,'1f1af10133bf-0','u1','a','rating',4.0,NULL,NULL,NULL,NULL);
-INSERT INTO "likemind_events" VALUES(4,'e1','u2','b','purchase',NULL,2.0,1700000000000000,'order-1','{"device": "phone"}');
+INSERT INTO "likemind_events" VALUES(1,'1f1af10133bf-0','u1','a','rating',4.0,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "likemind_events" VALUES(4,'e1','u2','b','purchase',NULL,2.0,1700000000000000,'order-1','{"device": "phone"}',NULL);
 CREATE TABLE likemind_state (
 	identity TEXT NOT NULL,
 	position BIGINT NOT NULL,

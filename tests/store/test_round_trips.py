@@ -3,10 +3,11 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
+import sqlalchemy as sql
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
-from likemind.store.reading import read_snapshot, read_tables
+from likemind.store.reading import read_snapshot
 from likemind.store.schema import Entity, Event
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
@@ -34,10 +35,10 @@ def weighted():
 
 
 def comparable(data):
-    """Baskets are numbered anew, and given folds are not kept."""
+    """Baskets are numbered anew."""
     basket = data.rows.basket
     ranks = None if basket is None else pl.Series(basket).rank("dense").to_numpy()
-    rows = replace(data.rows, basket=ranks, fold=None)
+    rows = replace(data.rows, basket=ranks)
     items = replace(data.items, listed=data.items.listed | (data.popularity > 0))
     return lm.Dataset.of(data, rows=rows, items=items).fingerprint
 
@@ -85,14 +86,61 @@ def test_posted_events_join_imported_ratings_without_times(store, store_url):
     store.append([[Event("1", "1", "a", "rating", 1, time=now)]])
     assert lm.load(store_url).ratings.values.tolist() == [1, 2]
     store.append([[Event("2", "guest", "a", "view", time=now, context=context)]])
-    events, users, items = read_tables(store_url)
-    assert events["event"].to_list() == ["rating", "rating", "rating", "view"]
-    assert (events["user"][0], events["context_time"][-1], users, items) == (
-        "1",
-        "evening",
-        None,
-        None,
-    )
+    data = lm.load(store_url)
+    assert sorted(data.to_frame()["event"]) == ["rating", "rating", "view"]
+    assert (list(data.users.ids), data.context) == (["1", "guest"], {"context_time": ("evening",)})
+
+
+def test_given_folds_last_until_other_events_join_them(store, store_url):
+    frame = pl.DataFrame({"user": "u", "item": list("abc"), "rating": 5, "fold": [0, 1, 2]})
+    store.add(Snapshot.of(lm.Dataset(frame)))
+    assert lm.load(store_url).rows.fold.tolist() == [0, 1, 2]
+    store.append([[Event("1", "u", "b", "rating", 1, time=10**15)]])
+    data = lm.load(store_url)
+    assert (data.rows.fold, data.ratings.values.tolist()) == (None, [5, 1, 5])
+    assert "folds are not used" in data.notes[-1]
+
+
+def test_every_value_survives_a_copy_exactly(store, tmp_path):
+    texts = ["", "\\.", '"a",\r\nb\t\\N', "NULL", "ü😀\x01", "[1]"]
+    numbers = [0.1 + 0.2, 1 / 3, -1e-300, 1e9, 0.0, None]
+    events = [
+        Event(f"e{text}", text, text, text, number, number, -(2**53) - 1, text or None)
+        for text, number in zip(texts, numbers, strict=True)
+    ]
+    with EventStore(f"{tmp_path}/source.db") as source:
+        source.append([events])
+        store.add(source.snapshot())
+    assert store.snapshot().events.drop("position").rows() == events
+
+
+def test_a_failed_first_import_leaves_the_store_as_it_was(store):
+    snapshot = Snapshot.of(numbered_pairs())
+    with pytest.raises(lm.LikemindError):
+        store.add(replace(snapshot, events=snapshot.events.with_columns(id=pl.lit("same"))))
+    assert store.count() == 0
+    assert len(sql.inspect(store.database.engine).get_indexes("likemind_events")) == 2
+
+
+def test_invented_context_names_make_few_columns_and_are_still_exported(store):
+    contexts = [json.dumps({f"name {n}": "x"}) for n in range(100)]
+    store.append([[Event(each, "u", "a", "view", context=each) for each in contexts]])
+    exported = store.snapshot().exported()[0]
+    assert (exported.width, exported["context"].to_list()) == (4 + 32 + 1, contexts)
+
+
+def test_stock_survives_an_export_and_an_import(cli, store, store_url):
+    store.append([[Event("1", "u", "a", "view")]])
+    store.put("item", [Entity("a", '{"price": 1}', False), Entity("b", '{"price": 2}')])
+    cli("export", "--store", store_url, "--out", "events.csv", "--items", "items.csv")
+    cli("import", "events.csv", "--items", "items.csv", "--store", "copy.db")
+    assert read_snapshot("copy.db").items["in_stock"].to_list() == [False, True]
+
+
+def test_a_model_does_not_bring_back_a_deleted_user_whose_clock_ran_ahead(store):
+    store.erase("gone")
+    of_model = purchases(("gone", "a", 100_000), ("kept", "a", 1))
+    assert store.snapshot().on_top_of(of_model).events["user"].to_list() == ["kept"]
 
 
 def test_mixed_attributes_and_odd_context_still_load(store, store_url):

@@ -4,7 +4,6 @@ A new item's score is the mean score of the known items nearest to it in attribu
 their cosines.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,8 +19,8 @@ from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.sparse import Sparse
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
+from likemind.store.columns import attribute_table, parsed
 from likemind.store.schema import Entity
-from likemind.store.snapshot import attribute_table
 
 MOST_NEW_ITEMS = 2000  # that are scored; any others only fill short lists
 _NEIGHBOURS = 5
@@ -100,7 +99,7 @@ class Catalogue:
             written={**self.written} | {each.id: hash(each.attributes) for each in described},
         )
         codes = np.array([grown.code(each.id) for each in described])
-        rows = attribute_table(json.loads(each.attributes or "{}") for each in described)
+        rows = attribute_table(parsed(each.attributes for each in described))
         table = _overwritten(self.attributes, len(grown.ids), codes, rows)
         first_new = max(len(self.data.items), len(grown.ids) - MOST_NEW_ITEMS)
         likeness = self.likeness if codes.min() >= len(self.data.items) else None

@@ -21,7 +21,7 @@ from likemind.service.catalogue import Catalogue
 from likemind.service.errors import blaming
 from likemind.service.limits import MOST_ITEMS
 from likemind.service.people import Person, alike, queries_for
-from likemind.store.snapshot import context_name
+from likemind.store.columns import context_name
 from likemind.support.errors import LikemindError
 
 NEW_SOURCE = "attributes"

@@ -17,9 +17,9 @@ from likemind.kernels.arrays import Mask
 from likemind.models.asking import context_codes
 from likemind.models.queries import Queries
 from likemind.service.catalogue import conformed
+from likemind.store.columns import attribute_table, context_name
 from likemind.store.feed import News
 from likemind.store.schema import Event
-from likemind.store.snapshot import attribute_table, context_name
 
 
 class Person(NamedTuple):
@@ -76,7 +76,7 @@ def queries_for(data: Dataset, people: Sequence[Person]) -> Queries:
 
 
 def _coded(data: Dataset, events: Sequence[Event]) -> Interactions:
-    _, _, items, types, ratings, quantities, times, _, contexts = zip(*events, strict=True)
+    _, _, items, types, ratings, quantities, times, _, contexts, _ = zip(*events, strict=True)
     places = {name: place for place, name in enumerate(data.event_types)}
     type_codes = {name: places.get(event_type(name), -1) for name in set(types)}
     context = None

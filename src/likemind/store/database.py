@@ -1,22 +1,26 @@
 """Connections and transactions: everything that differs between SQLite and PostgreSQL."""
 
-import json
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
+import polars as pl
 import sqlalchemy as sql
 from filelock import FileLock
-from sqlalchemy import URL, ColumnElement, Connection, Table, TableValuedAlias, exc
+from pydantic_core import to_json
+from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, TableValuedAlias, exc
 
-from likemind.store.schema import FORMAT, VERSION_TABLE
+from likemind.store.schema import FORMAT, VERSION_TABLE, events
 from likemind.support.errors import LikemindError
 
 LOCK_WAIT_SECONDS = 10
+_ROWS_IN_A_STATEMENT = 100
 _URL_FORMS = "Give sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
 
 
@@ -33,7 +37,12 @@ class Database(ABC):
     def __init__(self, url: URL, **options: Any) -> None:
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self.engine = sql.create_engine(
-            url, isolation_level="AUTOCOMMIT", hide_parameters=True, max_overflow=20, **options
+            url,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            max_overflow=20,
+            pool_use_lifo=True,  # the connection that was used last has the warmest cache
+            **options,
         )
         driver = self.engine.dialect.loaded_dbapi
         self._failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
@@ -106,9 +115,22 @@ class Database(ABC):
     def among(self, column: ColumnElement[str]) -> ColumnElement[bool]:
         return column.in_(sql.select(self.listing().c.value))
 
+    @cached_property
+    def known_ids(self) -> Executable:
+        """Those of the `listed` ids that events have. Every batch asks, so it is built once."""
+        return sql.select(events.c.id).where(self.among(events.c.id))
+
+    @abstractmethod
+    def json_array(self, column: ColumnElement[Any]) -> ColumnElement[str]:
+        """An aggregate: the column as one JSON array. Fractions are exact, and written as texts."""
+
     @abstractmethod
     def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         """Add whole rows by the driver's fastest way."""
+
+    @abstractmethod
+    def insert_frame(self, connection: Connection, table: Table, frame: pl.DataFrame) -> None:
+        """The same for a frame that has rows, and the table's columns in their order."""
 
 
 class SQLite(Database):
@@ -125,14 +147,15 @@ class SQLite(Database):
     def _configure(self, connection: sqlite3.Connection, _: Any) -> None:
         if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
             with self.turn():
-                connection.execute("PRAGMA journal_mode = WAL")
+                # An event changes a page of each index, and every changed page is written whole.
+                connection.executescript("PRAGMA page_size = 1024; PRAGMA journal_mode = WAL")
         connection.executescript(
             """
             PRAGMA synchronous = FULL;  -- the log is synced at every commit
             PRAGMA fullfsync = ON;  -- on macOS, a plain sync stops short of the disk
             PRAGMA secure_delete = ON;
             PRAGMA cache_size = -32000;
-            PRAGMA wal_autocheckpoint = 8000;
+            PRAGMA wal_autocheckpoint = 32000;
             PRAGMA journal_size_limit = 67108864;
             """
         )
@@ -152,10 +175,32 @@ class SQLite(Database):
     def listing(self) -> TableValuedAlias:
         return sql.func.json_each(sql.bindparam("listed")).table_valued("value")
 
+    def json_array(self, column: ColumnElement[Any]) -> ColumnElement[str]:
+        if isinstance(column.type, sql.Double):  # SQLite's JSON would keep only 15 digits
+            column = sql.case((column.is_not(None), sql.func.quote(column)))
+        return sql.func.json_group_array(column)
+
     def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+        self._insert(connection, table, table.columns.keys(), list(chain.from_iterable(rows)))
+
+    def insert_frame(self, connection: Connection, table: Table, frame: pl.DataFrame) -> None:
+        columns = zip(table.columns.keys(), frame, strict=True)
+        held = {name: column for name, column in columns if column.count()}
+        values: list[Any] = [None] * (len(frame) * len(held))
+        for place, column in enumerate(held.values()):
+            values[place :: len(held)] = column.to_list()
+        self._insert(connection, table, list(held), values)
+
+    def _insert(
+        self, connection: Connection, table: Table, names: list[str], values: list[Any]
+    ) -> None:
+        """Many rows in each statement, since after each one the driver waits for Python's lock."""
         driver: Any = connection.connection.driver_connection
-        marks = ", ".join("?" * len(table.columns))
-        driver.executemany(f"INSERT INTO {table.name} VALUES ({marks})", rows)
+        row, step = f"({','.join('?' * len(names))})", _ROWS_IN_A_STATEMENT * len(names)
+        for start in range(0, len(values), step):
+            part = values[start : start + step]
+            rows = ",".join([row] * (len(part) // len(names)))
+            driver.execute(f"INSERT INTO {table.name} ({','.join(names)}) VALUES {rows}", part)
 
 
 class PostgreSQL(Database):
@@ -190,16 +235,26 @@ class PostgreSQL(Database):
         texts = sql.cast(sql.bindparam("listed", type_=sql.Text), sql.JSON)
         return sql.func.json_array_elements_text(texts).table_valued("value")
 
+    def json_array(self, column: ColumnElement[Any]) -> ColumnElement[str]:
+        if isinstance(column.type, sql.Double):
+            column = sql.cast(column, sql.Text)
+        return sql.cast(sql.func.json_agg(column), sql.Text)
+
     def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         driver: Any = connection.connection.driver_connection
         with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
 
+    def insert_frame(self, connection: Connection, table: Table, frame: pl.DataFrame) -> None:
+        driver: Any = connection.connection.driver_connection
+        with driver.cursor() as cursor, cursor.copy(f"COPY {table.name} FROM STDIN CSV") as copy:
+            copy.write(frame.write_csv(include_header=False))
+
 
 def listed(texts: Iterable[str]) -> dict[str, str]:
     """Any number of texts as the one parameter of `Database.listing`."""
-    return {"listed": json.dumps(list(texts))}
+    return {"listed": to_json(list(texts)).decode()}
 
 
 def open_database(address: str, create: bool) -> Database:

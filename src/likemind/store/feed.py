@@ -8,23 +8,21 @@ import sqlalchemy as sql
 from sqlalchemy import Connection, Executable, exc
 
 from likemind.store.database import listed
-from likemind.store.schema import Entity, Event, entities, erasures, events, state
+from likemind.store.schema import Entity, Event, entities, erasures, events
 from likemind.store.store import EventStore
+from likemind.store.writing import ENTITY_FIELDS, POSITION
 
 MOST_EVENTS_PER_USER = 10_000
 
 _AFTER = sql.bindparam("after", type_=sql.BigInteger)
-_POSITION = sql.select(state.c.position)
 _USERS = sql.union_all(
     sql.select(events.c.user_id).where(events.c.position > _AFTER),
     sql.select(entities.c.id).where(entities.c.position > _AFTER, entities.c.kind == "user"),
 )
 _ERASED = sql.select(erasures.c.digest).where(erasures.c.position > _AFTER)
 # The comparison is wrapped so that the planner searches by position, and not by kind.
-_ITEMS = (
-    sql.select(entities.c.id, entities.c.attributes, entities.c.in_stock)
-    .where(entities.c.position > _AFTER, entities.c.kind + "" == "item")
-    .order_by(entities.c.position, entities.c.id)
+_ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, entities.c.kind + "" == "item").order_by(
+    entities.c.position, entities.c.id
 )
 
 
@@ -60,7 +58,7 @@ class Feed:
         )
 
     def position(self) -> int:
-        return int(self._rows(_POSITION)[0][0])
+        return int(self._rows(POSITION)[0][0])
 
     def changed_users(self, after: int) -> set[str]:
         return {user for (user,) in self._rows(_USERS, after=after)}

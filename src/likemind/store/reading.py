@@ -1,18 +1,13 @@
 """A store as data for models."""
 
 from likemind.data.dataset import Dataset
-from likemind.store.snapshot import Snapshot, Tables
+from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 
 
 def read_snapshot(url: str) -> Snapshot:
     with EventStore(url, create=False) as store:
         return store.snapshot()
-
-
-def read_tables(url: str) -> Tables:
-    """Events, users and items as `Dataset` takes them. A table that has no rows is None."""
-    return read_snapshot(url).tables()
 
 
 def read_dataset(url: str) -> Dataset:

@@ -24,6 +24,9 @@ VERSION_TABLE = "likemind_version"
 RATING = "rating"  # the type of event whose value is a rating
 Kind = Literal["user", "item"]
 
+# PostgreSQL indexes text several times as fast by its bytes as by the rules of a language.
+_Key = Text().with_variant(Text(collation="C"), "postgresql")
+
 metadata = MetaData()
 
 state = Table(
@@ -44,8 +47,8 @@ events = Table(
         primary_key=True,
         autoincrement=False,
     ),
-    Column("id", Text, nullable=False),
-    Column("user_id", Text, nullable=False),
+    Column("id", _Key, nullable=False),
+    Column("user_id", _Key, nullable=False),
     Column("item_id", Text, nullable=False),
     Column("type", Text, nullable=False),
     Column("rating", Double),
@@ -53,6 +56,7 @@ events = Table(
     Column("time", BigInteger),
     Column("basket", Text),
     Column("context", Text),
+    Column("fold", Integer),
     Index("likemind_events_by_id", "id", unique=True),
     Index("likemind_events_by_user", "user_id", "position"),
 )
@@ -90,6 +94,7 @@ class Event(NamedTuple):
     time: int | None = None  # microseconds since 1970 in UTC; imported data may have none
     basket: str | None = None
     context: str | None = None  # a JSON object of texts
+    fold: int | None = None  # of imported data that came with its own folds
 
 
 class Entity(NamedTuple):

@@ -1,9 +1,7 @@
 """A store's contents in memory, and the way between them and a `Dataset`."""
 
 import hashlib
-import json
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,21 +11,21 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
 from likemind.data.occasions import calendar_context, calendar_factor
+from likemind.store.columns import ROLES, attribute_table, context_columns, parsed
 from likemind.store.schema import RATING, Kind, digest
 from likemind.support.errors import LikemindError
 
 EVENT_COLUMNS = pl.Schema(
     dict.fromkeys(("id", "user", "item", "type"), pl.String)
     | {"rating": pl.Float64, "quantity": pl.Float64, "time": pl.Int64}
-    | {"basket": pl.String, "context": pl.String}
+    | {"basket": pl.String, "context": pl.String, "fold": pl.Int32}
 )
 ENTITY_COLUMNS = pl.Schema({"id": pl.String, "attributes": pl.String, "in_stock": pl.Boolean})
-ROLES = ("user", "item", "event", "rating", "time", "quantity", "basket")
 # Anyone who can post events can invent context names, and each name is a column.
-MOST_CONTEXT_NAMES = 32
-_LEAST_SHARE_OF_NUMBERS = 0.9
+_MOST_CONTEXT_NAMES = 32
+_STOCK_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_END_OF_TIME = 2**63 - 1
 _SAME_EVENT = ("user", "item", "time", "type", "rating", "quantity")
-Tables = tuple[pl.DataFrame, pl.DataFrame | None, pl.DataFrame | None]
 
 
 @dataclass(frozen=True)
@@ -53,14 +51,13 @@ class Snapshot:
             "numbered item": data.items.ids.dtype.is_integer(),
         }
         declared = {name: value for name, value in options.items() if value}
-        return Snapshot(events, _listed(data.users), _listed(data.items), declared)
+        return Snapshot(events, _described(data.users), _described(data.items), declared)
 
     def without(self, erased: Mapping[str, int]) -> "Snapshot":
         """Less the attributes of deleted users, and whatever they did before their deletion."""
         if not erased:
             return self
-        everyone = pl.concat([self.events["user"], self.users["id"]]).unique()
-        times = {user: erased[key] for user in everyone if (key := digest(user)) in erased}
+        times = _erased_among(pl.concat([self.events["user"], self.users["id"]]), erased)
         deleted = pl.col("user").replace_strict(times, default=None, return_dtype=pl.Int64)
         return replace(
             self,
@@ -70,7 +67,8 @@ class Snapshot:
 
     def on_top_of(self, older: "Snapshot") -> "Snapshot":
         """With whatever `older`, the data of a model, holds and this snapshot lacks."""
-        older = older.without(self.erased)
+        # Whatever a deleted user has done since is in the store, so none of their rows is needed.
+        older = older.without(dict.fromkeys(self.erased, _END_OF_TIME))
         pair = ["user", "item"]
         lacking = older.events.join(self.events, [*pair, "time"], "anti", maintain_order="left")
         timeless = self.events.filter(pl.col("time").is_null())
@@ -91,20 +89,25 @@ class Snapshot:
         """The position up to which `data` has every event, or a later one on the same pair."""
         if self.events.is_empty():
             return self.position
-        pairs = _events_of(data).group_by("user", "item").agg(latest=pl.col("time").max())
+        rows = data.to_frame().cast({"user": pl.String, "item": pl.String})
+        time = pl.col("time") if "time" in rows else pl.lit(None)
+        pairs = rows.group_by("user", "item").agg(latest=time.cast(pl.Int64).max())
         kept = self.events.select("position", "user", "item", "time").join(pairs, ["user", "item"])
         kept = kept.filter(pl.col("time").is_null() | (pl.col("time") <= pl.col("latest")))
         # A deleted user who came back is a stranger to the model, whatever it has of them.
-        back = [user for user in kept["user"].unique() if digest(user) in self.erased]
-        kept = kept.filter(~pl.col("user").is_in(back))
+        kept = kept.filter(~pl.col("user").is_in(list(_erased_among(kept["user"], self.erased))))
         first = self.events.join(kept, "position", "anti").select(pl.min("position")).item()
         return self.position if first is None else int(first) - 1
 
     def exported(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-        """Events with their ids, users, and items with their stock, as flat tables."""
-        events = _spread(
-            self.events.rename({"type": "event"}), ("id", "user", "item", "event"), None
-        )
+        """Events with their ids, users, and items with their stock, as flat tables.
+
+        If some context has no column of its own, the column `context` holds all of it as JSON.
+        """
+        context, is_whole = context_columns(self.events["context"], _MOST_CONTEXT_NAMES)
+        events = _held(self.events, "id", "user", "item", "event").hstack(context)
+        if not is_whole:
+            events = events.with_columns(self.events["context"])
         tables = []
         for kind, entities in (("user", self.users), ("item", self.items)):
             table = _attributes_beside_ids(entities, kind, tolerant=False)
@@ -112,22 +115,6 @@ class Snapshot:
                 table = table.with_columns(entities["in_stock"].fill_null(True))
             tables.append(table.with_columns(pl.col(pl.List(pl.String)).list.join("|")))
         return events, tables[0], tables[1]
-
-    def tables(self) -> Tables:
-        """Events, users and items, with only the columns that hold something.
-
-        Models need a time for every row or for none, so a missing one is put before all others.
-        """
-        events = self.events.rename({"type": "event"})
-        if events["event"].is_in(self.options.get("implied types", [])).all():
-            # The imported rows had no types, and no event of another type has joined them.
-            events = events.with_columns(event=None)
-        time = pl.col("time")
-        events = events.with_columns(time.fill_null(time.min() - 1_000_000))
-        events = _spread(events, ("user", "item"), MOST_CONTEXT_NAMES)
-        events, users = self._with_attributes(events, "user", self.users)
-        events, items = self._with_attributes(events, "item", self.items)
-        return events, users, items
 
     def _with_attributes(
         self, events: pl.DataFrame, kind: Kind, entities: pl.DataFrame
@@ -143,22 +130,35 @@ class Snapshot:
         """With the context, scale, weights and roles of the data that was imported."""
         if self.events.is_empty():
             raise LikemindError("The store has no events yet. Add some with `likemind import`.")
-        events, users, items = self.tables()
-        context = [name for name in events.columns if name not in ROLES]
+        events, notes = self.events, []
+        if events["type"].is_in(self.options.get("implied types", [])).all():
+            # The imported rows had no types, and no event of another type has joined them.
+            events = events.with_columns(type=None)
+        if 0 < events["fold"].count() < len(events):
+            notes.append("The imported folds are not used, since other events have joined them.")
+            events = events.with_columns(fold=None)
+        # Models need a time for every row or for none, so a missing one is put before all others.
+        events = events.with_columns(pl.col("time").fill_null(pl.min("time") - 1_000_000))
+        context, _ = context_columns(events["context"], _MOST_CONTEXT_NAMES)
+        events = _held(events, "user", "item")
+        # `Dataset` derives context from the time anew, and so for posted events too.
+        events = events.hstack([each for each in context if not _follows_from_time(each, events)])
+        events, users = self._with_attributes(events, "user", self.users)
+        events, items = self._with_attributes(events, "item", self.items)
         columns: dict[str, Any] = {role: role if role in events else None for role in ROLES}
         for role in ("title", "category"):
             if items is not None and self.options.get(role) in items.columns:
                 columns[role] = self.options[role]
         data = Dataset(
-            # `Dataset` derives these anew, and so for posted events too.
-            events.drop(name for name in context if _follows_from_time(events, name)),
+            events,
             users,
             items,
             columns=columns,
-            context=context,
+            context=[each.name for each in context],
             scale=self._declared_scale(),
             weights=self.options.get("weights"),
         )
+        data = Dataset.of(data, notes=(*data.notes, *notes))
         implicit = self.options.get("implicit")
         return data.with_implicit_ratings(**implicit) if implicit else data
 
@@ -185,45 +185,17 @@ def beyond(events: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     return events[new["index"].sort()]
 
 
-def context_name(name: str) -> str:
-    """A context's column, which must not be mistaken for another."""
-    return f"context_{name}" if name in (*ROLES, "id", "fold") else name
-
-
-def attribute_table(rows: Iterable[Mapping[str, Any]], tolerant: bool = False) -> pl.DataFrame:
-    """A column for each name, of the narrowest type that holds all of its values.
-
-    If `tolerant`, a stray text among numbers counts as missing, and they stay numbers.
-    """
-    rows = list(rows)
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pl.DataFrame(
-        [_column(name, [row.get(name) for row in rows], tolerant) for name in names]
-    )
-
-
-def _column(name: str, values: list[Any], tolerant: bool) -> pl.Series:
-    counts = Counter(type(value) for value in values if value is not None)
-    kinds = set(counts)
-    if kinds == {bool}:
-        return pl.Series(name, values, pl.Boolean)
-    if kinds and kinds <= {int, float}:
-        return pl.Series(name, values, pl.Float64 if float in kinds else pl.Int64, strict=False)
-    if tolerant and counts[int] + counts[float] > _LEAST_SHARE_OF_NUMBERS * counts.total():
-        return pl.Series(name, list(map(_text, values))).cast(pl.Float64, strict=False)
-    if list in kinds:
-        lists = [each if each is None or isinstance(each, list) else [each] for each in values]
-        texts = [each and list(map(_text, each)) for each in lists]
-        return pl.Series(name, texts, pl.List(pl.String))
-    return pl.Series(name, list(map(_text, values)), pl.String)
-
-
-def _text(value: Any) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value)
+def _erased_among(users: pl.Series, erased: Mapping[str, int]) -> dict[str, int]:
+    """When each of those who were deleted was."""
+    if not erased:
+        return {}
+    return {user: erased[key] for user in users.unique() if (key := digest(user)) in erased}
 
 
 def _events_of(data: Dataset) -> pl.DataFrame:
     frame = data.to_frame()
+    if data.rows.fold is not None:
+        frame = frame.with_columns(fold=data.rows.fold)
     absent = [pl.lit(None).alias(name) for name in ROLES if name not in frame.columns]
     context = pl.struct(list(data.context)) if data.context else None
     events = frame.with_columns(absent).select(
@@ -236,6 +208,7 @@ def _events_of(data: Dataset) -> pl.DataFrame:
         time="time",
         basket=pl.when(pl.col("basket") >= 0).then("basket"),
         context=None if context is None else context.struct.json_encode(),
+        fold="fold",
     )
     events = events.cast({name: EVENT_COLUMNS[name] for name in events.columns})
     is_order = data.rows.quantity is not None or data.rows.basket is not None
@@ -243,7 +216,10 @@ def _events_of(data: Dataset) -> pl.DataFrame:
     implied = pl.when(pl.col("rating").is_null()).then(unrated).otherwise(pl.lit(RATING))
     events = events.with_columns(pl.col("type").fill_null(implied))
     # Ids follow from the content, so importing the same data again adds nothing.
-    origin = hashlib.sha256(events.write_csv().encode()).hexdigest()[:12]
+    content = hashlib.sha256()
+    for part in events.drop("fold").iter_slices(1 << 18):
+        content.update(part.write_csv().encode())
+    origin = content.hexdigest()[:12]
 
     def named(number: pl.Expr) -> pl.Expr:
         return f"{origin}-" + number.cast(pl.String).str.zfill(len(str(len(events))))
@@ -253,46 +229,32 @@ def _events_of(data: Dataset) -> pl.DataFrame:
     return events.with_columns(id=ids, basket=baskets).select(EVENT_COLUMNS.names())
 
 
-def _listed(entities: Entities) -> pl.DataFrame:
+def _described(entities: Entities) -> pl.DataFrame:
+    """A column `in_stock`, such as an export has, also sets the stock."""
     table = entities.attributes.cast({pl.Float32: pl.Float64})
     attributes = table.to_struct().struct.json_encode() if table.width else pl.lit("{}")
-    listed = entities.ids.cast(pl.String).to_frame("id")
-    listed = listed.with_columns(attributes=attributes, in_stock=pl.lit(None, pl.Boolean))
-    described = entities.listed.copy()
-    for column in table:
-        described |= column.is_not_null().to_numpy()
-    return listed.filter(described)
+    in_stock: pl.Series | pl.Expr = pl.lit(None, pl.Boolean)
+    if "in_stock" in table and not table["in_stock"].dtype.is_nested():
+        words = table["in_stock"].cast(pl.String).str.to_lowercase()
+        in_stock = words.replace_strict(_STOCK_WORDS, default=None, return_dtype=pl.Boolean)
+    ids = entities.ids.cast(pl.String).to_frame("id")
+    return ids.with_columns(attributes=attributes, in_stock=in_stock).filter(entities.described)
 
 
-def _follows_from_time(events: pl.DataFrame, name: str) -> bool:
-    if "time" not in events or (factor := calendar_factor(name)) is None:
+def _follows_from_time(context: pl.Series, events: pl.DataFrame) -> bool:
+    if "time" not in events or (factor := calendar_factor(context.name)) is None:
         return False
     seconds = events["time"].dt.epoch("us").to_numpy() / 1e6
-    return bool((calendar_context(factor, seconds).column() == events[name]).all())
+    return bool((calendar_context(factor, seconds).column() == context).all())
 
 
 def _attributes_beside_ids(entities: pl.DataFrame, kind: str, tolerant: bool) -> pl.DataFrame:
-    table = attribute_table((json.loads(text or "{}") for text in entities["attributes"]), tolerant)
+    table = attribute_table(parsed(entities["attributes"].to_list()), tolerant)
     return pl.DataFrame([entities["id"].rename(kind), *table.drop(kind, strict=False)])
 
 
-def _spread(
-    events: pl.DataFrame, always: tuple[str, ...], most_context: int | None
-) -> pl.DataFrame:
-    """With the columns `always`, any others that hold something, and one for each context."""
-    held = [name for name in ROLES if name not in always and events[name].count()]
-    table = events.cast({"time": pl.Datetime("us", "UTC")}).select(*always, *held)
-    return table.hstack(_context_columns(events["context"], most_context))
-
-
-def _context_columns(texts: pl.Series, most: int | None) -> list[pl.Series]:
-    uses: Counter[str] = Counter()
-    for text, count in sorted(texts.drop_nulls().rename("text").value_counts().rows()):
-        uses.update(dict.fromkeys(json.loads(text), count))
-    commonest = dict(uses.most_common(most))
-    if not (names := [name for name in uses if name in commonest]):
-        return []
-    table = texts.str.json_decode(pl.Struct(dict.fromkeys(names, pl.String))).struct.unnest()
-    return list(
-        {context_name(name): table[name].rename(context_name(name)) for name in names}.values()
-    )
+def _held(events: pl.DataFrame, *always: str) -> pl.DataFrame:
+    """The columns `always`, and those of the other roles that hold something."""
+    events = events.rename({"type": "event"}).cast({"time": pl.Datetime("us", "UTC")})
+    others = [name for name in ROLES if name not in always and events[name].count()]
+    return events.select(*always, *others)

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -10,15 +11,14 @@ import polars as pl
 import sqlalchemy as sql
 from sqlalchemy import ColumnElement, Connection
 
-from likemind.store.database import listed, open_database
+from likemind.store.database import Database, open_database
 from likemind.store.schema import Entity, Event, Kind, digest, entities, erasures, events, state
 from likemind.store.snapshot import ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot, beyond
+from likemind.store.writing import ENTITY_FIELDS, POSITION, Write
 from likemind.support.errors import LikemindError
 from likemind.support.progress import Progress
 
-_ROWS_AT_ONCE = 50_000
-_POSITION = sql.select(state.c.position)
-_ENTITY_FIELDS = sql.select(entities.c.id, entities.c.attributes, entities.c.in_stock)
+_ROWS_AT_ONCE = 20_000
 
 
 class Imported(NamedTuple):
@@ -35,7 +35,6 @@ class EventStore:
         self.database = database = open_database(url, create)
         with database.connected() as connection:
             self.identity: str = connection.execute(sql.select(state.c.identity)).scalar_one()
-        self._known_ids = sql.select(events.c.id).where(database.among(events.c.id))
 
     def close(self) -> None:
         self.database.engine.dispose()
@@ -75,12 +74,9 @@ class EventStore:
             new = kept.events
             if new["time"].count():
                 overlap = events.c.time.between(new["time"].min(), new["time"].max())
-                new = beyond(new, _read_events(connection, write.position, overlap))
-            added = 0
-            with Progress("Importing", len(new)) as progress:
-                for part in new.select(EVENT_COLUMNS.names()).iter_slices(_ROWS_AT_ONCE):
-                    added += write.append([part.rows()])[0]
-                    progress.advance(len(part))
+                known = _read_events(self.database, connection, write.position, overlap)
+                new = beyond(new, known)
+            added = write.append_frame(new.select(EVENT_COLUMNS.names()))
             write.put("user", list(map(Entity._make, kept.users.iter_rows())))
             write.put("item", list(map(Entity._make, kept.items.iter_rows())))
             options = json.dumps(_options(connection) | snapshot.options)
@@ -90,25 +86,15 @@ class EventStore:
     def snapshot(self) -> Snapshot:
         """Everything, as of one moment. The events have their `position` too."""
         with self.database.reading() as connection:
-            position = connection.execute(_POSITION).scalar_one()
-            users, items = (
-                _frame(
-                    connection.execute(
-                        _ENTITY_FIELDS.where(entities.c.kind == kind).order_by(
-                            entities.c.position, entities.c.id
-                        )
-                    ),
-                    ENTITY_COLUMNS,
-                )
-                for kind in ("user", "item")
-            )
-            everything = _read_events(connection, position, sql.true())
+            position = connection.execute(POSITION).scalar_one()
+            users, items = (_read_entities(connection, kind) for kind in ("user", "item"))
+            everything = _read_events(self.database, connection, position, sql.true())
             options, erased = _options(connection), _erased(connection)
         return Snapshot(everything, users, items, options, erased, position)
 
     def position(self) -> int:
         with self.database.connected() as connection:
-            return int(connection.execute(_POSITION).scalar_one())
+            return int(connection.execute(POSITION).scalar_one())
 
     def count(self, after: int = 0) -> int:
         """The events beyond a position."""
@@ -149,57 +135,11 @@ class EventStore:
             return list(connection.execute(query.group_by(period, events.c.type)))
 
     @contextmanager
-    def _writing(self) -> Iterator["_Write"]:
+    def _writing(self) -> Iterator[Write]:
         with self.database.writing() as connection:
-            write = _Write(self, connection)
+            write = Write(self.database, connection)
             yield write
-            connection.execute(state.update(), {"position": write.position})
-
-
-class _Write:
-    """One transaction, which hands out the next positions."""
-
-    def __init__(self, store: EventStore, connection: Connection) -> None:
-        self._store, self._database, self.connection = store, store.database, connection
-        self.position: int = connection.execute(_POSITION).scalar_one()
-
-    def append(self, batches: Sequence[Sequence[tuple[Any, ...]]]) -> list[int]:
-        ids = listed(event[0] for batch in batches for event in batch)
-        taken = set(self.connection.scalars(self._store._known_ids, ids))
-        rows, counts = [], []
-        for batch in batches:
-            start = self.position
-            for event in batch:
-                if event[0] not in taken:
-                    taken.add(event[0])
-                    self.position += 1
-                    rows.append((self.position, *event))
-            counts.append(self.position - start)
-        self._database.insert(self.connection, events, rows)
-        return counts
-
-    def put(self, kind: Kind, described: Sequence[Entity]) -> None:
-        self.position += 1
-        named = (entities.c.kind == kind) & self._database.among(entities.c.id)
-        ids = listed(entity.id for entity in described)
-        before = self.connection.execute(_ENTITY_FIELDS.where(named), ids)
-        latest = {row[0]: Entity(*row) for row in before}
-        for entity in described:
-            changes = {name: value for name, value in entity._asdict().items() if value is not None}
-            latest[entity.id] = latest.get(entity.id, entity)._replace(**changes)
-        self.connection.execute(entities.delete().where(named), ids)
-        rows = ((kind, *entity, self.position) for entity in latest.values())
-        self._database.insert(self.connection, entities, rows)
-
-    def erase(self, users: Sequence[str], times: dict[str, int]) -> int:
-        self.position += 1
-        execute, among = self.connection.execute, self._database.among
-        ids, keys = listed(users), listed(times)
-        execute(entities.delete().where(entities.c.kind == "user", among(entities.c.id)), ids)
-        execute(erasures.delete().where(among(erasures.c.digest)), keys)
-        rows = ((key, at, self.position) for key, at in times.items())
-        self._database.insert(self.connection, erasures, rows)
-        return execute(events.delete().where(among(events.c.user_id)), ids).rowcount
+            write.finish()
 
 
 def _options(connection: Connection) -> dict[str, Any]:
@@ -214,22 +154,40 @@ def _unheard(erased: dict[str, int], by: dict[str, int]) -> dict[str, int]:
     return {key: at for key, at in erased.items() if at > by.get(key, 0)}
 
 
-def _read_events(connection: Connection, last: int, wanted: ColumnElement[bool]) -> pl.DataFrame:
+def _read_entities(connection: Connection, kind: Kind) -> pl.DataFrame:
+    query = ENTITY_FIELDS.filter_by(kind=kind).order_by(entities.c.position, entities.c.id)
+    columns = list(zip(*connection.execute(query), strict=True))
+    return pl.DataFrame(columns, ENTITY_COLUMNS, orient="col")
+
+
+def _read_events(
+    database: Database, connection: Connection, last: int, wanted: ColumnElement[bool]
+) -> pl.DataFrame:
+    """The database sends each column as JSON, so that no value becomes a Python object."""
     columns = pl.Schema([("position", pl.Int64()), *EVENT_COLUMNS.items()])
-    query = events.select().where(wanted).order_by(events.c.position)
-    parts = [pl.DataFrame(schema=columns)]
-    with Progress("Reading the store", last) as progress:
+    inside = events.c.position.between(sql.bindparam("first"), sql.bindparam("last"))
+    query = sql.select(*map(database.json_array, events.columns)).where(wanted, inside)
+
+    def decoded(arrays: Sequence[str | None]) -> pl.DataFrame:
+        lists = (
+            pl.Series(name, [text], pl.String).str.json_decode(
+                pl.List(pl.String if dtype.is_float() else dtype)
+            )
+            for (name, dtype), text in zip(columns.items(), arrays, strict=True)
+        )
+        table = pl.DataFrame(
+            [each.explode(empty_as_null=False, keep_nulls=False) for each in lists]
+        )
+        return table.cast(columns)
+
+    parts = []
+    with Progress("Reading the store", last) as progress, ThreadPoolExecutor(1) as decoder:
         for start in range(0, last, _ROWS_AT_ONCE):
-            inside = events.c.position.between(start + 1, start + _ROWS_AT_ONCE)
-            with connection.execute(query.where(inside)) as result:
-                # The driver's plain tuples are twice as fast to fetch as SQLAlchemy's rows.
-                parts.append(_frame(result.cursor.fetchall(), columns))
+            found = connection.execute(query, {"first": start + 1, "last": start + _ROWS_AT_ONCE})
+            parts.append(decoder.submit(decoded, found.one()))
             progress.advance(_ROWS_AT_ONCE)
-    return pl.concat(parts, rechunk=True)
-
-
-def _frame(rows: Iterable[Sequence[Any]], columns: pl.Schema) -> pl.DataFrame:
-    return pl.DataFrame(list(zip(*rows, strict=True)), columns, orient="col")
+    table = pl.concat([columns.to_frame(), *(part.result() for part in parts)], rechunk=True)
+    return table if table["position"].is_sorted() else table.sort("position")
 
 
 def _refuse_unstorable(snapshot: Snapshot) -> None:

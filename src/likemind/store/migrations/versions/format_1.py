@@ -19,11 +19,12 @@ def upgrade() -> None:
     op.bulk_insert(state, [{"identity": secrets.token_hex(8), "position": 0, "options": "{}"}])
 
     row_number = BigInteger().with_variant(Integer, "sqlite")
+    key = Text().with_variant(Text(collation="C"), "postgresql")
     op.create_table(
         "likemind_events",
         Column("position", row_number, primary_key=True, autoincrement=False),
-        Column("id", Text, nullable=False),
-        Column("user_id", Text, nullable=False),
+        Column("id", key, nullable=False),
+        Column("user_id", key, nullable=False),
         Column("item_id", Text, nullable=False),
         Column("type", Text, nullable=False),
         Column("rating", Double),
@@ -31,6 +32,7 @@ def upgrade() -> None:
         Column("time", BigInteger),
         Column("basket", Text),
         Column("context", Text),
+        Column("fold", Integer),
     )
     op.create_index("likemind_events_by_id", "likemind_events", ["id"], unique=True)
     op.create_index("likemind_events_by_user", "likemind_events", ["user_id", "position"])
