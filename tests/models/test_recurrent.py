@@ -4,15 +4,17 @@ import pytest
 from scipy import stats
 
 import likemind as lm
+from likemind.kernels.habits import HALF_LIVES, due_chance, pair_features, usual_log_gap
 from likemind.models.chances import Chances
+from likemind.models.engine import score_table
 from likemind.models.purchase_habits import (
-    HALF_LIVES,
     Clock,
-    ItemNorms,
-    due_chance,
+    instructive_pairs,
+    item_norms,
+    item_pools,
     measure_habits,
-    usual_log_gaps,
 )
+from likemind.models.queries import Queries
 
 DAY = 86_400
 START = 19_000  # days since 1970
@@ -27,7 +29,7 @@ def test_habits_equal_a_count_by_hand():
     random = np.random.default_rng(0)
     rows = random.integers([6, 5, 40], size=(150, 3)).tolist()
     data = purchases(rows)
-    habits = measure_habits(data.rows, np.full(6, (START + 45.0) * DAY), Clock(DAY, 3))
+    habits, traits = measure_habits(data.rows, np.full(6, (START + 45.0) * DAY), Clock(DAY, 3))
     for pair, (user, item) in enumerate(zip(habits.user, habits.item, strict=True)):
         days = np.unique([day for u, i, day in rows if (u, i) == (user, item)])
         visits = np.unique([day for u, _, day in rows if u == user])
@@ -38,22 +40,86 @@ def test_habits_equal_a_count_by_hand():
         assert habits.log_gap_sums[pair] == pytest.approx(np.log(np.diff(days)).sum())
         faded = [(0.5 ** ((45 - days) / (3 * life))).sum() for life in HALF_LIVES]
         assert [counts[pair] for counts in habits.faded_counts] == pytest.approx(faded)
+        recent = [day in days for day in visits[::-1][:4]]
+        recent += [((45 - days) // 3 == back).sum() for back in range(3)]
+        assert habits.recent_counts[:, pair].tolist() == recent
+        own = np.unique([(i, day) for u, i, day in rows if u == user], axis=0)
+        lifts = np.where((own[:, 1] - 46) % 7 < 3, 7 / 3, 0) - 1
+        lift = (lifts[own[:, 0] == item].sum() + 2 * lifts.sum() / (len(own) + 2)) / (len(days) + 2)
+        assert habits.weekday_lift[pair] == pytest.approx(lift)
+        fading = [(0.5 ** ((45 - visits) / (3 * life))).sum() for life in HALF_LIVES]
+        counts = [len(visits), *fading, 45 - visits[-1], len(set(own[:, 0])), len(own)]
+        assert traits[user] == pytest.approx(np.log1p(counts))
 
 
-def test_the_due_chance_is_a_conditional_log_normal():
-    interval = stats.lognorm(0.4, scale=10)
-    expected = 1 - interval.sf(8.5 + 3) / interval.sf(8.5)
-    assert due_chance(np.log(10), 0.4, np.array([8.0]), 3) == pytest.approx([expected])
+def test_features_describe_the_pair_then_the_item_then_the_user():
+    data = purchases([(0, 0, 0), (0, 0, 10), (0, 0, 20), (0, 1, 25), (1, 0, 5)])
+    habits, traits = measure_habits(data.rows, np.full(2, data.end_time), Clock(DAY, 7))
+    norms = item_norms(habits, item_pools(data.items))
+    row = pair_features(habits, traits, np.array([0]), norms, 7.0)[0]
+    assert np.exp(row[[0, 8, 10, 21, 22, 23]]) == pytest.approx([3, 6, 2, 4, 26, 21])
+    assert row[26] == pytest.approx(due_chance(*usual_log_gap(habits, 0, norms), 5.0, 7.0))
+    assert row[-9:] == pytest.approx([np.log(3), *traits[0]])
 
 
-def test_few_intervals_borrow_from_the_item_and_its_category():
+@pytest.mark.parametrize(("elapsed", "spread"), [(8.0, 0.4), (9000.0, 0.2), (1e6, 0.2)])
+def test_the_due_chance_is_a_conditional_log_normal(elapsed, spread):
+    interval = stats.lognorm(spread, scale=10)
+    expected = -np.expm1(interval.logsf(elapsed + 3.5) - interval.logsf(elapsed + 0.5))
+    assert due_chance(np.log(10), spread, elapsed, 3.0) == pytest.approx(expected)
+
+
+def test_few_intervals_borrow_from_the_item_and_its_categories():
     regulars = [(user, 0, day) for user in range(20) for day in range(0, 100, 5)]
     seldom = [(user, 2, day) for user in range(20) for day in range(0, 100, 33)]
-    data = purchases([*regulars, *seldom, (20, 0, 99), (20, 1, 99), (20, 3, 99)])
-    habits = measure_habits(data.rows, np.full(21, data.end_time), Clock(DAY, 7))
-    norms = ItemNorms.measure(habits, np.array([0, 0, 1, 1]))
-    usual = np.exp(usual_log_gaps(habits, norms)[0][habits.user == 20])
-    assert usual == pytest.approx([5, 5, 33], rel=0.25)
+    items = {"item": range(5), "category": [["a"], ["a"], ["b"], ["b"], ["a", "b"]]}
+    data = purchases([*regulars, *seldom, *((20, item, 99) for item in (0, 1, 3, 4))], items=items)
+    habits, _ = measure_habits(data.rows, np.full(21, data.end_time), Clock(DAY, 7))
+    norms = item_norms(habits, item_pools(data.items))
+    means = [usual_log_gap(habits, pair, norms)[0] for pair in np.flatnonzero(habits.user == 20)]
+    assert np.exp(means) == pytest.approx([5, 5, 33, np.sqrt(5 * 33)], rel=0.25)
+
+
+def test_a_long_history_teaches_by_its_latest_items_and_a_few_others():
+    data = purchases([(0, item, item) for item in range(100)] + [(1, 0, 0)])
+    habits, _ = measure_habits(data.rows, np.full(2, data.end_time), Clock(DAY, 7))
+    assert instructive_pairs(habits, 1000).tolist() == [19, 39, *range(59, 101)]
+    assert len(instructive_pairs(habits, 10)) <= 10
+
+
+@pytest.fixture(scope="module")
+def shop_model():
+    return lm.Recurrent().fit(lm.load("demo:users=200"))
+
+
+@pytest.mark.parametrize("repeats", [True, False])
+@pytest.mark.parametrize("share_allowed", [1, 0.1])
+def test_a_shortlist_holds_the_best_of_all_scores(shop_model, repeats, share_allowed):
+    data = shop_model.data
+    queries = Queries(data, np.arange(200, dtype=np.int32))
+    allowed = np.random.default_rng(0).random(len(data.items)) < share_allowed
+    table = np.where(allowed, score_table(shop_model, queries), 0)
+    if not repeats:
+        table[data.history.entry_rows(), data.history.columns] = 0
+    lists = shop_model.lists(queries, 12, allowed, repeats)
+    assert np.allclose(lists.scores, -np.sort(-table, axis=1)[:, :12], rtol=1e-4)
+    assert np.allclose(lists.scores, np.take_along_axis(table, lists.items, axis=1), rtol=1e-4)
+
+
+def test_stored_chances_are_those_measured_on_request(shop_model):
+    assert shop_model.recommend().equals(shop_model.recommend(time=shop_model.data.end_time))
+
+
+def test_a_time_long_after_a_short_log_is_answered():
+    model = lm.Recurrent().fit(purchases([(0, 0, 0), (0, 1, 0), (1, 0, 0)]))
+    assert model.recommend(time=(START + 5000) * DAY)["score"].is_between(0, 1).all()
+
+
+def test_a_long_gap_is_explained_in_whole_days():
+    model = lm.Recurrent().fit(purchases([(0, 0, day) for day in range(0, 4000, 200)]))
+    reason = model.explain(0, 0, time=(START + 5000) * DAY).parts[0].reason
+    assert "last 1,200 days ago; the usual gap is 1" in reason
+    assert "e+" not in reason
 
 
 def test_an_item_that_is_due_beats_one_just_bought():

@@ -1,27 +1,31 @@
-"""Classifiers that scikit-learn fits, kept as plain arrays so that they can be saved."""
+"""Classifiers that scikit-learn fits, kept as plain arrays so that they can be saved.
+
+They predict in double precision, so that the size of a batch cannot change a tie.
+"""
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from likemind.kernels.arrays import Doubles, Floats, Mask
-from likemind.kernels.pool import serial_blas
+from likemind.kernels.pool import map_chunks, serial_blas
 
 _HIDDEN_UNITS, _EPOCHS, _FEWEST_EXAMPLES_FOR_NETWORK = 24, 8, 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Logistic:
-    weights: Floats
+    weights: Doubles
     intercept: float
 
     @staticmethod
     def fit(features: Floats, outcomes: Mask) -> "Logistic":
         if outcomes.all() or not outcomes.any():
             odds = (outcomes.sum() + 0.5) / ((~outcomes).sum() + 0.5)
-            return Logistic(np.zeros(features.shape[1], np.float32), float(np.log(odds)))
+            return Logistic(np.zeros(features.shape[1]), float(np.log(odds)))
         from sklearn.linear_model import LogisticRegression
 
         table = features.astype(np.float64)
@@ -30,19 +34,16 @@ class Logistic:
         with serial_blas():
             fitted = LogisticRegression(solver="newton-cholesky").fit(table, outcomes)
         weights = fitted.coef_[0]
-        return Logistic(weights.astype(np.float32), float(fitted.intercept_[0] - weights @ centre))
+        return Logistic(weights, float(fitted.intercept_[0] - weights @ centre))
 
-    def log_odds(self, features: Floats) -> Floats:
-        # Not a matrix product, whose rounding would depend on the number of rows.
-        total = np.full(len(features), self.intercept, np.float32)
-        for weight, column in zip(self.weights, features.T, strict=True):
-            total += weight * column
+    def log_odds(self, features: np.ndarray) -> Doubles:
+        total: Doubles = features @ self.weights + self.intercept
         return total
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """One hidden layer of rectified units. Double precision keeps batches from changing a tie."""
+    """One hidden layer of rectified units."""
 
     hidden_weights: Doubles
     hidden_intercepts: Doubles
@@ -54,7 +55,10 @@ class Network:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        centre, spread = features.mean(axis=0, dtype=np.float64), features.std(axis=0) + 0.01
+        # NumPy sums accurately only along the axis that is contiguous.
+        columns = np.asfortranarray(features)
+        centre, spread = columns.mean(axis=0, dtype=np.float64), columns.std(axis=0) + 0.01
+        del columns
         network = MLPClassifier(
             (_HIDDEN_UNITS,),
             alpha=0.03,
@@ -73,7 +77,7 @@ class Network:
             float(network.intercepts_[1][0]),
         )
 
-    def log_odds(self, features: Floats) -> Doubles:
+    def log_odds(self, features: np.ndarray) -> Doubles:
         hidden = np.maximum(features @ self.hidden_weights + self.hidden_intercepts, 0)
         total: Doubles = hidden @ self.weights + self.intercept
         return total
@@ -89,10 +93,20 @@ class Chances:
     @staticmethod
     def fit(features: Floats, outcomes: Mask) -> "Chances":
         enough = len(outcomes) >= _FEWEST_EXAMPLES_FOR_NETWORK and 0 < outcomes.mean() < 1
-        network = Network.fit(features, outcomes) if enough else None
-        return Chances(Logistic.fit(features, outcomes), network)
+        if not enough:
+            return Chances(Logistic.fit(features, outcomes), None)
+        # Two threads must not import scikit-learn at once.
+        import sklearn.linear_model
+        import sklearn.neural_network  # noqa: F401
+
+        kinds: list[Any] = [Logistic, Network]
+        return Chances(
+            *map_chunks(lambda place, _: kinds[place].fit(features, outcomes), 2, 1, "Learning")
+        )
 
     def predict(self, features: Floats) -> Floats:
-        parts = [part for part in (self.logistic, self.network) if part is not None]
-        chances: Floats = np.mean([expit(part.log_odds(features)) for part in parts], axis=0)
+        table = features.astype(np.float64)
+        chances: Doubles = expit(self.logistic.log_odds(table))
+        if self.network is not None:
+            chances = (chances + expit(self.network.log_odds(table))) / 2
         return chances.astype(np.float32)

@@ -1,211 +1,125 @@
-"""How often, how lately and how regularly each user has bought each item.
+"""From a log of purchases to each pair's habits and each item's norms."""
 
-Time is counted in slots, which are days unless the data is short. Purchases of an item within one
-slot count once, and a slot with any purchase is one of the user's visits.
-"""
-
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.sparse import hstack
 
+from likemind.data.categories import item_categories
+from likemind.data.entities import Entities
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.arrays import Doubles, Floats, Mask, Positions
+from likemind.kernels.habits import (
+    ITEM_PRIOR,
+    Habits,
+    ItemNorms,
+    Purchases,
+    blank_habits,
+    count_habits,
+    pooled,
+)
 from likemind.kernels.keys import pair_keys
+from likemind.kernels.sparse import Sparse, row_starts
 
-HALF_LIVES = (0.125, 0.5, 2.0, 6.0)  # in periods
-_RECENT_VISITS, _RECENT_PERIODS = 4, 3
-_ITEM_PRIOR, _PAIR_PRIOR = 10.0, 2.0  # how many observations the wider pool counts for
-_LEAST_SPREAD = 0.05
 _LIKELIEST, _OTHERS_STRIDE = 40, 20  # of each user's pairs
+_GREATEST_AGE = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Clock:
-    slot_seconds: float
+    slot_seconds: float  # a day, unless the data is short
     period_slots: float  # the length of "the coming period"
 
-    def slots(self, times: Doubles) -> np.ndarray:
-        slots: np.ndarray = np.floor(times / self.slot_seconds).astype(np.int64)
-        return slots
+    def slots(self, times: Doubles) -> Positions:
+        return np.floor(times / self.slot_seconds).astype(np.intp)
 
-    def weekdays(self, slots: np.ndarray) -> np.ndarray:
-        days: np.ndarray = slots * self.slot_seconds // SECONDS_PER_DAY
-        return days.astype(np.int64) % 7
+    def days(self, slots: Positions) -> Positions:
+        return np.floor(slots * self.slot_seconds / SECONDS_PER_DAY).astype(np.intp)
 
+    def in_words(self, slots: float) -> str:
+        days = slots * self.slot_seconds / SECONDS_PER_DAY
+        number = f"{days:,.0f}" if days >= 10 else f"{round(days, 3):.2g}"
+        return "1 day" if number == "1" else f"{number} days"
 
-@dataclass(frozen=True, eq=False)
-class Habits:
-    """A value for each user-item pair, except where a field says "by user"."""
-
-    user: Codes
-    item: Codes
-    count: Doubles
-    faded_counts: list[Doubles]  # one for each half-life
-    recent_counts: list[Doubles]  # in each of the last few visits, then periods
-    slots_since_first: Doubles
-    slots_since_last: Doubles
-    visits_since_last: Doubles
-    visits_since_first: Doubles
-    log_gap_sums: Doubles
-    log_gap_squares: Doubles
-    weekday_lift: Doubles  # above 0 if the coming period has the usual weekdays
-    user_traits: Floats  # by user: logs of the visits, faded visits, absence and variety
+    @cached_property
+    def weekday_lifts(self) -> Doubles:
+        """For each of the next 7 days, its weekday's share of the period against an even one."""
+        days = max(round(self.period_slots * self.slot_seconds / SECONDS_PER_DAY), 1)
+        return (days // 7 + (np.arange(7) < days % 7)) * 7 / days - 1
 
 
-def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> Habits:
-    """From sorted purchases, and for each user the time at which the coming period starts."""
+def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> tuple[Habits, Floats]:
+    """The habits of each pair and the traits of each user, from sorted purchases.
+
+    `now` is, for each user, the time at which the coming period starts.
+    """
     assert rows.time is not None
     slots, today = clock.slots(rows.time), clock.slots(now)
-    begins_pair = np.zeros(len(rows) + 1, np.bool_)
-    begins_pair[rows.pair_starts] = True
-    distinct = begins_pair[:-1] | (np.diff(slots, prepend=0) != 0)
-    user, slots, begins_pair = rows.user[distinct], slots[distinct], begins_pair[:-1][distinct]
-    pair, firsts = np.cumsum(begins_pair) - 1, np.flatnonzero(begins_pair)
-    count = np.diff(firsts, append=len(pair))
-    lasts, pair_user = firsts + count - 1, user[firsts]
-
-    def by_pair(values: np.ndarray) -> Doubles:
-        return np.bincount(pair, values, len(firsts)).astype(np.float64)
-
-    ages = np.maximum(today[user] - slots, 0)
-    log_gaps = np.log(np.where(begins_pair, 1, np.diff(slots, prepend=0)))
-    visits, visit = np.unique(pair_keys(user, ages), return_inverse=True)
-    visitor, visit_ages = visits >> 32, visits & 0xFFFFFFFF
-    latest_visits = np.searchsorted(visitor, np.arange(len(now)))
-    later_visits = (visit - latest_visits[user]).astype(np.float64)
-
-    def by_user(users: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(users, values, len(now))
-
-    def faded(slot_ages: np.ndarray) -> list[np.ndarray]:
-        return [np.exp2(-slot_ages / (life * clock.period_slots)) for life in HALF_LIVES]
-
-    traits = [
-        by_user(visitor),
-        *(by_user(visitor, weights) for weights in faded(visit_ages)),
-        np.append(visit_ages, 0)[latest_visits] * (by_user(visitor) > 0),
-        by_user(pair_user),
-        by_user(user),
-    ]
-    # The share of purchases on the coming period's weekdays, against an even spread.
-    days = max(round(clock.period_slots * clock.slot_seconds / SECONDS_PER_DAY), 1)
-    days_ahead = (clock.weekdays(slots) - clock.weekdays(today)[user] - 1) % 7
-    lift = (days // 7 + (days_ahead < days % 7)) * 7 / days - 1
-    user_lift = by_user(user, lift) / (by_user(user) + _PAIR_PRIOR)
-    return Habits(
-        user=pair_user,
-        item=rows.item[distinct][firsts],
-        count=count.astype(np.float64),
-        faded_counts=[by_pair(weights) for weights in faded(ages)],
-        recent_counts=[
-            *(by_pair(later_visits == back) for back in range(_RECENT_VISITS)),
-            *(by_pair(ages // clock.period_slots == back) for back in range(_RECENT_PERIODS)),
-        ],
-        slots_since_first=ages[firsts].astype(np.float64),
-        slots_since_last=ages[lasts].astype(np.float64),
-        visits_since_last=later_visits[lasts],
-        visits_since_first=later_visits[firsts],
-        log_gap_sums=by_pair(log_gaps),
-        log_gap_squares=by_pair(log_gaps**2),
-        weekday_lift=_pooled(by_pair(lift), count, user_lift[pair_user], _PAIR_PRIOR),
-        user_traits=np.log1p(np.column_stack(traits)).astype(np.float32),
+    distinct = _begins_run(slots)
+    distinct[rows.pair_starts[:-1]] = True
+    users, items, slots = rows.user[distinct], rows.item[distinct], slots[distinct]
+    ages = np.minimum(np.maximum(today[users] - slots, 0), _GREATEST_AGE)
+    lifts = clock.weekday_lifts[(clock.days(slots) - clock.days(today)[users] - 1) % 7]
+    visits = np.sort(pair_keys(users, ages))
+    visits = visits[_begins_run(visits)]
+    habits = blank_habits(len(rows.pair_starts) - 1)
+    traits = count_habits(
+        Purchases(row_starts(users, len(now)), items, slots, ages, lifts),
+        row_starts((visits >> 32).astype(np.int32), len(now)),
+        visits & 0xFFFFFFFF,
+        clock.period_slots,
+        habits,
     )
+    return habits, traits
 
 
-def likeliest_and_some(habits: Habits, most: int) -> Habits:
-    """At most about `most` pairs to learn from: mainly those that could reach the top of a list."""
-    order = np.lexsort((-habits.faded_counts[-2], habits.user))
-    places = np.arange(len(order)) - np.searchsorted(habits.user, habits.user)
-    chosen = np.sort(order[(places < _LIKELIEST) | (places % _OTHERS_STRIDE == 0)])
-    chosen = chosen[:: len(chosen) // most + 1]
-    by_pair = {
-        name: [each[chosen] for each in value] if isinstance(value, list) else value[chosen]
-        for name, value in vars(habits).items()
-        if name != "user_traits"
-    }
-    return replace(habits, **cast(dict[str, Any], by_pair))
+def _begins_run(values: np.ndarray) -> Mask:
+    begins = np.ones(len(values), np.bool_)
+    begins[1:] = values[1:] != values[:-1]
+    return begins
 
 
-@dataclass(frozen=True, eq=False)
-class ItemNorms:
-    """What is usual for each item, pooled with its category and then with all items."""
-
-    log_gap: Doubles
-    log_gap_square: Doubles
-    repeat_rate: Doubles  # purchases for each visit after the first purchase
-    repeaters: Doubles  # the share of its buyers who came back
-    trends: list[Doubles]  # how much of its sales are recent, for each half-life
-    buyers: Doubles
-
-    @staticmethod
-    def measure(habits: Habits, categories: Codes) -> "ItemNorms":
-        def mean(sums: np.ndarray, counts: np.ndarray) -> Doubles:
-            sums, counts = (
-                np.bincount(habits.item, each, len(categories)) for each in (sums, counts)
-            )
-            overall = (sums.sum() + 1) / (counts.sum() + 2)
-            in_category = [np.bincount(categories, each) for each in (sums, counts)]
-            by_category = _pooled(in_category[0], in_category[1], overall, _ITEM_PRIOR)
-            return _pooled(sums, counts, by_category[categories], _ITEM_PRIOR)
-
-        gaps, ones = habits.count - 1, np.ones_like(habits.count)
-        return ItemNorms(
-            mean(habits.log_gap_sums, gaps),
-            mean(habits.log_gap_squares, gaps),
-            mean(gaps, habits.visits_since_first),
-            mean(np.minimum(gaps, 1), ones),
-            [mean(faded, habits.count) for faded in habits.faded_counts],
-            np.bincount(habits.item, ones, len(categories)).astype(np.float64),
-        )
+def instructive_pairs(habits: Habits, most: int) -> Positions:
+    """At most `most` pairs to learn from: mainly those that could reach the top of a list."""
+    chosen = np.ones(len(habits.user), np.bool_)
+    sizes = np.bincount(habits.user)
+    ends, places = np.cumsum(sizes), np.arange(sizes.max(initial=0))
+    kept = (places < _LIKELIEST) | (places % _OTHERS_STRIDE == 0)
+    for size, end in zip(sizes[sizes > _LIKELIEST], ends[sizes > _LIKELIEST], strict=True):
+        own = slice(end - size, end)
+        chosen[own][np.argsort(-habits.faded_counts[-2, own], kind="stable")] = kept[:size]
+    pairs = np.flatnonzero(chosen)
+    return pairs[:: len(pairs) // most + 1].copy()
 
 
-def usual_log_gaps(habits: Habits, norms: ItemNorms) -> tuple[Doubles, Doubles]:
-    """The mean and spread of each pair's log interval, pooled with the item's."""
-    gaps = habits.count - 1
-    mean = _pooled(habits.log_gap_sums, gaps, norms.log_gap[habits.item], _PAIR_PRIOR)
-    square = _pooled(habits.log_gap_squares, gaps, norms.log_gap_square[habits.item], _PAIR_PRIOR)
-    return mean, np.sqrt(np.maximum(square - mean**2, _LEAST_SPREAD))
+def item_pools(items: Entities) -> Sparse:
+    """Items x their categories. The items without any share a last one."""
+    known = item_categories(items) if items.category_column else Sparse.empty(len(items), 0)
+    return Sparse.from_scipy(hstack([known.to_scipy(), known.lengths()[:, None] == 0]))
 
 
-def due_chance(mean: Doubles, spread: Doubles, elapsed: Doubles, period: float) -> Doubles:
-    """The chance that a log-normal interval, open for `elapsed`, ends within `period` more."""
-    open_now, open_later = (
-        log_ndtr((mean - np.log(time + 0.5)) / spread) for time in (elapsed, elapsed + period)
+def item_norms(habits: Habits, pools: Sparse) -> ItemNorms:
+    """Each item's means, pooled with those of its categories, and these with all items'."""
+    items, members = habits.item.astype(np.intp), pools.to_scipy()
+
+    def by_item(values: np.ndarray | None) -> Doubles:
+        return np.bincount(items, values, pools.height).astype(np.float64)
+
+    def mean(sums: Doubles, counts: Doubles) -> Doubles:
+        overall = (sums.sum() + 1) / (counts.sum() + 2)
+        by_pool = pooled(sums @ members, counts @ members, overall, ITEM_PRIOR)
+        means: Doubles = pooled(sums, counts, members @ by_pool / pools.lengths(), ITEM_PRIOR)
+        return means
+
+    buyers, purchases = by_item(None), by_item(habits.count)
+    gaps = purchases - buyers
+    return ItemNorms(
+        log_gap=mean(by_item(habits.log_gap_sums), gaps),
+        log_gap_square=mean(by_item(habits.log_gap_squares), gaps),
+        repeat_rate=mean(gaps, by_item(habits.visits_since_first)),
+        repeaters=mean(by_item(habits.count > 1), buyers),
+        trends=np.array([mean(by_item(faded), purchases) for faded in habits.faded_counts]),
+        buyers=buyers,
     )
-    chance: Doubles = -np.expm1(open_later - open_now)
-    return chance
-
-
-def pair_features(habits: Habits, norms: ItemNorms, clock: Clock) -> Floats:
-    """A row for each pair."""
-    item, gaps = habits.item, habits.count - 1
-    mean, spread = usual_log_gaps(habits, norms)
-    elapsed, frequency = np.log1p(habits.slots_since_last), np.log(habits.count)
-    overdue, repeated = elapsed - mean, np.minimum(gaps, 1)
-    due = due_chance(mean, spread, habits.slots_since_last, clock.period_slots)
-    skipped = np.log1p(habits.visits_since_last)
-    rate = _pooled(gaps, habits.visits_since_first, norms.repeat_rate[item], _ITEM_PRIOR)
-    columns = [
-        *(frequency, frequency**2, repeated, np.log(rate)),
-        *(np.log(faded + 0.1) for faded in habits.faded_counts),
-        *(elapsed, elapsed**2, skipped, skipped**2, elapsed * frequency, skipped * frequency),
-        *map(np.log1p, habits.recent_counts),
-        *map(np.log1p, (habits.visits_since_first, habits.slots_since_first)),
-        np.log1p(habits.slots_since_first - habits.slots_since_last),
-        *(mean, spread, due, due * frequency, np.abs(overdue), np.maximum(overdue, 0) * frequency),
-        habits.weekday_lift,
-        *(np.log(norms.repeat_rate[item]), np.log(norms.repeaters[item])),
-        np.log(norms.repeaters[item]) * frequency,
-        *(np.log(trend[item]) for trend in norms.trends),
-        np.log1p(norms.buyers[item]),
-        *habits.user_traits[habits.user].T,
-    ]
-    return np.array(columns, np.float32).T
-
-
-def _pooled(sums: np.ndarray, counts: np.ndarray, prior: Doubles | float, weight: float) -> Doubles:
-    pooled: Doubles = (sums + weight * prior) / (counts + weight)
-    return pooled

@@ -11,40 +11,41 @@ and of how much u shops and varies. Both functions are fitted by replaying the l
 training data, so the share of new items in each list is learned.
 """
 
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.first_purchases import TOP_PLACES, Outlook, contenders, first_time_chance
+from likemind.kernels.habits import Habits, ItemNorms, pair_features, usual_log_gap
 from likemind.kernels.keys import pair_keys
+from likemind.kernels.pool import map_chunks, thread_count, threads
+from likemind.kernels.sparse import Sparse
 from likemind.models import registry
 from likemind.models.answers import Part
 from likemind.models.chances import Chances, Logistic
-from likemind.models.engine import best_of, score_table
-from likemind.models.model import Model
+from likemind.models.engine import Ranking, best_of, common_ranking, score_table
+from likemind.models.model import Model, stored
 from likemind.models.needs import TIME, Need
 from likemind.models.purchase_habits import (
     Clock,
-    Habits,
-    ItemNorms,
-    likeliest_and_some,
+    instructive_pairs,
+    item_norms,
+    item_pools,
     measure_habits,
-    pair_features,
-    usual_log_gaps,
 )
 from likemind.models.queries import Queries
-from likemind.support.progress import steps
 from likemind.support.settings import Range, Settings, setting
 
 _USUAL_PERIOD_DAYS, _FEWEST_PERIODS, _FEWEST_SLOTS = 28, 8, 64
 _MOST_EXAMPLES = 120_000  # from each replayed period
 _MOST_REPLAYED_USERS = 4000
-_TOP_PLACES = 10
-_GENTLEST_DECLINE = -0.05
+_MOST_ROWS_REPLAYED_AT_ONCE = 10_000_000
+_ROWS_PER_CHUNK = 1 << 14
+_LEAST_STEEPNESS = 0.05
 
 
 class RecurrentSettings(Settings):
@@ -67,7 +68,8 @@ class Recurrent(Model):
     norms: ItemNorms
     again: Chances
     discovery: Model | None
-    first_time: Logistic | None  # its first weight is for the log of the place
+    first_time: Logistic  # from a user's traits to the chance of the first new item
+    steepness: float  # the odds against a new item grow as this power of its place
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         spec = self.settings.discovery
@@ -80,38 +82,38 @@ class Recurrent(Model):
         period = self.settings.period * SECONDS_PER_DAY if self.settings.period else period
         slot = min(SECONDS_PER_DAY, span / _FEWEST_SLOTS)
         self.clock = Clock(slot, period / slot)
-        purchases, categories = _purchases(data.rows, data), _categories(data)
-        examples = [
-            self._replay(purchases, categories, data.end_time - (back + 1) * period, period)
-            for back in steps("Replaying purchases", self.settings.replays)
-        ]
-        features, outcomes = map(np.concatenate, zip(*examples, strict=True))
-        self.again = Chances.fit(features, outcomes)
-        self.norms = ItemNorms.measure(self._habits_at(purchases, data.end_time), categories)
-        self.discovery = self.first_time = None
-        if spec := self.settings.discovery:
-            self.first_time = self._calibrate(registry.model(spec), data.end_time - period)
-            self.discovery = registry.model(spec).fit(data)
+        purchases, pools = _purchases(data.rows, data), item_pools(data.items)
 
-    def _habits_at(self, purchases: Interactions, now: float) -> Habits:
+        def replay(back: int, _: int) -> tuple[Floats, Mask]:
+            return self._replay(purchases, pools, data.end_time - (back + 1) * period, period)
+
+        with threads(min(thread_count(), _MOST_ROWS_REPLAYED_AT_ONCE // len(data) + 1)):
+            examples = map_chunks(replay, self.settings.replays, 1, "Replaying purchases")
+        features, outcomes = map(np.concatenate, zip(*examples, strict=True))
+        del examples
+        self.again = Chances.fit(features, outcomes)
+        self.norms = item_norms(self._habits_at(purchases, data.end_time)[0], pools)
+        spec, cut = self.settings.discovery, data.end_time - period
+        self.first_time, self.steepness = self._calibrate(registry.model(spec or "popular"), cut)
+        self.discovery = registry.model(spec).fit(data) if spec else None
+
+    def _habits_at(self, purchases: Interactions, now: float) -> tuple[Habits, Floats]:
         assert purchases.time is not None
         past = purchases.take(purchases.time <= now)
         return measure_habits(past, np.full(len(self.data.users), now), self.clock)
 
     def _replay(
-        self, purchases: Interactions, categories: Codes, cut: float, period: float
+        self, purchases: Interactions, pools: Sparse, cut: float, period: float
     ) -> tuple[Floats, Mask]:
-        """Each pair as it looked at `cut`, and whether it was bought in the period after."""
+        """Pairs as they looked at `cut`, and whether each was bought in the period after."""
         assert purchases.time is not None
-        habits = self._habits_at(purchases, cut)
-        norms, taught = (
-            ItemNorms.measure(habits, categories),
-            likeliest_and_some(habits, _MOST_EXAMPLES),
-        )
+        habits, traits = self._habits_at(purchases, cut)
+        pairs, norms = instructive_pairs(habits, _MOST_EXAMPLES), item_norms(habits, pools)
+        features = pair_features(habits, traits, pairs, norms, self.clock.period_slots)
         coming = purchases.take((purchases.time > cut) & (purchases.time <= cut + period))
-        return pair_features(taught, norms, self.clock), _among(taught.user, taught.item, coming)
+        return features, _among(habits.user[pairs], habits.item[pairs], coming)
 
-    def _calibrate(self, model: Model, cut: float) -> Logistic:
+    def _calibrate(self, model: Model, cut: float) -> tuple[Logistic, float]:
         """How often the first places of the discovery model's lists were bought after `cut`."""
         data = self.data
         assert data.rows.time is not None
@@ -121,16 +123,16 @@ class Recurrent(Model):
             model = registry.model("popular")
         active = np.flatnonzero(past.has_history).astype(np.int32)
         queries = Queries(past, active[:: len(active) // _MOST_REPLAYED_USERS + 1])
-        items = model.fit(past).lists(queries, _TOP_PLACES, repeats=False).items
+        items = model.fit(past).lists(queries, TOP_PLACES, repeats=False).items
         rows, places = np.nonzero(items >= 0)
-        features = np.column_stack([np.log1p(places), self._habits(queries).user_traits[rows]])
+        features = np.column_stack([np.log1p(places), self._habits(queries)[1][rows]])
         coming = past.recode(Dataset.of(data, rows=_purchases(data.rows.take(~early), data)))
         fitted = Logistic.fit(features, _among(queries.users[rows], items[rows, places], coming))
         # Noise must not turn the discovery model's order upside down.
-        fitted.weights[0] = min(fitted.weights[0], _GENTLEST_DECLINE)
-        return fitted
+        steepness = max(-float(fitted.weights[0]), _LEAST_STEEPNESS)
+        return Logistic(fitted.weights[1:], fitted.intercept), steepness
 
-    def _habits(self, queries: Queries) -> Habits:
+    def _habits(self, queries: Queries) -> tuple[Habits, Floats]:
         rows, now = _purchases(queries.rows, queries.data), queries.time
         if now is None:
             assert rows.time is not None
@@ -138,47 +140,78 @@ class Recurrent(Model):
             np.maximum.at(now, rows.user, rows.time)
         return measure_habits(rows, now, self.clock)
 
-    def score(self, queries: Queries) -> Floats:
-        habits = self._habits(queries)
-        table = self._first_time_chances(queries, habits)
-        features = pair_features(habits, self.norms, self.clock)
-        table[habits.user, habits.item] = self.again.predict(features)
+    def _outlook(self, queries: Queries) -> Outlook:
+        if queries.time is not None or not queries.fitted.all():
+            return self._measure_outlook(queries)
+        again, reluctance = self.outlook
+        return Outlook(again.take(queries.users), reluctance[queries.users])
+
+    def _measure_outlook(self, queries: Queries) -> Outlook:
+        habits, traits = self._habits(queries)
+        pairs, shape = np.arange(len(habits.item)), (len(queries), len(self.data.items))
+        features = pair_features(habits, traits, pairs, self.norms, self.clock.period_slots)
+        again = Sparse.from_sorted(habits.user, habits.item, self.again.predict(features), shape)
+        return Outlook(again, np.exp(-self.first_time.log_odds(traits)).astype(np.float32))
+
+    @stored
+    def outlook(self) -> Outlook:
+        """Of every user, at the end of the training data."""
+        data = self.data
+        everyone = Queries(data, np.arange(len(data.users), dtype=np.int32))
+        parts = map_chunks(
+            lambda start, stop: self._measure_outlook(everyone.block(start, stop)),
+            len(everyone),
+            _ROWS_PER_CHUNK * len(everyone) // len(data) + 1,
+            "Scoring repeat purchases",
+        )
+        again, reluctance = zip(*parts, strict=True)
+        return Outlook(Sparse.stack(again), np.concatenate(reluctance))
+
+    def score(self, queries: Queries) -> Floats | Sparse:
+        again, reluctance = self._outlook(queries)
+        if self.discovery is None:
+            return again
+        scores = score_table(self.discovery, queries)
+        items, top = best_of(scores, queries, TOP_PLACES, repeats=False)
+        best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
+        last = np.where(items >= 0, top, best).min(axis=1, keepdims=True)
+        with np.errstate(over="ignore"):
+            table: Floats = first_time_chance(
+                scores, best, last, reluctance[:, None], self.steepness
+            )
+        table[np.isinf(scores)] = np.nan
+        table[again.entry_rows(), again.columns] = again.values
         return table
 
-    def _first_time_chances(self, queries: Queries, habits: Habits) -> Floats:
-        data = self.data
-        if self.discovery is None or self.first_time is None:
-            return np.full((len(queries), len(data.items)), np.nan, np.float32)
-        scores = score_table(self.discovery, queries)
-        items, top = best_of(scores, queries, _TOP_PLACES, repeats=False)
-        best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
-        drop = best - np.where(items >= 0, top, best).min(axis=1, keepdims=True)
-        # A place read off the scores, which keeps their order and spares sorting them.
-        table: Floats = best - scores
-        table *= (_TOP_PLACES - 1) / np.where(drop > 0, drop, 1)
-        np.log1p(np.maximum(table, 0, out=table), out=table)
-        table *= -self.first_time.weights[0]
-        on_top = replace(self.first_time, weights=self.first_time.weights[1:])
-        table -= on_top.log_odds(habits.user_traits)[:, None]
-        with np.errstate(over="ignore"):
-            np.reciprocal(np.exp(table, out=table) + 1, out=table)
-        table[np.isinf(scores)] = np.nan
-        return table
+    def shortlist(self, queries: Queries, n: int, allowed: Mask | None) -> Floats | Sparse:
+        """Where all users share one order of new items, only its head needs scoring."""
+        if self._common_discoveries is None:
+            return self.score(queries)
+        order, scores = self._common_discoveries
+        allowed_order = order if allowed is None else order[allowed[order]]
+        outlook, steepness = self._outlook(queries), np.float32(self.steepness)
+        parts = contenders(outlook, queries.history, order, allowed_order, scores, steepness, n)
+        return Sparse(*parts, len(scores))
+
+    @cached_property
+    def _common_discoveries(self) -> Ranking | None:
+        model = self.discovery
+        return common_ranking(model) if model is not None and model.same_for_everyone else None
 
     @property
     def recommends_repeats(self) -> bool:
         return True
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
-        habits, chance = self._habits(query), float(self.score(query)[0, item])
+        habits, chance = self._habits(query)[0], float(score_table(self, query)[0, item])
         if item not in habits.item:
             return [Part(f"not bought before, and suggested by {self.settings.discovery}", chance)]
         pair = int(np.searchsorted(habits.item, item))
-        days = self.clock.slot_seconds / SECONDS_PER_DAY
-        usual = np.exp(usual_log_gaps(habits, self.norms)[0][pair]) * days
+        usual = np.exp(usual_log_gap(habits, pair, self.norms)[0])
         reason = (
-            f"bought on {habits.count[pair]:.0f} of the user's visits, last "
-            f"{habits.slots_since_last[pair] * days:.3g} days ago; usually every {usual:.2g} days"
+            f"bought on {habits.count[pair]:,} of the user's visits, last "
+            f"{self.clock.in_words(habits.slots_since_last[pair])} ago; "
+            f"the usual gap is {self.clock.in_words(usual)}"
         )
         return [Part(reason, chance)]
 
@@ -194,15 +227,6 @@ def _purchases(rows: Interactions, data: Dataset) -> Interactions:
     if "purchase" in data.event_types:
         return plain.take(rows.event == data.event_types.index("purchase"))
     return plain.take(data.event_weights[rows.event] > 0)
-
-
-def _categories(data: Dataset) -> Codes:
-    """Each item's category, or its first if it has several."""
-    if data.items.category_column is None:
-        return np.zeros(len(data.items), np.int32)
-    column = data.items.attributes[data.items.category_column]
-    first = column.list.first() if isinstance(column.dtype, pl.List) else column
-    return first.rank("dense").fill_null(0).cast(pl.Int32).to_numpy()
 
 
 def _among(users: Codes, items: Codes, rows: Interactions) -> Mask:
