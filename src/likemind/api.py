@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from likemind.data.dataset import Dataset
 from likemind.experiments import results
 from likemind.experiments.folder import OutputFolder
+from likemind.experiments.lineup import TOO_SLOW
 from likemind.experiments.plan import Options, make_plan
 from likemind.experiments.runner import run_plan
 from likemind.kernels.cluster import cluster
 from likemind.models.model import Model
-from likemind.support.files import PathLike
+from likemind.support.files import PathLike, write_text
 from likemind.support.progress import notice
 from likemind.support.tables import write_table
 
@@ -27,7 +28,7 @@ class Results(results.Results):
 
     def report(self, path: PathLike = PAGE) -> Path:
         """Write the report as one HTML file that needs no network."""
-        self._report().write_page(path)
+        write_text(path, self._report().html())
         return Path(path)
 
     def write(self, folder: PathLike) -> Path:
@@ -36,7 +37,10 @@ class Results(results.Results):
         with output.publishing() as staging:
             self.save(staging / SAVED)
             write_table(self.flat_table(), staging / "results.csv")
-            self._report().write_folder(staging)
+            report = self._report()
+            for name, text in (report.files() | {PAGE: report.html()}).items():
+                (staging / name).parent.mkdir(exist_ok=True)
+                (staging / name).write_bytes(text.encode())
         return output.written[PAGE]
 
     def _repr_html_(self) -> str:
@@ -62,6 +66,7 @@ def benchmark(
     events: Sequence[str] = (),
     lists_per: Literal["user", "context"] = "user",
     test_users: int | None = None,
+    sample: int | None = None,
     out: PathLike | None = None,
     fresh: bool = False,
     scheduler: Any = None,
@@ -74,21 +79,21 @@ def benchmark(
     folder, and a run that was killed resumes from it unless `fresh`. `scheduler` and
     `shared_folder` spread the work over Dask, as in `likemind.cluster`.
     """
-    given: dict[str, Any] = {"split": split, "metrics": metrics or (), "tune": tune, "seed": seed}
-    given |= {"threshold": threshold, "repeats": repeats, "events": events}
-    options = Options.parse("benchmark", given | {"lists_per": lists_per, "test_users": test_users})
+    given = {
+        "split": split,
+        "metrics": metrics or (),
+        "tune": tune,
+        "seed": seed,
+        "threshold": threshold,
+        "repeats": repeats,
+        "events": events,
+        "lists_per": lists_per,
+        "test_users": test_users,
+        "sample": sample,
+    }
+    options = Options.parse("benchmark", given)
     models = [models] if isinstance(models, str | Model) else list(models or ())
-
-    specs = [model.spec if isinstance(model, Model) else model for model in models]
-    arguments = [
-        _shown(data, "data"),
-        *([repr(specs)] if specs else []),
-    ]
-    arguments += [] if test is None else [f"test={_shown(test, 'test')}"]
-    changed = options.model_dump(mode="json", exclude_defaults=True)
-    arguments += [f"{name}={value!r}" for name, value in changed.items()]
-    command = f"likemind.benchmark({', '.join(arguments)})"
-
+    command = _call(data, models, test, options)
     data = _dataset(data)
     test = None if test is None else _dataset(test, like=data)
     with cluster(scheduler, shared_folder):
@@ -109,18 +114,28 @@ def compare(
 ) -> Results:
     """Plan, say what was chosen, and run. Only the cache for resuming is written to `out`."""
     plan = make_plan(data, models, options, test)
-    for choice in plan.choices:
+    for choice in plan.choices + plan.shortcuts:
         notice(choice)
     for reason in dict.fromkeys(plan.left_out.values()):
-        names = [name for name, why in plan.left_out.items() if why == reason]
-        notice(f"Left out {', '.join(names)}. {reason}")
+        if reason != TOO_SLOW:
+            names = [name for name, why in plan.left_out.items() if why == reason]
+            notice(f"Left out {', '.join(names)}. {reason}")
     for model, reason in plan.refused.items():
         notice(f"Cannot run {model}: {reason}")
     cache = None if out is None else OutputFolder(out).cache
-    found = run_plan(plan, data, test, cache, fresh, command)
-    for choice in found.choices[len(plan.choices) :]:
-        notice(choice)
-    return Results(**found.parts())
+    return Results(**run_plan(plan, command, cache, fresh).parts())
+
+
+def _call(data: Any, models: Sequence[str | Model], test: Any, options: Options) -> str:
+    """The call that repeats the run."""
+    arguments = [_shown(data, "data")]
+    if models:
+        arguments.append(repr([each.spec if isinstance(each, Model) else each for each in models]))
+    if test is not None:
+        arguments.append(f"test={_shown(test, 'test')}")
+    changed = options.model_dump(mode="json", exclude_defaults=True)
+    arguments += [f"{name}={value!r}" for name, value in changed.items()]
+    return f"likemind.benchmark({', '.join(arguments)})"
 
 
 def _shown(source: Any, variable: str) -> str:

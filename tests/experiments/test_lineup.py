@@ -15,7 +15,7 @@ def shop():
 
 def test_rich_data_gets_every_single_model(shop):
     chosen, left_out = lineup.default_lineup(shop, BOTH, folds=5)
-    others = {*plan.RATING_BASELINES, *plan.LIST_BASELINES, "blend", "auto"}
+    others = {"mean", "bias", "popular", "random", "blend", "auto"}
     assert (set(chosen), left_out) == (set(BUILT_IN) - others, {})
 
 
@@ -45,7 +45,29 @@ def test_only_the_default_lineup_samples_users_and_may_decline(shop, monkeypatch
     monkeypatch.setattr(plan, "default_lineup", lambda *_: (["item-knn", "ease"], {}))
     monkeypatch.setattr(lm.EASE, "learn", learn)
     default, named = lm.benchmark(shop), lm.benchmark(shop, ["item-knn", "ease"])
-    assert "random sample of 40 of the" in default.choices[-1]
+    assert "random 40 of the" in default.shortcuts[-1]
     assert default.per_user["user"].n_unique() == 40 < named.per_user["user"].n_unique()
     assert (default.left_out, default.failures) == ({"ease": "Too large."}, {})
     assert (named.left_out, named.failures) == ({}, {"ease": "Too large."})
+
+
+def test_large_data_is_sampled_by_user_and_every_output_says_so(shop, monkeypatch, cli, fits):
+    monkeypatch.setattr(plan, "MOST_ROWS", 2000)
+    monkeypatch.setattr(plan, "default_lineup", lambda *_: (["ease"], {"bpr": lineup.TOO_SLOW}))
+    done = cli("bench", "demo:rows=8k,users=150,items=120", "--split", "holdout")
+    assert len(fits[-1].data.users) == 38
+    results = lm.Results.load("likemind-results/results.likemind")
+    assert results.data.interactions == len(shop)
+    sampled, slow = results.to_dict()["shortcuts"]
+    assert ("of 38 users" in sampled, "bpr" in slow) == (True, True)
+    for text in (" ".join(done.stdout.split()), results.report().read_text(), repr(results)):
+        assert sampled in text
+        assert slow in text
+    assert not lm.benchmark(shop, "popular").shortcuts
+    assert "of 75 users" in lm.benchmark(shop, "popular", sample=4000).shortcuts[0]
+
+
+def test_a_sample_keeps_whole_histories(shop):
+    sample = lineup.sample_of_users(shop, 2000, seed=1).to_frame()
+    assert sample.equals(shop.to_frame().join(sample, "user", "semi", maintain_order="left"))
+    assert lineup.sample_of_users(shop, len(shop), seed=1) is shop

@@ -158,7 +158,7 @@ def test_users_text_stays_text(show, tmp_path):
 
 
 def test_the_folder_holds_each_table_and_figure(results, tmp_path):
-    Report(results).write_folder(tmp_path)
+    results.write(tmp_path)
     with (tmp_path / "tables/rating-ranking.csv").open(encoding="utf-8") as file:
         exported = {row["Model"]: float(row["RMSE"]) for row in csv.DictReader(file)}
     assert exported == dict(results.table.select("model", "rmse").drop_nulls().rows())

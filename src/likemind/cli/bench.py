@@ -42,6 +42,7 @@ def run(
     test: Path | None = None,
     metric: tuple[str, ...] | None = None,
     tune: int | None = None,
+    sample: int | None = None,
     seed: int | None = None,
     out: Path | None = None,
     fresh: bool = False,
@@ -59,7 +60,8 @@ def run(
         test: A file of test rows, in place of a split.
         metric: Such as rmse or ndcg@10. The first for ratings and the first for lists rank.
         tune: The trials for each model, on a validation split inside each training fold.
-        seed: Seeds the split and the tuner.
+        sample: Use random users with about this many rows. Without -m, 10 million by default.
+        seed: Seeds the split, the tuner and any sample.
         out: The folder for the report. By default, likemind-results.
         fresh: Do not reuse an earlier run's work.
     """
@@ -70,7 +72,7 @@ def run(
     from likemind.support.progress import notice
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
-    flags = {"split": split, "metrics": metric, "tune": tune, "seed": seed}
+    flags = {"split": split, "metrics": metric, "tune": tune, "sample": sample, "seed": seed}
     flags |= asdict(judging or JudgingOptions())
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:

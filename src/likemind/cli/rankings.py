@@ -20,6 +20,8 @@ def print_rankings(results: Results) -> None:
         f"{data.name}: {data.interactions:,} {origin}{data.kind} by {data.users:,} users of "
         f"{data.items:,} items. {results.protocol[0]}"
     )
+    for shortcut in results.shortcuts:
+        _print_text(shortcut)
     for ranking in results.rankings:
         title = ranking.title
         if ranking.kind == "list":

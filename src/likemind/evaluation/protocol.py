@@ -65,31 +65,6 @@ class Protocol:
             split = Holdout(by="row" if self.judging.repeats else "pair", seed=seed)
         return Protocol(split, self.judging).fold(train)
 
-    def list_notes(self, data: Dataset) -> list[str]:
-        """The way of judging lists, in words."""
-        judging = self.judging
-        notes = [
-            'Lists are judged as "buy again": items that a user already had may be recommended, '
-            "and count as hits."
-            if judging.repeats
-            else 'Lists are judged as "discover": items that a user already had are left out of '
-            "the lists and of the relevant items alike."
-        ]
-        rated = "rated it" + ("" if judging.threshold is None else f" above {judging.threshold:g}")
-        wanted = zip(data.event_types, data.event_weights, strict=False)
-        types = judging.events or [name for name, weight in wanted if weight > 0]
-        chosen = f"has an event with it ({', '.join(types)}; see --event)" if types else "chose it"
-        if data.has_ratings and data.implicit is None and not types:
-            chosen = rated
-        elif data.has_ratings:
-            chosen += f" and, if they gave it a rating, {rated}"
-        notes.append(f"A test item is relevant if the user {chosen}.")
-        if data.context and judging.lists_per == "context":
-            notes.append("A user gets one list for each context of their test rows.")
-        elif data.context:
-            notes.append("A user gets one list, in the context that all their test rows share.")
-        return notes
-
 
 def choose_protocol(
     data: Dataset,

@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import likemind
 from likemind.evaluation.evaluate import Measurement
 from likemind.experiments.folder import file_digest
+from likemind.experiments.tasks import Outcome, Task
 from likemind.models.model import SUBCLASSES, Model
 from likemind.support.archive import read_archive, write_archive
 
@@ -29,56 +30,53 @@ _SETTING_VALUE = re.compile(r"=(\([^()=]*\)|[^,()=]+)")
 _PACKAGE = Path(inspect.getfile(likemind)).parent
 
 
-class Entry(NamedTuple):
-    facts: dict[str, Any]  # plain JSON values
-    measurements: dict[str, Measurement]
-
-
 @dataclass(frozen=True)
 class Cache:
     """Without a folder it remembers nothing. If `fresh`, it writes and does not read."""
 
-    folder: Path | None = None
-    experiment: str = ""  # describes the data and the protocol in full
-    fresh: bool = False
+    folder: Path | None
+    experiment: str  # describes the data and the protocol in full
+    fresh: bool
 
-    def path(self, key: object, model: Model) -> Path | None:
-        """Where this work's entry belongs, or None if it cannot be remembered."""
+    def path(self, task: Task) -> Path | None:
+        """Where this task's outcome belongs, or None if it cannot be remembered."""
+        model = task.model
         if self.folder is None or (code := _code_of(model)) is None:
             return None
-        settings = model.settings.model_dump_json(), sorted(model.settings.model_fields_set)
-        described = (
-            self.experiment,
-            key,
-            model.name,
-            settings,
-            code,
-            _files_named(model),
-            versions(),
-        )
-        return self.folder / f"{hashlib.sha256(repr(described).encode()).hexdigest()[:32]}.zip"
+        work = task.fold, task.is_trial, [metric.name for metric in task.metrics]
+        settings = model.spec, model.settings.model_dump_json(), _files_named(model)
+        described = repr((self.experiment, work, settings, code, versions()))
+        return self.folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.zip"
 
+    def read(self, path: Path | None) -> Outcome | None:
+        """None if it is absent or damaged, so that the work is done again."""
+        if path is None or self.fresh:
+            return None
+        try:
+            facts, members = read_archive(path)
+            terms = dict(zip(facts.pop("by_user"), members["terms.npy"], strict=True))
+        except (OSError, zipfile.BadZipFile, KeyError, ValueError):
+            return None
+        values = facts.pop("values")
+        measurements = {name: Measurement(values[name], *terms.get(name, ())) for name in values}
+        return Outcome(measurements, **facts, reused=True)
 
-def write_entry(path: Path, entry: Entry) -> None:
-    values = {name: part.value for name, part in entry.measurements.items()}
-    by_user = {name: part[1:] for name, part in entry.measurements.items() if part[1] is not None}
-    manifest = {"facts": entry.facts, "values": values, "by_user": list(by_user)}
-    write_archive(path, manifest, {"terms.npy": np.array(list(by_user.values()))})
-
-
-def read_entry(path: Path | None) -> Entry | None:
-    """None if it is absent or damaged, so that the work is done again."""
-    if path is None:
-        return None
-    try:
-        manifest, members = read_archive(path)
-        terms = dict(zip(manifest["by_user"], members["terms.npy"], strict=True))
-    except (OSError, zipfile.BadZipFile, KeyError, ValueError):
-        return None
-    measurements = {
-        name: Measurement(value, *terms.get(name, ())) for name, value in manifest["values"].items()
-    }
-    return Entry(manifest["facts"], measurements)
+    def write(self, path: Path | None, outcome: Outcome) -> None:
+        """A failure is not remembered: its cause, such as a lack of memory, may pass."""
+        if path is None or outcome.error is not None:
+            return
+        measured = outcome.measurements.items()
+        terms = {
+            name: (totals, weights) for name, (_, totals, weights) in measured if totals is not None
+        }
+        facts = {
+            "values": {name: part.value for name, part in measured},
+            "by_user": list(terms),
+            "costs": outcome.costs,
+            "samples": outcome.samples,
+            "overview": outcome.overview,
+        }
+        write_archive(path, facts, {"terms.npy": np.array(list(terms.values()))})
 
 
 @cache

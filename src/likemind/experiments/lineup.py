@@ -1,6 +1,7 @@
-"""The models that are compared when none are named: all that the data can feed in good time."""
+"""What runs when no model is named: all that the data can feed in good time, on enough of it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from likemind.data.dataset import Dataset
 from likemind.evaluation.metrics import Metric
 from likemind.models import registry
 
-MOST_TEST_USERS = 20_000
+MOST_ROWS, MOST_TEST_USERS = 10_000_000, 20_000
+TOO_SLOW = "Slow on data of this size, and so run only when named (-m)."
 # What one model may cost over all folds, in seconds of one core. Large data earns more.
 _ALLOWANCE, _ALLOWANCE_PER_MILLION_ROWS = 60, 2
 
@@ -90,7 +92,21 @@ def default_lineup(
         elif name == "recurrent" and not repeats:
             left_out[name] = "Repeats are not judged (--repeats)."
         elif cost(size) * folds > allowance:
-            left_out[name] = "Slow on data of this size, and so run only when named (-m)."
+            left_out[name] = TOO_SLOW
         else:
             chosen.append(name)
     return chosen, left_out
+
+
+def sample_of_users(data: Dataset, rows: int, seed: int) -> Dataset:
+    """Random users with all that they did, which makes about `rows` rows, or else all the data."""
+    sizes = np.diff(data.user_starts)
+    active = np.flatnonzero(sizes)
+    count = max(round(len(active) * rows / len(data)), 1)
+    if count >= len(active):
+        return data
+    chosen = np.zeros(len(sizes), np.bool_)
+    chosen[np.random.default_rng(seed).permutation(active)[:count]] = True
+    # A table of users would otherwise keep the others in.
+    users = replace(data.users, listed=data.users.listed & chosen)
+    return Dataset.of(data, users=users).take(chosen.repeat(sizes))

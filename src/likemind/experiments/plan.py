@@ -5,9 +5,15 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from likemind.data.dataset import Dataset
-from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
-from likemind.experiments.lineup import MOST_TEST_USERS, default_lineup
+from likemind.experiments.lineup import (
+    MOST_ROWS,
+    MOST_TEST_USERS,
+    TOO_SLOW,
+    default_lineup,
+    sample_of_users,
+)
 from likemind.experiments.tuning import variant
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
@@ -16,7 +22,7 @@ from likemind.support.errors import LikemindError
 from likemind.support.settings import Settings, setting
 from likemind.support.specs import expand_spec, format_spec
 
-RATING_BASELINES, LIST_BASELINES = ("mean", "bias"), ("popular", "random")
+BASELINES = {"rating": ("mean", "bias"), "list": ("popular", "random")}
 
 
 class Options(Settings):
@@ -31,6 +37,7 @@ class Options(Settings):
     events: tuple[str, ...] = setting((), "The only event types that make an item relevant.")
     lists_per: Literal["user", "context"] = setting("user", "For whom a list is made.")
     test_users: int | None = setting(None, "Judge a sample of this many users in each fold.", ge=1)
+    sample: int | None = setting(None, "Use random users with about this many rows.", ge=1)
 
 
 class Candidate(NamedTuple):
@@ -40,20 +47,25 @@ class Candidate(NamedTuple):
 
     @property
     def is_baseline(self) -> bool:
-        return self.model.name in RATING_BASELINES + LIST_BASELINES
+        return any(self.model.name in names for names in BASELINES.values())
 
 
 @dataclass(frozen=True)
 class Plan:
+    whole_data: Dataset
+    data: Dataset  # the same, or a sample of its users
+    test: Dataset | None
     options: Options
     protocol: Protocol
     folds: int
     metrics: list[Metric]
     candidates: list[Candidate]
     named: bool  # whether the models were asked for, or are the default line-up
+    # These three are as in `Results`.
     choices: list[str]
+    shortcuts: list[str]
     left_out: dict[str, str]
-    refused: dict[str, str]
+    refused: dict[str, str]  # a model that was asked for and cannot run, and why
 
     @property
     def has_lists(self) -> bool:
@@ -68,9 +80,8 @@ def expand_models(models: Sequence[str | Model]) -> list[Candidate]:
     """One candidate for each point of each grid."""
     candidates: dict[str, Candidate] = {}
     for candidate in (point for model in models for point in _points(model)):
-        if type(candidates.setdefault(candidate.label, candidate).model) is not type(
-            candidate.model
-        ):
+        namesake = candidates.setdefault(candidate.label, candidate)
+        if type(namesake.model) is not type(candidate.model):
             raise LikemindError(
                 f"Two kinds of model have the same spec, {candidate.label}. "
                 "Give each class a name of its own."
@@ -91,22 +102,26 @@ def _points(model: str | Model) -> Iterator[Candidate]:
 
 
 def make_plan(
-    data: Dataset, models: Sequence[str | Model], options: Options, test: Dataset | None = None
+    whole: Dataset, models: Sequence[str | Model], options: Options, test: Dataset | None = None
 ) -> Plan:
+    """Only a run without named models takes shortcuts of its own accord."""
     candidates = expand_models(models)
-    metrics = _metrics(data, options.metrics or default_metrics(data))
-    sample = options.test_users or (None if candidates else MOST_TEST_USERS)
-    judging = options.model_dump(exclude={"metrics", "tune", "test_users"})
-    protocol = choose_protocol(data, test=test, test_users=sample, **judging)
+    metrics = _metrics(whole, options.metrics or default_metrics(whole))
+    data = _sampled(whole, options, has_limit=not models, has_test=test is not None)
+    protocol = choose_protocol(
+        data,
+        test=test,
+        test_users=options.test_users or (None if models else MOST_TEST_USERS),
+        **options.model_dump(exclude={"metrics", "tune", "test_users", "sample"}),
+    )
     folds = protocol.count(data)
 
     choices = []
     if options.split is None and protocol.split is not None:
         choices.append(f"Split: {protocol.split.spec} (to choose, --split).")
     if not options.metrics:
-        choices.append(
-            f"Metrics: {', '.join(metric.name for metric in metrics)} (to choose, --metric)."
-        )
+        names = ", ".join(metric.name for metric in metrics)
+        choices.append(f"Metrics: {names} (to choose, --metric).")
     left_out: dict[str, str] = {}
     if not models:
         specs, left_out = default_lineup(data, metrics, folds, protocol.judging.repeats)
@@ -117,21 +132,39 @@ def make_plan(
     if refused and len(refused) == len(candidates):
         raise LikemindError(next(iter(refused.values())))
     runnable = [candidate for candidate in candidates if candidate.label not in refused]
-    labels = {candidate.label for candidate in candidates}
-    baselines = expand_models([name for name in _baselines(metrics) if name not in labels])
-    # `mean` scores all items alike, so its lists would only repeat those of `popular`.
-    baselines = [each._replace(lists=each.label != "mean") for each in baselines]
     return Plan(
-        options,
-        protocol,
-        folds,
-        metrics,
-        baselines + runnable,
-        bool(models),
-        choices,
-        left_out,
-        refused,
+        whole_data=whole,
+        data=data,
+        test=test,
+        options=options,
+        protocol=protocol,
+        folds=folds,
+        metrics=metrics,
+        candidates=_missing_baselines(metrics, candidates) + runnable,
+        named=bool(models),
+        choices=choices,
+        shortcuts=list(_shortcuts(whole, data, left_out)),
+        left_out=left_out,
+        refused=refused,
     )
+
+
+def _sampled(data: Dataset, options: Options, has_limit: bool, has_test: bool) -> Dataset:
+    if has_test and options.sample:
+        raise LikemindError("A sample needs a split. With test data, use test_users.")
+    rows = options.sample or (MOST_ROWS if has_limit and not has_test else len(data))
+    return sample_of_users(data, rows, options.seed)
+
+
+def _shortcuts(whole: Dataset, data: Dataset, left_out: dict[str, str]) -> Iterator[str]:
+    if data is not whole:
+        yield (
+            f"Used a random {len(data) / len(whole):.1%} of the data: all {len(data):,} rows of "
+            f"{data.has_history.sum():,} users (to choose, --sample). Models that train on all of "
+            "it will differ."
+        )
+    if slow := [name for name, reason in left_out.items() if reason == TOO_SLOW]:
+        yield f"Left out as slow on this data: {', '.join(slow)} (to run one, -m)."
 
 
 def _metrics(data: Dataset, names: Sequence[str]) -> list[Metric]:
@@ -145,9 +178,11 @@ def _metrics(data: Dataset, names: Sequence[str]) -> list[Metric]:
     return metrics
 
 
-def _baselines(metrics: Sequence[Metric]) -> tuple[str, ...]:
-    for_ratings = RATING_BASELINES if any(not metric.k for metric in metrics) else ()
-    return for_ratings + (LIST_BASELINES if any(metric.k for metric in metrics) else ())
+def _missing_baselines(metrics: Sequence[Metric], named: Sequence[Candidate]) -> list[Candidate]:
+    labels = {candidate.label for candidate in named}
+    names = [name for kind in by_ranking(metrics) for name in BASELINES[kind] if name not in labels]
+    # `mean` scores all items alike, so its lists would only repeat those of `popular`.
+    return [each._replace(lists=each.label != "mean") for each in expand_models(names)]
 
 
 def _refusal(model: Model, data: Dataset, metrics: Sequence[Metric]) -> str | None:

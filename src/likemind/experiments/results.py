@@ -66,7 +66,8 @@ class Results:
     repeats: bool  # "buy again" or "discover"
     skipped_users: int  # without a relevant test item, summed over folds
     protocol: list[str]  # sentences
-    choices: list[str]  # sentences: what was chosen or sampled because it was not given
+    choices: list[str]  # sentences: what was chosen because it was not given
+    shortcuts: list[str]  # sentences: what was sampled or left out to save time
     left_out: dict[str, str]  # a model of the default line-up, and why
     failures: dict[str, str]  # a model, and its error
     overviews: dict[str, dict[str, Any]]  # what `Model.overview` gave on the first fold
@@ -95,7 +96,7 @@ class Results:
             tbl_hide_dataframe_shape=True,
         ):
             table = str(self.table.select("model", *self.metric_names))
-        return "\n".join([*(ranking.verdict for ranking in self.rankings), table])
+        return "\n".join([*(ranking.verdict for ranking in self.rankings), *self.shortcuts, table])
 
     def to_dict(self) -> dict[str, Any]:
         """What `likemind bench --json` prints."""

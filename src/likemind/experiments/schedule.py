@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,9 +10,10 @@ from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import by_ranking
 from likemind.experiments.cache import Cache
 from likemind.experiments.plan import Candidate, Plan
-from likemind.experiments.tasks import Outcome, Task, Workspace, map_tasks
+from likemind.experiments.tasks import Outcome, Task, Workspace
 from likemind.experiments.tuning import Search, best_trial, free_space
 from likemind.kernels.arrays import Codes
+from likemind.kernels.cluster import spread
 from likemind.support.progress import Progress, notice
 
 
@@ -51,7 +52,7 @@ def run_tasks(plan: Plan, workspace: Workspace, cache: Cache) -> Record:
     if plan.options.tune:
         tasks = _tuned(tasks, plan, workspace, cache, record)
     with Progress("Testing", len(tasks)) as progress:
-        for task, outcome in map_tasks(tasks, workspace, cache, progress):
+        for task, outcome in _outcomes(tasks, workspace, cache, progress):
             if task.fold == len(record.folds):
                 record.folds.append(FoldFacts.of(workspace.fold(task.fold), plan.has_lists))
             if (label := task.candidate.label) in record.failures:
@@ -63,6 +64,28 @@ def run_tasks(plan: Plan, workspace: Workspace, cache: Cache) -> Record:
                 record.failures[label] = outcome
                 notice(f"{label} stopped on fold {task.fold + 1}: {outcome.error}")
     return record
+
+
+def _outcomes(
+    tasks: Sequence[Task], workspace: Workspace, cache: Cache, progress: Progress
+) -> Iterator[tuple[Task, Outcome]]:
+    """From the cache, from here or from a cluster. Each is cached as it arrives."""
+    paths = [cache.path(task) for task in tasks]
+    known = [cache.read(path) for path in paths]
+    waiting = [task for task, outcome in zip(tasks, known, strict=True) if outcome is None]
+    # One large fit stays here, from where its own blocks spread over a cluster.
+    mapper = spread if sum(not task.candidate.is_baseline for task in waiting) > 1 else map
+    # The models travel inside the function, which may hold classes that a worker cannot import.
+    performed = mapper(lambda place: workspace.perform(waiting[place]), range(len(waiting)))
+    for task, path, outcome in zip(tasks, paths, known, strict=True):
+        doing = "Tuning" if task.is_trial else "Testing"
+        progress.advance(0, f"{doing} {task.candidate.label} on fold {task.fold + 1}")
+        if outcome is None:
+            outcome = next(performed)
+            cache.write(path, outcome)
+        progress.advance()
+        yield task, outcome
+    next(performed, None)  # lets a cluster clear the job away
 
 
 def _tasks(plan: Plan) -> Iterator[Task]:
@@ -94,7 +117,7 @@ def _tuned(
                 Task(tasks[at].candidate, model, tasks[at].fold, tasks[at].metrics[:1], True)
                 for at, model in proposed
             ]
-            outcomes = map_tasks(trials, workspace, cache, progress)
+            outcomes = _outcomes(trials, workspace, cache, progress)
             for (at, _), (trial, outcome) in zip(proposed, outcomes, strict=True):
                 values = [part.value for part in outcome.measurements.values()]
                 searches[at].record(trial.model, values[0] if values else math.nan)
@@ -106,15 +129,16 @@ def _tuned(
     for place, search in searches.items():
         task, best = tasks[place], best_trial(search.trials, search.metric)
         tasks[place] = task._replace(model=best.model)
-        shared = {
-            "model": task.candidate.label,
-            "fold": task.fold + 1,
-            "metric": search.metric.name,
-        }
         record.trials += [
-            shared
-            | {"trial": number, "spec": trial.model.spec, "value": trial.value}
-            | {"chosen": trial is best}
+            {
+                "model": task.candidate.label,
+                "fold": task.fold + 1,
+                "trial": number,
+                "spec": trial.model.spec,
+                "metric": search.metric.name,
+                "value": trial.value,
+                "chosen": trial is best,
+            }
             for number, trial in enumerate(search.trials, 1)
         ]
     return tasks

@@ -1,7 +1,6 @@
 """The report of a comparison: one page, and its tables and charts as files."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from markupsafe import Markup
 
@@ -14,9 +13,6 @@ from likemind.report.plots import Figure
 from likemind.report.samples import samples
 from likemind.report.tables import Table
 from likemind.report.trials import tuning
-from likemind.support.files import PathLike, write_text
-
-PAGE_NAME = "report.html"
 
 
 class Report:
@@ -53,14 +49,6 @@ class Report:
             else:
                 files |= {f"tables/{name}": text for name, text in exhibit.exports().items()}
         return files
-
-    def write_page(self, path: PathLike) -> None:
-        write_text(path, self.html())
-
-    def write_folder(self, folder: PathLike) -> None:
-        """The page, `tables/` and `figures/`."""
-        for name, text in (self.files() | {PAGE_NAME: self.html()}).items():
-            write_text(Path(folder, name), text)
 
 
 def _exhibits(part: object) -> Iterator[Figure | Table]:

@@ -7,6 +7,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from likemind import __version__
+from likemind.support.words import counted
 
 _SHARED = "likemind.report"
 
@@ -27,12 +28,8 @@ def _environment(package: str) -> Environment:
         auto_reload=False,
     )
     environment.globals["version"] = __version__
-    environment.filters |= {"thousands": "{:,}".format, "counted": _counted, "spec": _spec}
+    environment.filters |= {"thousands": "{:,}".format, "counted": counted, "spec": _spec}
     return environment
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _spec(spec: str) -> Markup:
