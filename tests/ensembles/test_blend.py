@@ -1,10 +1,14 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse import csr_array
 
 import likemind as lm
 from likemind.ensembles.stacking import ListEvidence, RatingEvidence, learn_weights
-from likemind.kernels.standardise import FLOOR, standardised
+from likemind.evaluation.evaluate import evaluate
+from likemind.evaluation.protocol import choose_protocol
+from likemind.kernels.blending import DEPTH, FLOOR, HEAD, add_standard_scores
+from likemind.kernels.sparse import Sparse
 from likemind.models.conformance import sample_tables
 
 
@@ -13,11 +17,28 @@ def data():
     return lm.Dataset(*sample_tables())
 
 
-def test_standard_scores_keep_their_order_above_the_floor():
-    table = np.array([[5, 3, 1, -1, -99, -np.inf, np.nan]], np.float32)
-    row = standardised(table, np.ones(1, np.float32), np.full(1, 2, np.float32))[0]
-    assert row[:4] == pytest.approx([2, 1, 0, -0.75])
-    assert row[3] > row[4] > FLOOR == row[5] == row[6]
+def slow_standard_scores(row, seen):
+    best = np.sort(row[np.isfinite(row) & ~seen])[::-1][:DEPTH]
+    zero = best[-1] if len(best) else 0
+    unit = (best[:HEAD] - zero).sum() / max(min(len(best), HEAD), 1) or 1
+    values = (np.where(np.isfinite(row), row, 0) - zero) / unit
+    return np.where(np.isfinite(row), values * FLOOR / (FLOOR + values.clip(max=0)), FLOOR)
+
+
+@pytest.mark.parametrize("width", [1, 30, 128, 700, 5000])
+def test_standard_scores_follow_their_definition(width):
+    random = np.random.default_rng(width)
+    table = random.normal(size=(40, width)).astype(np.float32)
+    table[::4] = table[::4].round()
+    table[1::4].sort()
+    table[random.random(table.shape) < np.linspace(0, 1, 40)[:, None] ** 0.3] = -np.inf
+    table[random.random(table.shape) < 0.02] = np.nan
+    seen = random.random(table.shape) < 0.2
+    total, scored = np.ones_like(table), np.zeros_like(seen)
+    add_standard_scores(table, Sparse.from_scipy(csr_array(seen)), np.float32(2), total, scored)
+    expected = np.array(list(map(slow_standard_scores, table, seen)))
+    np.testing.assert_allclose(total, 1 + 2 * expected, rtol=1e-4, atol=1e-4)
+    assert (scored == np.isfinite(table)).all()
 
 
 def test_rating_weights_recover_a_planted_mix():
@@ -44,6 +65,35 @@ def test_a_useless_member_is_dropped_and_the_rest_see_all_rows(data):
     blend = lm.model("blend:models=random+(item-knn:k=20)").fit(data)
     assert [member.spec for member in blend.members] == ["item-knn:k=20"]
     assert blend.members[0].data is data
+
+
+def test_where_no_member_has_an_opinion_the_popular_items_follow(data):
+    blend = lm.model("blend:models=ease").fit(data)
+    blend.popularity_weight = -0.5
+    stranger = blend.recommend(attributes=data.users.attributes.row(0, named=True))
+    assert set(stranger["source"]) == {"popular"}
+    assert stranger["item"].equals(lm.Popular().fit(data).recommend(["new"])["item"])
+
+
+@pytest.mark.parametrize("described", [False, True])
+def test_a_member_is_judged_by_the_lists_that_it_really_gives(described):
+    shop = lm.load("demo:rows=6k,users=1500,items=200")
+    shop = shop if described else lm.Dataset(shop.to_frame().select("user", "item", "time"))
+    fold = choose_protocol(shop, "time").fold(shop)
+    result = evaluate(member := lm.IALS(), fold, ["ndcg@10"])
+    by_list = result.measurements["ndcg@10"].totals[fold.list_test.owners]
+    is_new = fold.activity[fold.list_test.owners] == 0
+    assert is_new.any()
+    alone = ListEvidence.gather([member], fold).judge(np.ones(1, np.float32))
+    assert -alone.loss == pytest.approx(by_list[described | ~is_new].mean(), abs=0.002)
+
+
+def test_large_data_is_compared_on_a_sample_and_learned_whole(data, monkeypatch):
+    monkeypatch.setattr("likemind.ensembles.stack.MOST_ROWS_TO_CHOOSE_ON", len(data) // 2)
+    auto = lm.Auto(goal="lists").fit(data)
+    assert "compared on a random" in auto.notes[1]
+    assert not any("Tuned" in note for note in auto.notes)
+    assert all(member.data is data for member in auto.members)
 
 
 def test_a_misspelt_member_is_refused_at_once():

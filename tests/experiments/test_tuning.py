@@ -5,47 +5,45 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import likemind as lm
+from likemind.evaluation.metrics import parse_metric
 from likemind.evaluation.protocol import choose_protocol
 from likemind.experiments.tuning import best_trial, tune
 
-
-@pytest.fixture(scope="module")
-def fold(ratings):
-    return choose_protocol(ratings, "holdout").fold(ratings)
+RMSE, NDCG = map(parse_metric, ["rmse", "ndcg@10"])
 
 
-def test_the_defaults_come_first_and_named_settings_stay(fold):
-    trials = tune(lm.ItemKNN(k=7), fold, "rmse", 6)
+def test_the_defaults_come_first_and_named_settings_stay():
+    trials = tune(lm.ItemKNN(k=7), RMSE, 6, lambda model: float(len(model.spec)))
     assert trials[0].model.spec == "item-knn:k=7"
     assert {trial.model.settings.k for trial in trials} == {7}
     assert len({trial.model.spec for trial in trials}) == 6
-    assert best_trial(trials, "rmse").value == min(trial.value for trial in trials)
-    assert best_trial(trials, "ndcg@10").value == max(trial.value for trial in trials)
+    assert best_trial(trials, RMSE).value == min(trial.value for trial in trials)
+    assert best_trial(trials, NDCG).value == max(trial.value for trial in trials)
 
 
-def test_the_search_closes_in_on_the_best_and_is_seeded(fold):
+def test_the_search_closes_in_on_the_best_and_is_seeded():
     def measure(model):
         return abs(math.log(model.settings.user_damping / 2))
 
     model = lm.Bias(item_damping=1)
-    first, again, other = (tune(model, fold, "rmse", 30, seed, measure) for seed in (0, 0, 1))
-    assert best_trial(first, "rmse").model.settings.user_damping == pytest.approx(2, rel=0.15)
+    first, again, other = (tune(model, RMSE, 30, measure, seed) for seed in (0, 0, 1))
+    assert best_trial(first, RMSE).model.settings.user_damping == pytest.approx(2, rel=0.15)
     assert [t.value for t in first] == [t.value for t in again] != [t.value for t in other]
 
 
-def test_settings_that_cannot_be_fitted_lose(fold):
+def test_settings_that_cannot_be_fitted_lose():
     def measure(model):
         if model.settings.user_damping != lm.Bias().settings.user_damping:
             raise lm.LikemindError("too large")
         return 5.0
 
-    trials = tune(lm.Bias(), fold, "rmse", 4, measure=measure)
+    trials = tune(lm.Bias(), RMSE, 4, measure)
     assert [math.isnan(trial.value) for trial in trials] == [False, True, True, True]
-    assert best_trial(trials, "rmse") is trials[0]
+    assert best_trial(trials, RMSE) is trials[0]
 
 
-def test_a_model_without_a_space_has_one_trial(fold):
-    assert len(tune(lm.Mean(), fold, "rmse", 5)) == 1
+def test_a_model_without_a_space_has_one_trial():
+    assert len(tune(lm.Mean(), RMSE, 5, lambda _: 1.0)) == 1
 
 
 @pytest.mark.parametrize("split", ["holdout", "time:test=0.2", "users:folds=1"])

@@ -4,21 +4,25 @@
 2. It tries the models that the data can feed and that suit its size, for ratings and for lists.
 3. It tunes the best two of each kind on the held-out rows, unless they learn their own settings.
 4. It blends them as `blend` does, and fits the members that count again on all the rows.
+
+On more than 3 million rows it compares models on a sample of the users, and by default tunes none.
 """
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.ensembles.blend import Lineup, Stack, usable_folds
+from likemind.ensembles.stack import Lineup, Stack
+from likemind.ensembles.validation import Validation
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
-from likemind.experiments.lineup import Size, default_lineup, estimated_seconds
+from likemind.experiments.lineup import TOO_SLOW, Size, default_lineup, estimated_seconds
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
 from likemind.models import registry
@@ -64,45 +68,50 @@ class Auto(Stack):
     name = "auto"
     settings: AutoSettings
 
-    def learn(self, data: Dataset) -> None:
-        self._deadline = time.monotonic() + (self.settings.seconds or math.inf)
-        # The models tried with their default settings, by fold and spec, for the blend to reuse.
-        self._tried: dict[tuple[Fold, str], Model] = {}
-        try:
-            super().learn(data)
-        finally:
-            del self._tried
-
-    def fitted_on(self, fold: Fold, models: Sequence[Model]) -> list[Model]:
-        for model in models:
-            if (fold, model.spec) not in self._tried:
-                self._tried[fold, model.spec] = variant(model).fit(fold.train)
-        return [self._tried[fold, model.spec] for model in models]
-
-    def lineup(self, data: Dataset, folds: Sequence[Fold]) -> Lineup:
+    def lineup(self, data: Dataset, validation: Validation) -> Lineup:
+        deadline = time.monotonic() + (self.settings.seconds or math.inf)
         goals = self.goals(data)
-        self.findings.append(_data_in_words(data, self.for_repeats))
-        too_costly = default_lineup(data, list(goals.values()), folds=1)[1]
-        lineup = {}
+        self.findings.insert(0, _data_in_words(data, self.for_repeats))
+        _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
+        lineup, slow = {}, set()
         for kind, goal in goals.items():
-            models = list(map(registry.model, _candidates(kind, data, folds)))
-            models = [
-                model
-                for model in models
-                if model.name not in too_costly
-                and not model.unmet_needs(data)
-                and (self.for_repeats or not model.recommends_repeats)
-            ]
-            usable = usable_folds(kind, folds)
-            lineup[kind] = self._tuned(models, usable, goal) if usable else models[:1]
+            models = [registry.model(spec) for spec in _candidates(kind, data, validation.folds)]
+            slow |= {model.name for model in models if left_out.get(model.name) == TOO_SLOW}
+            models = [model for model in models if model.name not in left_out]
+            if folds := validation.usable(kind):
+                contest = _Contest(validation, folds, goal, deadline, self.settings, self.findings)
+                models = contest.run(models)
+            lineup[kind] = models
+        if slow:
+            self.findings.insert(1, f"Left out as slow on this data: {', '.join(sorted(slow))}.")
         return lineup
 
-    def _out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
 
-    def _screened(self, models: list[Model], folds: Sequence[Fold], goal: Metric) -> list[Trial]:
-        """Each model's result with its default settings, best first."""
-        trials: list[Trial] = []
+@dataclass
+class _Contest:
+    """The search for the best models by one metric."""
+
+    validation: Validation
+    folds: list[Fold]
+    goal: Metric
+    deadline: float
+    settings: AutoSettings
+    findings: list[str]
+
+    def run(self, models: list[Model]) -> list[Model]:
+        """The models that could be fitted, best first, and then any tuned ones that did better."""
+        screened = self._screened(models)
+        best_of_each: dict[str, Trial] = {}
+        for trial in screened:
+            best_of_each.setdefault(trial.model.name, trial)
+        tuned = map(self._tuned, list(best_of_each.values())[:_TUNED_MODELS])
+        return [*(trial.model for trial in screened), *filter(None, tuned)]
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def _screened(self, models: list[Model]) -> list[Trial]:
+        goal, trials = self.goal, list[Trial]()
         with Progress("Trying models", len(models)) as progress:
             for model in models:
                 if trials and self._out_of_time():
@@ -110,52 +119,59 @@ class Auto(Stack):
                     break
                 progress.advance(0, f"Trying {model.name}")
                 try:
-                    fitted = [(self.fitted_on(fold, [model])[0], fold) for fold in folds]
-                    values = [
-                        evaluate(*each, [goal], fit=False).value(goal.name) for each in fitted
-                    ]
-                    trials.append(Trial(model, float(np.mean(values))))
+                    value = _measured(model, self.folds, goal, self.validation.fitted)
+                    trials.append(Trial(model, value))
                 except LikemindError as error:
                     self.findings.append(f"Left out {model.name}: {error}")
                 progress.advance()
-        trials.sort(key=lambda trial: -trial.value if goal.higher_is_better else trial.value)
+        trials.sort(key=lambda trial: trial.loss(goal))
         results = ", ".join(f"{trial.model.spec} {trial.value:.4f}" for trial in trials)
         self.findings.append(f"Held-out {goal.name} before tuning: {results}.")
         return trials
 
-    def _trials_for(self, model: Model, folds: Sequence[Fold]) -> int:
+    def _tuned(self, start: Trial) -> Model | None:
+        model, folds, goal = start.model, self.folds, self.goal
+
+        # A cluster gets this function, so it holds neither `self` nor the fitted models.
+        def measure(proposed: Model) -> float:
+            return start.value if proposed.spec == model.spec else _measured(proposed, folds, goal)
+
+        if (budget := self._budget(model)) < 2 or self._out_of_time():
+            return None
+        trials = tune(model, goal, budget, measure, self.settings.seed, self._out_of_time)
+        best = best_trial(trials, goal)
+        improved = best.model.spec != model.spec
+        outcome = (
+            f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
+            if improved
+            else "kept its defaults"
+        )
+        self.findings.append(f"Tuned {model.name} over {len(trials)} settings: {outcome}.")
+        return best.model if improved else None
+
+    def _budget(self, model: Model) -> int:
         if model.name in _SELF_TUNING or not free_space(model):
             return 0
         if self.settings.trials is not None:
             return self.settings.trials
-        cost = estimated_seconds(model.name, Size.of(folds[0].train)) * len(folds)
+        if self.validation.is_sample:
+            return 0  # the best penalties for a sample are not the best for all the data
+        cost = estimated_seconds(model.name, Size.of(self.folds[0].train)) * len(self.folds)
         return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / _MOST_TRIALS))
 
-    def _tuned(self, models: list[Model], folds: Sequence[Fold], goal: Metric) -> list[Model]:
-        def measure(model: Model) -> float:
-            if model.spec in known:
-                return known[model.spec]
-            results = [evaluate(variant(model), fold, [goal]) for fold in folds]
-            return float(np.mean([result.value(goal.name) for result in results]))
 
-        screened = self._screened(models, folds, goal)
-        known = {trial.model.spec: trial.value for trial in screened}
-        models = [trial.model for trial in screened]
-        best_of_each: dict[str, Model] = {}
-        for model in models:
-            best_of_each.setdefault(model.name, model)
-        for model in list(best_of_each.values())[:_TUNED_MODELS]:
-            if (trials := self._trials_for(model, folds)) < 2:
-                continue
-            seed = self.settings.seed
-            tried = tune(model, folds[0], goal, trials, seed, measure, self._out_of_time)
-            best = best_trial(tried, goal)
-            outcome = "kept its defaults"
-            if best.model.spec != model.spec:
-                models.append(best.model)
-                outcome = f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
-            self.findings.append(f"Tuned {model.name} over {len(tried)} settings: {outcome}.")
-        return models
+def _fitted_anew(model: Model, fold: Fold) -> Model:
+    return variant(model).fit(fold.train)
+
+
+def _measured(
+    model: Model,
+    folds: Sequence[Fold],
+    goal: Metric,
+    fit: Callable[[Model, Fold], Model] = _fitted_anew,
+) -> float:
+    results = [evaluate(fit(model, fold), fold, [goal], fit=False) for fold in folds]
+    return float(np.mean([result.value(goal.name) for result in results]))
 
 
 def _candidates(kind: str, data: Dataset, folds: Sequence[Fold]) -> list[str]:
@@ -186,10 +202,9 @@ def _data_in_words(data: Dataset, repeats: bool) -> str:
         "item attributes": data.items.attributes.width,
     }
     present = ", ".join(name for name, has in extras.items() if has)
-    kind = "ratings" if data.has_ratings and not data.event_types else "events"
     lists = (
         "Users come back to items, so lists may repeat them"
         if repeats
         else "Lists are of new items"
     )
-    return f"The data is {len(data):,} {kind}{present and f', with {present}'}. {lists}."
+    return f"The data is {len(data):,} {data.kind}{present and f', with {present}'}. {lists}."

@@ -1,7 +1,7 @@
 """Learning how much each model should count, from its answers on held-out rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy import optimize, special
@@ -9,14 +9,16 @@ from scipy import optimize, special
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, ListTest
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
+from likemind.kernels.blending import DEPTH, FLOOR, add_standard_scores
 from likemind.kernels.pool import map_chunks, serial_blas
-from likemind.kernels.standardise import standardised
+from likemind.kernels.sparse import Sparse
 from likemind.models.engine import best_of, score_table
 from likemind.models.model import Model
 from likemind.models.queries import Queries
 
-_DEPTH, _HEAD, _JUDGED = 50, 20, 10
-_MOST_LISTS = 8000
+_JUDGED = 10
+_FAR_BEHIND = np.float32(1000)
+_DISCOUNTS = 1 / np.log2(np.arange(_JUDGED) + 2)
 _LEAST_SHARE = 0.04  # a member that counts for less is not worth its time to train and to serve
 
 
@@ -26,15 +28,27 @@ class Weights(NamedTuple):
     loss: float  # on the held-out rows: RMSE, or minus nDCG@10
 
 
-def standard_scores(model: Model, queries: Queries, repeats: bool) -> tuple[Floats, Codes]:
-    """Scores on a scale where the top 20 average 1 and the 50th is 0, and those 50 items."""
-    table = score_table(model, queries)
-    items, top = best_of(table, queries, _DEPTH, repeats)
-    listed = items >= 0
-    zeros = np.where(listed[:, 0], top[np.arange(len(top)), listed.sum(axis=1) - 1], np.float32(0))
-    heights = np.where(listed, top - zeros[:, None], np.float32(0))[:, :_HEAD]
-    units = heights.sum(axis=1) / np.maximum(listed[:, :_HEAD].sum(axis=1), 1).astype(np.float32)
-    return standardised(table, zeros, np.where(units > 0, units, np.float32(1))), items
+def blended_scores(
+    members: Iterable[tuple[Model, float]],
+    queries: Queries,
+    repeats: bool,
+    start: Floats | None = None,
+) -> tuple[Floats, Mask]:
+    """`start` plus the members' weighted standard scores, and where any member has a score."""
+    shape = len(queries), len(queries.data.items)
+    total, scored = np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
+    if start is not None:
+        total[:] = start
+    seen = Sparse.empty(*shape) if repeats else queries.history
+    for member, weight in members:
+        add_standard_scores(score_table(member, queries), seen, np.float32(weight), total, scored)
+    return total, scored
+
+
+def are_known(queries: Queries) -> Mask:
+    """Who has a history or attributes. The others get the popular items from every model."""
+    known: Mask = (queries.history.lengths() > 0) | queries.described
+    return known
 
 
 def log_popularity(data: Dataset) -> Floats:
@@ -67,10 +81,10 @@ class RatingEvidence(NamedTuple):
 
 
 class ListEvidence(NamedTuple):
-    """For each list, the items that are in any member's top 50. Padding is not `real`."""
+    """For each list, the items in the top 50 of any member, or of popularity."""
 
     features: Floats  # lists x candidates x (members, then log popularity)
-    real: Mask
+    real: Mask  # False for padding
     gains: Floats  # a hit's share of the list's ideal DCG
 
     @staticmethod
@@ -78,23 +92,24 @@ class ListEvidence(NamedTuple):
         test, popularity = fold.list_test, log_popularity(fold.train)
         for member in members:
             member.prepare()
-        size = min(member.batch_size for member in members)
-        # Whole batches are skipped, evenly, where there are more lists than the weights need.
-        stride = len(test.queries) // _MOST_LISTS + 1
+        repeats = fold.judging.repeats
 
-        def of_batch(start: int, stop: int) -> ListEvidence | None:
-            if start // size % stride:
-                return None
+        def of_batch(start: int, stop: int) -> ListEvidence:
             queries = test.queries.block(start, stop)
-            scored = [standard_scores(each, queries, fold.judging.repeats) for each in members]
-            items = np.sort(np.hstack([items for _, items in scored]), axis=1)
+            scores = [blended_scores([(member, 1)], queries, repeats) for member in members]
+            ranked = [np.where(scored, table, -np.inf) for table, scored in scores]
+            ranked.append(np.tile(popularity, (len(queries), 1)))
+            tops = [best_of(table, queries, DEPTH, repeats)[0] for table in ranked]
+            items = np.sort(np.hstack(tops), axis=1)
             real = np.diff(items, axis=1, prepend=-1) > 0
-            columns = [np.take_along_axis(table, items, axis=1) for table, _ in scored]
+            columns = [np.take_along_axis(table, items, axis=1) for table, _ in scores]
             gains = _gains(test, start, np.where(real, items, -1))
-            return ListEvidence(np.stack([*columns, popularity[items]], axis=-1), real, gains)
+            evidence = np.stack([*columns, popularity[items]], axis=-1), real, gains
+            known = are_known(queries)
+            return ListEvidence(*(part[known] for part in evidence))
 
-        batches = map_chunks(of_batch, len(test.queries), size, "Scoring held-out users")
-        return ListEvidence(*map(np.concatenate, zip(*filter(None, batches), strict=True)))
+        size = min(member.batch_size for member in members)
+        return joined(map_chunks(of_batch, len(test.queries), size, "Scoring held-out users"))
 
     def fit(self, used: Mask) -> Weights:
         """Softmax regression of the hits among each list's candidates, with no member below 0."""
@@ -123,12 +138,12 @@ class ListEvidence(NamedTuple):
 
     def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
         scores = self.features @ np.append(weights, np.float32(popularity))
+        # As in a real list, the items that no member scores come last, by popularity.
+        scored = (self.features[..., :-1][..., weights > 0] > FLOOR).any(axis=-1)
+        scores = np.where(scored, scores, self.features[..., -1] - _FAR_BEHIND)
         order = np.argsort(np.where(self.real, -scores, np.inf), axis=1, kind="stable")
         gains = np.take_along_axis(self.gains, order[:, :_JUDGED], axis=1)
         return Weights(weights, popularity, -float((gains @ _DISCOUNTS).mean()))
-
-
-_DISCOUNTS = 1 / np.log2(np.arange(_JUDGED) + 2)
 
 
 def _gains(test: ListTest, start: int, items: Codes) -> Floats:
@@ -136,6 +151,13 @@ def _gains(test: ListTest, start: int, items: Codes) -> Floats:
     among = test._replace(relevant=test.relevant - (start << 32))
     gains: Floats = (among.hits(items) / ideal[:, None]).astype(np.float32)
     return gains
+
+
+Evidence = TypeVar("Evidence", RatingEvidence, ListEvidence)
+
+
+def joined(parts: Sequence[Evidence]) -> Evidence:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def learn_weights(evidence: RatingEvidence | ListEvidence, count: int) -> tuple[Weights, Weights]:

@@ -13,7 +13,7 @@ from likemind.support.errors import LikemindError
 from likemind.support.settings import Settings, setting
 
 _ROWS_FOR_ONE_FOLD, _MOST_FOLDS = 60_000, 5
-_MOST_JUDGED_USERS = 20_000
+_MOST_JUDGED_USERS = 10_000
 
 
 class ValidationSettings(Settings):

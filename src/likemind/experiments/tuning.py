@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from likemind.evaluation.evaluate import evaluate
-from likemind.evaluation.fold import Fold
-from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.evaluation.metrics import Metric
 from likemind.kernels.cluster import spread
 from likemind.models.model import Model
 from likemind.support.errors import LikemindError
@@ -21,6 +19,12 @@ _SIGNIFICANT_DIGITS = 3
 class Trial(NamedTuple):
     model: Model  # not fitted
     value: float  # NaN if the model could not be fitted with these settings
+
+    def loss(self, metric: Metric) -> float:
+        """The lower the better."""
+        if math.isnan(self.value):
+            return math.inf
+        return -self.value if metric.higher_is_better else self.value
 
 
 def variant(model: Model, **changes: Any) -> Model:
@@ -42,11 +46,11 @@ class Search:
     earlier rounds' values, so a search is the same on any machine, and resumes by replaying.
     """
 
-    def __init__(self, model: Model, metric: str | Metric, budget: int, seed: int = 0) -> None:
+    def __init__(self, model: Model, metric: Metric, budget: int, seed: int = 0) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.metric, self._model, self._space = parse_metric(metric), model, free_space(model)
+        self.metric, self._model, self._space = metric, model, free_space(model)
         self._left = budget - 1 if self._space else 0
         random_trials = min(max(budget // 3, _ROUND - 1), _MOST_RANDOM_TRIALS)
         self._study = optuna.create_study(
@@ -102,22 +106,18 @@ class Search:
 
 def tune(
     model: Model,
-    fold: Fold,
-    metric: str | Metric,
+    metric: Metric,
     trials: int,
+    measure: Callable[[Model], float],
     seed: int = 0,
-    measure: Callable[[Model], float] | None = None,
     should_stop: Callable[[], bool] = lambda: False,
 ) -> list[Trial]:
-    """Run a `Search` on a validation fold. `measure` fits and scores in place of `evaluate`."""
+    """Run a `Search` to its end. `measure` gives the value of a model's settings."""
     search = Search(model, metric, trials, seed)
-    goal = search.metric
 
     def value_of(proposed: Model) -> float:
         try:
-            if measure is not None:
-                return measure(variant(proposed))
-            return evaluate(variant(proposed), fold, [goal]).value(goal.name)
+            return measure(proposed)
         except LikemindError:  # such as too many factors for the free memory
             return math.nan
 
@@ -131,12 +131,9 @@ def tune(
     return search.trials
 
 
-def best_trial(trials: Sequence[Trial], metric: str | Metric) -> Trial:
+def best_trial(trials: Sequence[Trial], metric: Metric) -> Trial:
     """Of equally good trials, the earliest."""
-    sign = -1 if parse_metric(metric).higher_is_better else 1
-    return min(
-        trials, key=lambda trial: math.inf if math.isnan(trial.value) else sign * trial.value
-    )
+    return min(trials, key=lambda trial: trial.loss(metric))
 
 
 def _identity(model: Model) -> str:

@@ -1,0 +1,186 @@
+"""What `blend` and `auto` share: weighing members, and answering as their sum."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.ensembles.stacking import (
+    ListEvidence,
+    RatingEvidence,
+    Weights,
+    blended_scores,
+    joined,
+    learn_weights,
+    log_popularity,
+)
+from likemind.ensembles.validation import Validation
+from likemind.experiments.lineup import sample_of_users
+from likemind.experiments.self_validation import SelfValidating
+from likemind.experiments.tuning import variant
+from likemind.kernels.arrays import Floats
+from likemind.kernels.scores import Scores
+from likemind.models.answers import Part
+from likemind.models.engine import score_table
+from likemind.models.model import Model
+from likemind.models.needs import RATINGS, Need
+from likemind.models.queries import Pairs, Queries
+from likemind.support.progress import steps
+
+MOST_ROWS_TO_CHOOSE_ON = 3_000_000
+Lineup = dict[str, list[Model]]  # the members for "rating" and for "list"
+
+
+class Stack(SelfValidating):
+    """Subclasses choose the members."""
+
+    members: list[Model]
+    rating_weights: Floats
+    rating_intercept: float
+    list_weights: Floats
+    popularity_weight: float
+    for_repeats: bool
+    findings: list[str]
+
+    def lineup(self, data: Dataset, validation: Validation) -> Lineup:
+        """Untrained models. Without folds, the first of each kind is used alone."""
+        raise NotImplementedError
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        return [RATINGS] if self.settings.goal == "ratings" and not data.has_ratings else []
+
+    def learn(self, data: Dataset) -> None:
+        self.findings = []
+        chosen = self._choose(data)
+        untrained = {model.spec: model for models, _ in chosen.values() for model in models}
+        weights = {kind: dict.fromkeys(untrained, 0.0) for kind in ("rating", "list")}
+        for kind, (models, found) in chosen.items():
+            weights[kind] |= zip((model.spec for model in models), found.members, strict=True)
+        used = [spec for spec in untrained if weights["rating"][spec] or weights["list"][spec]]
+        self.rating_weights = np.array([weights["rating"][spec] for spec in used], np.float32)
+        self.list_weights = np.array([weights["list"][spec] for spec in used], np.float32)
+        self.rating_intercept = chosen["rating"][1].extra if "rating" in chosen else 0.0
+        self.popularity_weight = chosen["list"][1].extra if "list" in chosen else 0.0
+        self.members = [
+            variant(untrained[used[place]]).fit(data)
+            for place in steps("Fitting members", len(used))
+        ]
+
+    def _choose(self, data: Dataset) -> dict[str, tuple[list[Model], Weights]]:
+        sample = sample_of_users(data, MOST_ROWS_TO_CHOOSE_ON, self.settings.seed)
+        validation = Validation(self.validation_folds(sample), is_sample=sample is not data)
+        folds = validation.folds
+        self.for_repeats = folds[0].judging.repeats if folds else bool(self.settings.repeats)
+        if validation.is_sample:
+            self.findings.append(
+                f"Models were compared on a random {sample.has_history.sum():,} users, with "
+                f"{len(sample):,} rows. The chosen ones then learned from all rows."
+            )
+        return {
+            kind: (models, self._weigh(kind, models, validation))
+            for kind, models in self.lineup(data, validation).items()
+        }
+
+    def _weigh(self, kind: str, models: list[Model], validation: Validation) -> Weights:
+        folds = validation.usable(kind)
+        if not folds or len(models) == 1:
+            why = "" if folds else ": too few rows could be held out to compare models"
+            self.findings.append(f"{kind.title()}s come from {models[0].spec} alone{why}.")
+            return Weights(np.eye(len(models), dtype=np.float32)[0], 0.0, np.nan)
+        gather: Any = RatingEvidence.gather if kind == "rating" else ListEvidence.gather
+        parts = [gather([validation.fitted(each, fold) for each in models], fold) for fold in folds]
+        weights, alone = learn_weights(joined(parts), len(models))
+        self.findings.append(_in_words(kind, models, weights, alone))
+        return weights
+
+    def _counted(self, weights: Floats) -> list[tuple[Model, float]]:
+        weighted = zip(self.members, weights.tolist(), strict=True)
+        return [(model, weight) for model, weight in weighted if weight]
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        ratings = np.full(len(pairs), self.rating_intercept, np.float32)
+        answered = np.zeros(len(pairs), np.bool_)
+        for member, weight in self._counted(self.rating_weights):
+            estimates = member.estimates(queries, pairs)
+            ratings += weight * estimates.ratings
+            answered |= estimates.from_model
+        return np.where(answered, ratings, np.float32(np.nan))
+
+    @cached_property
+    def _popularity_scores(self) -> Floats:
+        return log_popularity(self.data) * np.float32(self.popularity_weight)
+
+    @cached_property
+    def _only_ranker(self) -> Model | None:
+        rankers = self._counted(self.list_weights)
+        return rankers[0][0] if len(rankers) == 1 and not self.popularity_weight else None
+
+    def score(self, queries: Queries) -> Scores:
+        if self._only_ranker is not None:
+            return self._only_ranker.score(queries)
+        if not self.list_weights.any():
+            return super().score(queries)
+        rankers = self._counted(self.list_weights)
+        total, scored = blended_scores(rankers, queries, self.for_repeats, self._popularity_scores)
+        total[~scored] = -np.inf
+        return total
+
+    def contributions(self, query: Queries, item: int) -> list[Part]:
+        if self._only_ranker is not None:
+            return self._only_ranker.contributions(query, item)
+        parts = []
+        for member, weight in self._counted(self.list_weights):
+            amount = blended_scores([(member, weight)], query, self.for_repeats)[0][0, item]
+            parts.append(Part(_main_reason(member, query, item), float(amount)))
+        if self.popularity_weight:
+            parts.append(Part("an allowance for popularity", float(self._popularity_scores[item])))
+        return parts
+
+    def related(self, item: int) -> Floats | None:
+        weights = self.list_weights if self.list_weights.any() else self.rating_weights
+        rows = (self.members[place].related(item) for place in np.argsort(-weights, kind="stable"))
+        return next((row for row in rows if row is not None), None)
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return self.settings.goal != "lists"
+
+    @property
+    def recommends_repeats(self) -> bool:
+        return self.for_repeats
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.findings
+
+    def overview(self) -> dict[str, Any]:
+        return {"notes": self.findings}
+
+
+def _main_reason(member: Model, query: Queries, item: int) -> str:
+    if not score_table(member, query)[0, item] > -np.inf:
+        return f"{member.name}: no opinion"
+    parts = member.contributions(query, item)
+    strongest = max(parts, key=lambda part: part.contribution, default=None)
+    return f"{strongest.reason} ({member.name})" if strongest else f"the score from {member.name}"
+
+
+def _in_words(kind: str, models: Sequence[Model], weights: Weights, alone: Weights) -> str:
+    metric, best = (
+        "RMSE" if kind == "rating" else "nDCG@10",
+        models[int(alone.members.argmax())].spec,
+    )
+    if weights is alone:
+        return (
+            f"{kind.title()}s come from {best} alone, at {metric} {abs(alone.loss):.4f} on "
+            "held-out rows. No blend did better."
+        )
+    shares = weights.members / weights.members.sum()
+    order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
+    mix = ", ".join(f"{shares[place]:.0%} {models[place].spec}" for place in order)
+    return (
+        f"{kind.title()}s blend {mix}. On the held-out rows that set these weights, {metric} is "
+        f"{abs(weights.loss):.4f}, against {abs(alone.loss):.4f} for the best member, {best}."
+    )
