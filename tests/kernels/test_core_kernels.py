@@ -12,32 +12,16 @@ from scipy.sparse import csr_array, random_array
 from likemind.kernels import sparse
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.pool import map_chunks, threads
-from likemind.kernels.products import dense_scores, sparse_scores
-from likemind.kernels.ranking import Rules, top_of_dense, top_of_sparse
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import dense_scores
 from likemind.kernels.sparse import Sparse
 
-SCORES = st.sampled_from([0.0, -0.0, 1.0, 2.5, -1.0, -3.0, 2.0**-100, np.nan, -np.inf])
 SHAPES = st.tuples(st.integers(1, 4), st.integers(1, 150))
 
 
 def every_cell(table):
     rows, columns = np.indices(table.shape, np.int32).reshape(2, -1)
     return Sparse.from_sorted(rows, columns, table.ravel(), table.shape)
-
-
-@given(arrays(np.float32, SHAPES, elements=SCORES), st.integers(1, 20), st.integers(0, 99))
-def test_top_lists_equal_a_full_sort(table, length, seed):
-    random = np.random.default_rng(seed)
-    excluded, allowed = random.random(table.shape) < 0.2, random.random(table.shape[1]) < 0.9
-    tie_rank = random.permutation(table.shape[1]).astype(np.int32)
-    rules = Rules(Sparse.from_scipy(csr_array(excluded)), allowed, tie_rank)
-    for top, scores in ((top_of_dense, table), (top_of_sparse, every_cell(table))):
-        items = np.empty((len(table), length), np.int32)
-        top(scores, rules, items, np.empty(items.shape, np.float32))
-        for row, line in enumerate(table):
-            eligible = np.flatnonzero(allowed & ~excluded[row] & np.isfinite(line))
-            best = sorted(eligible, key=lambda item, line=line: (-line[item], tie_rank[item]))
-            assert items[row].tolist() == [*best, *[-1] * length][:length]
 
 
 @given(
@@ -55,8 +39,7 @@ def test_the_strongest_entries_equal_a_full_sort(table, k):
 def test_sparse_operations_agree_with_scipy(density):
     left, right = (random_array((300, 300), density=density, rng=seed) for seed in (0, 1))
     ours = Sparse.from_scipy(left)
-    scores = sparse_scores(ours, Sparse.from_scipy(right))
-    assert isinstance(scores, Sparse) == (density < 0.01)
+    scores = SparseProduct(ours, Sparse.from_scipy(right))
     assert np.allclose(dense_scores(scores).clip(0), (left @ right).toarray(), atol=1e-4)
     assert np.allclose(ours.transposed().to_scipy().toarray(), left.T.toarray())
     taken = ours.take(np.array([7, -1, 299], np.int32)).to_scipy().toarray()

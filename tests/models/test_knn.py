@@ -8,7 +8,7 @@ import pytest
 
 import likemind as lm
 from likemind.data.sharing import SharedWork
-from likemind.kernels.products import dense_scores
+from likemind.kernels.scores import dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.neighbourhood import Estimator
 from likemind.similarity.index import SimilarityIndex, Targets

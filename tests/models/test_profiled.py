@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.kernels.products import dense_scores
+from likemind.kernels.scores import dense_scores
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import likemind as lm
-from likemind.kernels.products import dense_scores
+from likemind.kernels.scores import dense_scores
 from likemind.models.conformance import sample_tables
 
 PAIR = st.integers(0, 11), st.integers(0, 6)

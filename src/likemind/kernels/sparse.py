@@ -59,6 +59,10 @@ class Sparse(NamedTuple):
     def height(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
     def lengths(self) -> Codes:
         return (self.starts[1:] - self.starts[:-1]).view(np.int32)
 
@@ -107,7 +111,7 @@ class Sparse(NamedTuple):
         from scipy.sparse import csr_array
 
         parts = self.values, self.columns.view(np.int32), self.starts
-        return csr_array(parts, shape=(self.height, self.width))
+        return csr_array(parts, shape=self.shape)
 
 
 def row_starts(sorted_rows: Codes, height: int) -> Indices:

@@ -27,6 +27,7 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.biased import biased_width, pair_predictions, summed_loadings
 from likemind.kernels.pool import serial_blas
+from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models import asking
 from likemind.models.answers import Part
@@ -185,7 +186,7 @@ class BayesianFM(RatingFactorModel):
             }
         )
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Scores:
         """The expectation before clipping, or with `ordinal` before the thresholds."""
         tastes, rows, effects = self.tastes(queries), _as_rows(queries, 0), self.posterior.effects
         for factor, table in enumerate(self.posterior.contexts):
@@ -196,6 +197,7 @@ class BayesianFM(RatingFactorModel):
         scores = self.score_tastes(tastes)
         for effect in effects:
             if effect.crossing.varies_by_item:
+                scores = dense_scores(scores)
                 effect.add_to(scores, rows, self.unit)
         return scores
 

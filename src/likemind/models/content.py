@@ -17,7 +17,8 @@ import numpy as np
 
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 from likemind.models.by_attributes import AttributeModel, AttributeSettings
@@ -103,8 +104,8 @@ class Content(AttributeModel):
             history.starts, kinds[history.columns].view(np.uint32), likings, weights.height
         )
 
-    def score(self, queries: Queries) -> Floats | Sparse:
-        return sparse_scores(self._likings(queries), self.neighbours.weights)
+    def score(self, queries: Queries) -> Scores:
+        return SparseProduct(self._likings(queries), self.neighbours.weights)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         likings, history = self._likings(query), query.history.columns

@@ -16,7 +16,8 @@ from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.neighbours import strongest
-from likemind.kernels.products import sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 from likemind.models.by_attributes import AttributeModel, AttributeSettings
@@ -140,9 +141,9 @@ class Demographic(AttributeModel):
             )
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         nearest = self.index.nearest(self._people(queries), self.settings.k)
-        return sparse_scores(nearest, self.choices)
+        return SparseProduct(nearest, self.choices)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         places, similarities = self.index.nearest(self._people(query), self.settings.k).row(0)

@@ -8,8 +8,8 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.cluster import spread_chunks
-from likemind.kernels.products import dense_scores
-from likemind.kernels.ranking import Rules, fill_in_order, top_of_dense, top_of_sparse
+from likemind.kernels.ranking import Rules, fill_in_order
+from likemind.kernels.scores import Deferred, Scores, dense_scores, write_top
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import LIST_FALLBACK, MODEL_SOURCE, Estimates, Lists, Part
 from likemind.models.needs import RATINGS
@@ -41,19 +41,17 @@ def top_lists(
     model.prepare()
     popular = _only(Ranking(data.popular_order, data.popularity), allowed)
     common = _only(model._common_ranking, allowed) if model.same_for_everyone else None
-    mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed
 
     def of_batch(start: int, stop: int) -> Lists:
         batch = queries.block(start, stop)
         items, scores, _ = _empty_lists(len(batch), length)
-        seen = Sparse.empty(len(batch), len(data.items)) if repeats else batch.history
-        rules = Rules(seen, mask, data.popularity_rank)
+        rules = _rules(batch, repeats, allowed)
         if common is not None:
             fill_in_order(*common, rules, items, scores)
         else:
             blank = _nothing_known(batch)
             if blank is None or not blank.all():
-                _write_top(checked_scores(model, batch), rules, items, scores)
+                write_top(checked_scores(model, batch), rules, items, scores)
             if blank is not None:
                 items[blank] = -1
         return Lists(items, scores, fill_in_order(*popular, rules, items, scores))
@@ -65,16 +63,15 @@ def top_lists(
     )
 
 
-def checked_scores(model: "Model", queries: Queries) -> Floats | Sparse:
+def checked_scores(model: "Model", queries: Queries) -> Scores:
     """The model's scores, in a form that the kernels can safely read."""
     scores = model.score(queries)
     expected = len(queries), len(model.data.items)
-    shape = (scores.height, scores.width) if isinstance(scores, Sparse) else np.shape(scores)
-    if shape != expected:
-        raise LikemindError(f"{model.name}.score gave the shape {shape}, not {expected}.")
-    if isinstance(scores, Sparse):
-        return scores
-    return np.ascontiguousarray(scores, np.float32)
+    if not isinstance(scores, Sparse | Deferred):
+        scores = np.ascontiguousarray(scores, np.float32)
+    if scores.shape != expected:
+        raise LikemindError(f"{model.name}.score gave the shape {scores.shape}, not {expected}.")
+    return scores
 
 
 def score_table(model: "Model", queries: Queries) -> Floats:
@@ -82,13 +79,10 @@ def score_table(model: "Model", queries: Queries) -> Floats:
     return dense_scores(checked_scores(model, queries))
 
 
-def best_of(table: Floats, queries: Queries, n: int, repeats: bool) -> tuple[Codes, Floats]:
+def best_of(table: Scores, queries: Queries, n: int, repeats: bool) -> tuple[Codes, Floats]:
     """The top items of a table of scores, with -1 after the last, and their scores."""
-    data = queries.data
-    items, scores = np.empty((len(table), n), np.int32), np.empty((len(table), n), np.float32)
-    seen = Sparse.empty(*table.shape) if repeats else queries.history
-    everything = np.ones(len(data.items), np.bool_)
-    top_of_dense(table, Rules(seen, everything, data.popularity_rank), items, scores)
+    items, scores, _ = _empty_lists(len(queries), n)
+    write_top(table, _rules(queries, repeats), items, scores)
     return items, scores
 
 
@@ -149,13 +143,13 @@ def similar_items(model: "Model", item: int, n: int, allowed: Mask | None) -> pl
     lists = _empty_lists(1, _list_length(1, n, data))
     model.prepare()
     mask = np.ones(len(data.items), np.bool_) if allowed is None else allowed.copy()
-    rules = Rules(Sparse.empty(1, len(mask)), mask, data.popularity_rank)
+    rules = Rules(Sparse.empty(1, len(mask)), mask, data.popularity_rank, data.popular_order)
     source = MODEL_SOURCE
     if item >= 0:
         mask[item] = False
         if (scores := model.related(item)) is None:
             scores, source = _co_occurrence(data, item), "co-occurrence"
-        _write_top(np.array([scores], np.float32), rules, lists.items, lists.scores)
+        write_top(np.array([scores], np.float32), rules, lists.items, lists.scores)
     popular = _only(Ranking(data.popular_order, data.popularity), mask)
     lists.from_model[:] = fill_in_order(*popular, rules, lists.items, lists.scores)
     frame = lists.to_frame(pl.Series([0]), data.items).drop("user")
@@ -202,8 +196,8 @@ def _only(ranking: Ranking, allowed: Mask | None) -> Ranking:
     return Ranking(ranking.order[allowed[ranking.order]], ranking.scores)
 
 
-def _write_top(table: Floats | Sparse, rules: Rules, items: Codes, scores: Floats) -> None:
-    if isinstance(table, Sparse):
-        top_of_sparse(table, rules, items, scores)
-    else:
-        top_of_dense(table, rules, items, scores)
+def _rules(queries: Queries, repeats: bool, allowed: Mask | None = None) -> Rules:
+    data = queries.data
+    seen = Sparse.empty(len(queries), len(data.items)) if repeats else queries.history
+    allowed = np.ones(len(data.items), np.bool_) if allowed is None else allowed
+    return Rules(seen, allowed, data.popularity_rank, data.popular_order)

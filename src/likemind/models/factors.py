@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.dense import aligned_zeros, padded_zeros, product
+from likemind.kernels.dense import aligned_zeros
+from likemind.kernels.dots import BATCH_SIZE, Dots, ItemVectors
 from likemind.kernels.noise import uniform_table
 from likemind.kernels.sparse import Sparse
 from likemind.models.history_model import HistoryModel, HistorySettings
@@ -17,25 +18,6 @@ from likemind.support.settings import setting
 
 # Each width compiles its own kernel, so nearby factor counts share one.
 _WIDTH_STEP = 16
-
-
-class ItemVectors:
-    """The first `factors` columns of the items' vectors, laid out for products."""
-
-    def __init__(self, vectors: Floats, factors: int) -> None:
-        self._vectors = vectors
-        self._by_factor = padded_zeros(factors, len(vectors))
-        self._by_factor[:, : len(vectors)] = vectors[:, :factors].T
-        self._lengths = np.linalg.norm(vectors[:, :factors], axis=1).clip(min=1e-15)
-
-    def dots(self, user_vectors: Floats) -> Floats:
-        """Users x items."""
-        return product(user_vectors, self._by_factor, len(self._vectors))
-
-    def cosines(self, item: int) -> Floats:
-        dots = self.dots(self._vectors[item : item + 1])[0]
-        cosines: Floats = dots / (self._lengths * self._lengths[item])
-        return cosines
 
 
 class FactorSettings(HistorySettings):
@@ -70,8 +52,14 @@ class FactorModel(HistoryModel):
     def _items(self) -> ItemVectors:
         return ItemVectors(self.item_vectors, self.settings.factors)
 
-    def score_histories(self, histories: Sparse) -> Floats:
-        return self._items.dots(self.user_vectors(histories))
+    def score_histories(self, histories: Sparse) -> Dots:
+        vectors = self.user_vectors(histories)
+        vectors[histories.lengths() == 0] = np.nan
+        return self._items.dots(vectors)
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZE
 
     def likeness(self, item: int) -> Floats:
         return self._items.cosines(item)[None]

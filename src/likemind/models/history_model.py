@@ -4,6 +4,7 @@ x(u, i) is the strength of u's events on i, after any decay, over the root mean 
 such strengths in training. With one plain row for each pair, it is 1 for the items of H(u).
 """
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,8 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.dense import spread_columns
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import dense_scores
+from likemind.kernels.ranking import Rules
+from likemind.kernels.scores import Deferred, Scores, dense_scores, write_top
 from likemind.kernels.selection import NEGLIGIBLE, renumbered
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
@@ -41,7 +43,7 @@ class HistoryModel(Model):
         """Set the state from x. Each row and each column has an entry, and all are positive."""
         raise NotImplementedError
 
-    def score_histories(self, histories: Sparse) -> Floats | Sparse:
+    def score_histories(self, histories: Sparse) -> Scores:
         """New scores, which the caller may change."""
         raise NotImplementedError
 
@@ -55,7 +57,7 @@ class HistoryModel(Model):
         scores = np.concatenate(map_chunks(column, alone.height, self.batch_size))
         return np.nan_to_num(scores, neginf=0)
 
-    def likeness(self, item: int) -> Floats | Sparse:
+    def likeness(self, item: int) -> Scores:
         """One row of scores for the items like this one. By default, those for it as a history."""
         starts, columns = np.array([0, 1], np.uint32), np.array([item], np.uint32)
         alone = Sparse(starts, columns, np.ones(1, np.float32), len(self.learned_items))
@@ -88,10 +90,10 @@ class HistoryModel(Model):
             return None
         return rows.time[rows.pair_starts[:-1][self._training_strengths.values > NEGLIGIBLE]]
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         histories = self._histories(queries)
         scores = self.score_histories(histories)
-        if not isinstance(scores, Sparse) and not (lengths := histories.lengths()).all():
+        if isinstance(scores, np.ndarray) and not (lengths := histories.lengths()).all():
             scores[lengths == 0] = -np.inf
         return self._in_catalogue(scores)
 
@@ -135,10 +137,31 @@ class HistoryModel(Model):
         width = len(self.learned_items)
         return renumbered(strength, self._places, width, 1 / self.typical_strength)
 
-    def _in_catalogue(self, scores: Floats | Sparse) -> Floats | Sparse:
-        items, width = self.learned_items, len(self._places)
-        if len(items) == width:
-            return scores
-        if isinstance(scores, Sparse):
-            return scores._replace(columns=items.view(np.uint32)[scores.columns], width=width)
-        return spread_columns(scores, items, width)
+    def _in_catalogue(self, scores: Scores) -> Scores:
+        return scores if len(self.learned_items) == len(self._places) else _Widened(scores, self)
+
+    @cached_property
+    def _tie_rank(self) -> Codes:
+        return self.data.popularity_rank[self.learned_items]
+
+
+@dataclass(frozen=True, eq=False)
+class _Widened(Deferred):
+    """Scores of the items that a model learned, as scores of the whole catalogue."""
+
+    scores: Scores
+    model: HistoryModel
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.scores.shape[0], len(self.model.data.items)
+
+    def table(self) -> Floats:
+        return spread_columns(dense_scores(self.scores), self.model.learned_items, self.shape[1])
+
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        model, learned = self.model, self.model.learned_items
+        excluded = renumbered(rules.excluded.ones(), model._places, len(learned), 1.0)
+        allowed = rules.allowed[: len(learned)] if rules.allowed.all() else rules.allowed[learned]
+        own_rules = Rules(excluded, allowed, model._tie_rank, rules.by_rank)
+        write_top(self.scores, own_rules, items, scores)

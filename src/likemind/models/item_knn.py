@@ -10,7 +10,8 @@ import numpy as np
 
 from likemind.kernels.arrays import Floats
 from likemind.kernels.neighbours import strongest
-from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 from likemind.models.collaborative import CollaborativeModel
@@ -60,10 +61,10 @@ class ItemKNN(CollaborativeModel):
         sums = self.sums(index, targets, asked, self.residuals(queries.ratings, "item"), whole)
         return self.ratings_from(sums, self.bases(queries, pairs, "item"))
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         if self.settings.rank_by == "rating":
             return super().score(queries)
-        return sparse_scores(queries.history, self.weights)
+        return SparseProduct(queries.history, self.weights)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         if self.settings.rank_by == "rating":

@@ -10,7 +10,7 @@ import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats, Mask
-from likemind.kernels.sparse import Sparse
+from likemind.kernels.scores import Scores
 from likemind.models import asking, engine
 from likemind.models.answers import MODEL_SOURCE, Estimates, Explanation, Lists, Part
 from likemind.models.needs import Need
@@ -58,7 +58,7 @@ class Model:
     def learn(self, data: Dataset) -> None:
         """Set the model's state from the training data."""
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         """A table of queries x items: higher is better. NaN or -inf means no opinion.
 
         Batches arrive on several threads at once. By default, items rank by predicted rating.

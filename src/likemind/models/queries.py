@@ -72,7 +72,7 @@ class Queries:
     def described(self) -> Mask:
         """Who has any attribute."""
         if self.own_attributes is None:
-            return (self.users >= 0) & self.data.users.listed[self.users]
+            return (self.users >= 0) & self.data.users.described[self.users]
         return self.own_attributes.select(pl.any_horizontal(pl.all().is_not_null()))[
             :, 0
         ].to_numpy()

@@ -13,10 +13,11 @@ import numpy as np
 
 from likemind.kernels.arrays import Floats, Mask
 from likemind.kernels.biased import pair_predictions, regressors
+from likemind.kernels.dots import ItemVectors
 from likemind.kernels.least_squares import solver
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
-from likemind.models.factors import ItemVectors
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
 from likemind.models.queries import Pairs, Queries
@@ -81,7 +82,8 @@ class RatingFactorModel(Model):
 
     @cached_property
     def _for_scores(self) -> ItemVectors:
-        return ItemVectors(self._regressors * np.float32(self.unit), self.item_vectors.shape[1])
+        vectors = self._regressors * np.float32(self.unit)
+        return ItemVectors(vectors, self.item_vectors.shape[1], self.item_ratings)
 
     @cached_property
     def _for_cosines(self) -> ItemVectors:
@@ -96,13 +98,11 @@ class RatingFactorModel(Model):
         tastes = self.tastes(queries)
         return self.on_scale(pair_predictions(tastes, pairs.query, self.item_vectors, pairs.item))
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Scores:
         return self.score_tastes(self.tastes(queries))
 
-    def score_tastes(self, tastes: Floats) -> Floats:
-        table = self._for_scores.dots(tastes)
-        table += self.item_ratings
-        return table
+    def score_tastes(self, tastes: Floats) -> Scores:
+        return self._for_scores.dots(tastes)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         """p(u) is linear in the ratings, so each rating has its own share of p(u) . q(i)."""

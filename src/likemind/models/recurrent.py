@@ -23,6 +23,7 @@ from likemind.kernels.first_purchases import TOP_PLACES, Outlook, contenders, fi
 from likemind.kernels.habits import Habits, ItemNorms, pair_features, usual_log_gap
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.pool import map_chunks, thread_count, threads
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models import registry
 from likemind.models.answers import Part
@@ -167,7 +168,7 @@ class Recurrent(Model):
         again, reluctance = zip(*parts, strict=True)
         return Outlook(Sparse.stack(again), np.concatenate(reluctance))
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         again, reluctance = self._outlook(queries)
         if self.discovery is None:
             return again
@@ -183,7 +184,7 @@ class Recurrent(Model):
         table[again.entry_rows(), again.columns] = again.values
         return table
 
-    def shortlist(self, queries: Queries, n: int, allowed: Mask | None) -> Floats | Sparse:
+    def shortlist(self, queries: Queries, n: int, allowed: Mask | None) -> Scores:
         """Where all users share one order of new items, only its head needs scoring."""
         if self._common_discoveries is None:
             return self.score(queries)

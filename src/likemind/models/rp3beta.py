@@ -9,7 +9,8 @@ The probabilities P of the two steps are in proportion to x, and n(i) is i's num
 import numpy as np
 
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.products import sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.similarity import COSINE, vector_sizes
 from likemind.kernels.sparse import Sparse
 from likemind.models.history_model import HistoryModel, HistorySettings
@@ -67,8 +68,8 @@ class RP3Beta(HistoryModel):
         weights = _rows_over(walks, divisors).transposed()
         self.weights = _rows_over(weights, weights.row_sums()) if settings.normalize else weights
 
-    def score_histories(self, histories: Sparse) -> Floats | Sparse:
-        return sparse_scores(histories, self.weights)
+    def score_histories(self, histories: Sparse) -> Scores:
+        return SparseProduct(histories, self.weights)
 
 
 def _steps(rows: Sparse, column_sums: Doubles, alpha: float) -> Sparse:

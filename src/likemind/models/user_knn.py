@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.products import sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 from likemind.models.collaborative import CollaborativeModel
@@ -66,10 +67,10 @@ class UserKNN(CollaborativeModel):
         targets = Targets(self.list_vectors(queries), queries.users)
         return self.list_index.nearest(targets, self.settings.k)
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         if self.settings.rank_by == "rating":
             return super().score(queries)
-        return sparse_scores(self.nearest_users(queries), self.choices)
+        return SparseProduct(self.nearest_users(queries), self.choices)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         if self.settings.rank_by == "rating":

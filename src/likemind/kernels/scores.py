@@ -1,0 +1,49 @@
+"""The forms that a table of queries x items can take."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.ranking import Rules, top_of_dense, top_of_sparse
+from likemind.kernels.sparse import Sparse
+
+
+class Deferred(ABC):
+    """Scores that can give their best items for less than it costs to work them all out."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def table(self) -> Floats:
+        """Every score in a new table, with -inf where there is none."""
+
+    @abstractmethod
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        """Exactly the lists that `table` would give."""
+
+
+Scores = Floats | Sparse | Deferred
+
+
+def dense_scores(scores: Scores) -> Floats:
+    """Scores of any form as a table, with -inf where there is none."""
+    if isinstance(scores, Deferred):
+        return scores.table()
+    if not isinstance(scores, Sparse):
+        return scores
+    table = np.full(scores.shape, -np.inf, np.float32)
+    table[scores.entry_rows(), scores.columns] = scores.values
+    return table
+
+
+def write_top(table: Scores, rules: Rules, items: Codes, scores: Floats) -> None:
+    """Fill each row of `items` with that row's best items, then -1."""
+    if isinstance(table, Deferred):
+        table.write_top(rules, items, scores)
+    elif isinstance(table, Sparse):
+        top_of_sparse(table, rules, items, scores)
+    else:
+        top_of_dense(table, rules, items, scores)
