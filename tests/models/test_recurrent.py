@@ -5,7 +5,7 @@ from scipy import stats
 
 import likemind as lm
 from likemind.kernels.habits import HALF_LIVES, due_chance, pair_features, usual_log_gap
-from likemind.models.chances import Chances
+from likemind.models.classifiers import Chances
 from likemind.models.engine import score_table
 from likemind.models.purchase_habits import (
     Clock,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats, Indices
+from likemind.kernels.arrays import Codes, Floats, Indices, Mask
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.sparse import Sparse
 
@@ -38,12 +38,12 @@ def contenders(
     outlook: Outlook,
     history: Sparse,
     order: Codes,
-    allowed_order: Codes,
     scores: Floats,
+    allowed: Mask,
     steepness: np.float32,
     n: int,
 ) -> tuple[Indices, Indices, Floats]:
-    """Each user's chances for their own items and for the first `n` others of `allowed_order`.
+    """Each user's chances for their own items and for the first `n` allowed others.
 
     It is for a discovery model that has one `order` of falling `scores` for everyone.
     """
@@ -65,8 +65,8 @@ def contenders(
                     break
 
         ceiling, full = np.float32(1), kept + n
-        for item in allowed_order:
-            if not is_seen[item]:
+        for item in order:
+            if allowed[item] and not is_seen[item]:
                 chance = _first_time_chance(scores[item], best, last, reluctance[user], steepness)
                 items[kept], chances[kept] = item, min(chance, ceiling)
                 # Rounding must not make a tie, or a longer list could start with other items.

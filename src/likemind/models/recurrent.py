@@ -19,7 +19,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.first_purchases import TOP_PLACES, Outlook, contenders, first_time_chance
+from likemind.kernels.first_purchases import TOP_PLACES, Outlook
 from likemind.kernels.habits import Habits, ItemNorms, pair_features, usual_log_gap
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.pool import map_chunks, thread_count, threads
@@ -27,10 +27,11 @@ from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models import registry
 from likemind.models.answers import Part
-from likemind.models.chances import Chances, Logistic
-from likemind.models.engine import Ranking, best_of, common_ranking, score_table
+from likemind.models.classifiers import Chances, Logistic
+from likemind.models.engine import Ranking, common_ranking, score_table
 from likemind.models.model import Model, stored
 from likemind.models.needs import TIME, Need
+from likemind.models.purchase_chances import PurchaseChances
 from likemind.models.purchase_habits import (
     Clock,
     instructive_pairs,
@@ -169,30 +170,12 @@ class Recurrent(Model):
         return Outlook(Sparse.stack(again), np.concatenate(reluctance))
 
     def score(self, queries: Queries) -> Scores:
-        again, reluctance = self._outlook(queries)
-        if self.discovery is None:
-            return again
-        scores = score_table(self.discovery, queries)
-        items, top = best_of(scores, queries, TOP_PLACES, repeats=False)
-        best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
-        last = np.where(items >= 0, top, best).min(axis=1, keepdims=True)
-        with np.errstate(over="ignore"):
-            table: Floats = first_time_chance(
-                scores, best, last, reluctance[:, None], self.steepness
-            )
-        table[np.isinf(scores)] = np.nan
-        table[again.entry_rows(), again.columns] = again.values
-        return table
-
-    def shortlist(self, queries: Queries, n: int, allowed: Mask | None) -> Scores:
-        """Where all users share one order of new items, only its head needs scoring."""
-        if self._common_discoveries is None:
-            return self.score(queries)
-        order, scores = self._common_discoveries
-        allowed_order = order if allowed is None else order[allowed[order]]
         outlook, steepness = self._outlook(queries), np.float32(self.steepness)
-        parts = contenders(outlook, queries.history, order, allowed_order, scores, steepness, n)
-        return Sparse(*parts, len(scores))
+        if self.discovery is None:
+            return outlook.again
+        return PurchaseChances(
+            queries, outlook, steepness, self.discovery, self._common_discoveries
+        )
 
     @cached_property
     def _common_discoveries(self) -> Ranking | None:
