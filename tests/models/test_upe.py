@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 import likemind as lm
 from likemind.kernels.scores import dense_scores
@@ -105,7 +106,22 @@ def test_a_new_user_has_neighbours_at_once(rows):
     history = {"i0": 5, "i3": 5, "i1": 1}
     as_stranger = model.recommend(history=history)
     model.update({"user": ["a"] * 3, "item": list(history), "rating": list(history.values())})
-    assert model.recommend(["a"]).drop("user").equals(as_stranger.drop("user"))
+    assert_frame_equal(model.recommend(["a"]).drop("user"), as_stranger.drop("user"))
+
+
+@pytest.mark.parametrize("k", [3, 50])
+def test_those_weighed_again_have_the_neighbours_of_a_fresh_fit(rows, k):
+    newcomers = [f"u{number}" for number in range(100, 110)]
+    old, new = (rows.filter(pl.col("user").is_in(newcomers) == is_new) for is_new in (False, True))
+    updated, fresh = lm.UPE(k=k).fit(old).update(new), lm.UPE(k=k).fit(rows)
+    assert np.allclose(dense_scores(updated.weights), dense_scores(fresh.weights), atol=1e-6)
+
+
+def test_events_in_a_dict_keep_their_context():
+    columns = {"user": [1, 2], "item": [1, 2], "rating": [1, 5], "till": ["a", "b"]}
+    model = lm.UPE().fit(lm.Dataset(columns, context=["till"]))
+    model.update({"user": [3], "item": [1], "rating": [4], "till": ["c"]})
+    assert model.data.to_frame()["till"].to_list() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(

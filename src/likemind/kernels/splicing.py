@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Indices
+from likemind.kernels.arrays import Codes, Indices, Positions
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.sparse import Sparse
 
@@ -42,14 +42,19 @@ def with_rows(old: Sparse, rows: Codes, new: Sparse) -> Sparse:
 
 
 @kernel
-def places_of(user_starts: Indices, items: Codes, pair_keys: np.ndarray) -> np.ndarray:
-    """Where each pair begins, or would begin, among rows that are sorted by user and item."""
-    places = np.empty(len(pair_keys), np.intp)
-    for pair in range(len(places)):
+def rows_of_pairs(
+    user_starts: Indices, items: Codes, pair_keys: Positions
+) -> tuple[Positions, Positions]:
+    """Where each pair's rows begin and end, or would, among rows sorted by user and item."""
+    firsts, ends = np.empty(len(pair_keys), np.intp), np.empty(len(pair_keys), np.intp)
+    for pair in range(len(pair_keys)):
         user, item = pair_keys[pair] >> 32, pair_keys[pair] & 0xFFFFFFFF
-        theirs = items[user_starts[user] : user_starts[user + 1]]
-        places[pair] = np.int64(user_starts[user]) + np.searchsorted(theirs, item)
-    return places
+        row, last = np.int64(user_starts[user]), np.int64(user_starts[user + 1])
+        firsts[pair] = row = row + np.searchsorted(items[row:last], item)
+        while row < last and items[row] == item:
+            row += 1
+        ends[pair] = row
+    return firsts, ends
 
 
 @inline

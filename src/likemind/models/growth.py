@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import taken
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.ids import encode
@@ -13,10 +14,11 @@ from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import calendar_factor
 from likemind.data.ordering import break_ties, by_pair, superseded
+from likemind.data.tables.frames import table_of
 from likemind.kernels.arrays import Codes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.splicing import Runs, places_of, spliced
+from likemind.kernels.splicing import Runs, rows_of_pairs, spliced
 from likemind.models.queries import in_training_columns
 from likemind.support.errors import LikemindError
 
@@ -34,8 +36,9 @@ class Moves(NamedTuple):
         return spread
 
     def of(self, codes: np.ndarray) -> np.ndarray:
+        """These old codes as new ones."""
         unmoved = not len(self.new_codes) or self.new_codes[-1] == len(self.new_codes) - 1
-        return codes if unmoved else self.new_codes.take(codes).view(codes.dtype)
+        return codes if unmoved else taken(self.new_codes, codes).view(codes.dtype)
 
 
 class Growth(NamedTuple):
@@ -44,6 +47,7 @@ class Growth(NamedTuple):
     items: Moves
 
     def moved(self, by_user: Sparse, columns: Moves) -> Sparse:
+        """A matrix in the new codes, with empty rows for the new users."""
         starts = np.append(0, np.cumsum(self.users.spread(by_user.lengths()))).astype(np.uint32)
         return Sparse(starts, columns.of(by_user.columns), by_user.values, columns.total)
 
@@ -51,7 +55,7 @@ class Growth(NamedTuple):
 def grow(data: Dataset, events: Any) -> Growth:
     """`events` is a `Dataset` or a table. As in one file, the later rating of a pair counts."""
     if not isinstance(events, Dataset):
-        names = getattr(events, "columns", ())
+        names = table_of(events, "the new events").frame.columns
         factors = [name for name in data.context if name in names]
         events = Dataset(events, context=factors, scale=data.declared_scale)
     _check(data, events)
@@ -120,7 +124,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     """Only the pairs that have a new row are sorted again."""
     rows = data.rows
     touched = np.unique(added.pair_keys())
-    firsts, ends = (places_of(data.user_starts, rows.item, keys) for keys in (touched, touched + 1))
+    firsts, ends = rows_of_pairs(data.user_starts, rows.item, touched)
     sizes = ends - firsts
     old = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
     changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
@@ -134,7 +138,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
     break_ties(changed := changed.take(kept))
 
-    runs = Runs(firsts, ends, np.unique(changed.pair_keys(), return_counts=True)[1])
+    runs = Runs(firsts, ends, np.diff(changed.pair_starts))
     names = list(rows.columns())
 
     def splice(place: int, _: int) -> np.ndarray:

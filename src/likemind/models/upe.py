@@ -18,7 +18,8 @@ from likemind.data.implicit import ImplicitRatings
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.neighbours import strongest
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
 from likemind.kernels.splicing import with_rows
 from likemind.kernels.stored_neighbours import (
@@ -86,7 +87,7 @@ class UPE(NeighbourhoodModel):
         job = f"Storing {self.settings.k:,} neighbours for {count:,} users"
         require_memory(entries * _BYTES_PER_NEIGHBOUR, job, "Lower k.")
         self.groups = self.form_groups(data)
-        self.weights = self._nearest_of(np.ones(count, np.bool_))
+        self.weights = self._nearest_in(self.index)
         self.offered_ratings, self.offered_preferences = data.ratings, self.preferences
         self.unweighed, self.unoffered = np.zeros(count, np.int32), np.zeros(count, np.int32)
 
@@ -129,11 +130,14 @@ class UPE(NeighbourhoodModel):
     def index(self) -> GroupedIndex:
         return GroupedIndex(self.preferences, self.groups.members, self.measure)
 
-    def _nearest_of(self, who: Mask, index: GroupedIndex | None = None) -> Sparse:
-        """Users x users, with empty rows for all but `who`."""
-        everyone = Targets(self.preferences, np.arange(len(who), dtype=np.int32))
-        searched = self.groups.searched & who[:, None]
-        return (index or self.index).nearest(everyone, searched, self.settings.k)
+    def _nearest_in(self, index: GroupedIndex, users: Codes | None = None) -> Sparse:
+        """A row of neighbours for each of these users, or for everyone."""
+        vectors, searched = self.preferences, self.groups.searched
+        if users is None:
+            users = np.arange(vectors.height, dtype=np.int32)
+        else:
+            vectors, searched = vectors.take(users), searched[users]
+        return index.nearest(Targets(vectors, users), searched, self.settings.k)
 
     def nearest_users(self, queries: Queries) -> Sparse:
         if not queries.changed:
@@ -167,13 +171,13 @@ class UPE(NeighbourhoodModel):
         sums[asked.order] = grouped
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
 
-    def score(self, queries: Queries) -> Floats | Sparse:
-        return sparse_scores(self.nearest_users(queries), self.likings)
+    def score(self, queries: Queries) -> Scores:
+        return SparseProduct(self.nearest_users(queries), self.likings)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         nearest = self.nearest_users(query)
         had_it = (self.likings.take(nearest.columns.view(np.int32)).columns == item).sum()
-        score = float(dense_scores(sparse_scores(nearest, self.likings))[0, item])
+        score = float(dense_scores(SparseProduct(nearest, self.likings))[0, item])
         # Explanations reach shoppers, so they do not name other users.
         reason = f"chosen by {had_it} of the {len(nearest.values)} most like-minded users"
         return [Part(reason, score)]
@@ -200,14 +204,10 @@ class UPE(NeighbourhoodModel):
         if ratings is not self.preferences:
             rated = changed_entries(growth.moved(old.data.ratings, growth.items), ratings)
             news = np.maximum(news, rated)
-        unweighed, unoffered = (
-            users.spread(old.unweighed) + news,
-            users.spread(old.unoffered) + news,
-        )
-        due = (unweighed > settings.m) | (
-            (news > 0) & (users.spread(old.preferences.lengths()) == 0)
-        )
-        offering = unoffered > settings.n
+        unweighed = users.spread(old.unweighed) + news
+        unoffered = users.spread(old.unoffered) + news
+        is_newcomer = (news > 0) & (users.spread(old.preferences.lengths()) == 0)
+        due, offering = (unweighed > settings.m) | is_newcomer, unoffered > settings.n
 
         self.groups = self.regroup(old, growth, due)
         self.weights = self._reweighed(growth.moved(old.weights, users), due)
@@ -224,21 +224,27 @@ class UPE(NeighbourhoodModel):
         return self.form_groups(growth.data)
 
     def _reweighed(self, weights: Sparse, due: Mask) -> Sparse:
+        """With new weights for the pairs that have a user who is `due`."""
         if not due.any():
             return weights
-        k, members = self.settings.k, self.groups.members & due[:, None]
-        with_the_due = self._nearest_of(~due, GroupedIndex(self.preferences, members, self.measure))
-        of_the_due = self._nearest_of(due)
+        k, again = self.settings.k, np.flatnonzero(due).astype(np.int32)
+        members, searched = self.groups
+        to_the_due = self._nearest_in(
+            GroupedIndex(self.preferences, members & due[:, None], self.measure)
+        )
 
         def patch(start: int, stop: int) -> Sparse:
-            rows = union(weights.block(start, stop), with_the_due.block(start, stop), due)
-            return _chosen_rows(strongest(rows, k), of_the_due.block(start, stop), due[start:stop])
+            rows = union(weights.block(start, stop), to_the_due.block(start, stop), due)
+            return strongest(rows, k)
 
         patched = Sparse.stack(map_chunks(patch, len(due), _USERS_PER_CHUNK, "Updating"))
-        if self.settings.m > 0:
-            return patched
-        doubtful = may_miss_neighbours(weights, patched, k) & ~due
-        return _chosen_rows(patched, self._nearest_of(doubtful), doubtful)
+        if self.settings.m == 0:
+            doubtful = due | may_miss_neighbours(weights, patched, k)
+            again = np.flatnonzero(doubtful).astype(np.int32)
+        elif len(again) <= k and np.array_equal(members, searched):
+            # No weight to the due was cut off, and the weights from them are the same.
+            return with_rows(patched, again, strongest(to_the_due.transposed().take(again), k))
+        return with_rows(patched, again, self._nearest_in(self.index, again))
 
 
 def _chosen_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:

@@ -15,8 +15,7 @@ from likemind.kernels.stored_neighbours import rename_and_order, union
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 
-_TASKS, _FEWEST_ROWS_PER_GROUP = 32, 32
-_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 128, 2048
+_TASKS, _FEWEST_TASK_PAIRS, _FEWEST_ROWS_PER_GROUP, _MOST_TASK_ROWS = 32, 1 << 17, 32, 2048
 
 
 class Groups(NamedTuple):
@@ -68,19 +67,21 @@ class GroupedIndex:
             return self._in_groups(targets.block(start, stop), searched[start:stop], k)
 
         count = len(targets.own)
-        per_task = max(count // _TASKS, _FEWEST_ROWS_PER_GROUP * len(needed), _FEWEST_TASK_ROWS)
-        size = min(per_task, _MOST_TASK_ROWS)
-        return Sparse.stack(spread_chunks(search, count, size, "Finding neighbours"))
+        worthwhile = _FEWEST_TASK_PAIRS // max(int(self.sizes.max()), 1)
+        size = max(count // _TASKS, _FEWEST_ROWS_PER_GROUP * len(needed), worthwhile, 1)
+        blocks = spread_chunks(search, count, min(size, _MOST_TASK_ROWS), "Finding neighbours")
+        return Sparse.stack(blocks)
 
     def _in_groups(self, targets: Targets, searched: Mask, k: int) -> Sparse:
         groups = np.flatnonzero(searched.any(axis=0)).tolist()
         if not groups:
             return Sparse.empty(len(searched), self.vectors.height)
-        found = Sparse.stack(
-            [self._in_group(group, targets, searched[:, group], k) for group in groups]
-        )
-        # Each target's rows of `found`, behind a -1 for each group that it does not search.
-        rows = np.cumsum(searched.T, dtype=np.int32).reshape(searched.T.shape).T * searched - 1
+        in_each = [self._in_group(group, targets, searched[:, group], k) for group in groups]
+        if len(groups) == 1 and in_each[0].height == len(searched):
+            return in_each[0]
+        # For each target and group, its row among those found, or -1. Then the -1s go first.
+        found, rows = Sparse.stack(in_each), np.full(searched.shape, -1, np.int32)
+        rows.T[searched.T] = np.arange(found.height)
         rows.sort(axis=1)
         merged = found.take(rows[:, -1].copy())
         for place in range(2, searched.sum(axis=1).max() + 1):
@@ -92,6 +93,7 @@ class GroupedIndex:
         who = np.flatnonzero(asking).astype(np.int32)
         own = np.searchsorted(members, targets.own[who]).astype(np.int32)
         own[members.take(own, mode="clip") != targets.own[who]] = -1
-        found = index.nearest(Targets(targets.vectors.take(who), own), k)
+        vectors = targets.vectors if asking.all() else targets.vectors.take(who)
+        found = index.nearest(Targets(vectors, own), k)
         rename_and_order(found, members)
         return found._replace(width=self.vectors.height)
