@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
 
 import likemind as lm
 from likemind.data.demo import planted_interests
+from likemind.kernels.behaviour import earlier_rows
 from likemind.profiles.analyzer import GroupSettings, form_groups
 from likemind.profiles.behaviour import Behaviour
 from likemind.profiles.extractor import Interests, ProfileExtractor, ProfileSettings
@@ -49,6 +52,16 @@ def test_features_are_counts_and_percentages():
     }
     assert features[0, :, 0].tolist() == [67, 2, 100, 1, 75, 3, 1]
     assert not features[:, :, 1].any()
+
+
+def test_a_history_is_cut_by_time_and_then_by_lot():
+    random = np.random.default_rng(0)
+    starts = np.cumsum([0, *range(2, 40)], dtype=np.uint32)
+    times, draws = random.integers(4, size=starts[-1]) * 1.0, random.random(starts[-1], np.float32)
+    is_earlier = earlier_rows(starts, times, draws, 0.6)
+    for first, end in pairwise(starts.tolist()):
+        order = np.lexsort((draws[first:end], times[first:end]))
+        assert set(np.flatnonzero(is_earlier[first:end])) == set(order[: int(len(order) * 0.6)])
 
 
 def test_rules_recover_the_planted_interests():

@@ -1,12 +1,29 @@
-"""What each user did in each category of items, as the features that rules read."""
+"""Users and categories of items: the features that rules read, and scores that follow interests."""
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
+from likemind.kernels.arrays import Codes, Doubles, Floats, Indices, Mask
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.sparse import Sparse
 
 SHARE, COUNT, FIRST_EVENT = range(3)
+
+
+@kernel
+def earlier_rows(starts: Indices, times: Doubles, draws: Floats, share: float) -> Mask:
+    """The first `share` of each user's rows by time, and among rows of one time by their draws."""
+    is_earlier = np.empty(len(times), np.bool_)
+    for user in range(len(starts) - 1):
+        own = slice(starts[user], starts[user + 1])
+        own_times, own_draws = times[own], draws[own]
+        count = int(len(own_times) * share)
+        last_time = np.partition(own_times, count)[count]
+        count -= (own_times < last_time).sum()
+        last_draw = np.partition(own_draws[own_times == last_time].astype(np.float64), count)[count]
+        for row in range(starts[user], starts[user + 1]):
+            is_tied = times[row] == last_time
+            is_earlier[row] = (times[row] < last_time) | (is_tied & (draws[row] < last_draw))
+    return is_earlier
 
 
 @inline
@@ -63,3 +80,25 @@ def behaviour_features(
                 excess = own[1] - own[2] * overall[1] / max(overall[2], 1)
                 features[category, width - 1, user] = np.rint(4 * excess / max(own[2], 1)) / 4
     return features
+
+
+@kernel
+def favoured(
+    scores: Floats, interested: Mask, category_items: Sparse, boosts: Floats, prune: bool
+) -> Floats:
+    """Each user's scores, with their boost added for the items in their categories of interest.
+
+    With `prune`, a user who has any interest gets no score for the other items.
+    """
+    starts, items, _, _ = category_items
+    table = np.empty_like(scores)
+    for user in range(len(table)):
+        line, own, boost = table[user], scores[user], boosts[user]
+        narrowed = prune and interested[user].any()
+        for item in range(len(line)):
+            line[item] = np.float32(-np.inf) if narrowed else own[item]
+        for category in range(len(starts) - 1):
+            if interested[user, category]:
+                for entry in range(starts[category], starts[category + 1]):
+                    line[items[entry]] = own[items[entry]] + boost
+    return table

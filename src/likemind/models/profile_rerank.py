@@ -13,9 +13,10 @@ from pydantic import field_validator
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
+from likemind.kernels.behaviour import favoured
 from likemind.models import registry
 from likemind.models.answers import Part
-from likemind.models.engine import score_table
+from likemind.models.engine import best_of, score_table
 from likemind.models.model import Model
 from likemind.models.needs import Need
 from likemind.models.profiled import ProfiledModel
@@ -65,17 +66,15 @@ class ProfileRerank(ProfiledModel):
         self.base = registry.model(self.settings.base).fit(data)
 
     def score(self, queries: Queries) -> Floats:
-        scores, found = score_table(self.base, queries), self.interests_of(queries)
+        scores = score_table(self.base, queries)
         if self.settings.mode == "prune":
-            return self.pruned(scores, found)
-        return scores + self._boosts(scores)[:, None] * self.suits(found)
+            return self.pruned(scores, queries)
+        interested, boosts = self.interests_of(queries).interested, self._boosts(scores, queries)
+        return favoured(scores, interested, self.items_by_category, boosts, False)
 
-    def _boosts(self, scores: Floats) -> Floats:
-        places = min(_SPREAD_PLACES, scores.shape[1])
-        best = -np.partition(-scores, places - 1, axis=1)[:, :places]
-        scored = np.isfinite(best)
-        highest = best.max(axis=1, where=scored, initial=-np.inf)
-        spreads = highest - best.min(axis=1, where=scored, initial=np.inf)
+    def _boosts(self, scores: Floats, queries: Queries) -> Floats:
+        items, best = best_of(scores, queries, _SPREAD_PLACES, repeats=True)
+        spreads = best[:, 0] - np.where(items >= 0, best, best[:, :1]).min(axis=1)
         # Among equal scores, any boost will do.
         return np.where(spreads > 0, spreads, 1) * np.float32(self.settings.boost)
 
@@ -83,15 +82,11 @@ class ProfileRerank(ProfiledModel):
         scores, found = score_table(self.base, query), self.interests_of(query)
         parts = self.base.contributions(query, item)
         parts = parts or [Part(f"the score from {self.base.name}", float(scores[0, item]))]
-        reasons = [
-            f"{self.extractor.categories[place]} "
-            f"({self.extractor.rule_sets[place].reason(found.rules[0, place])})"
-            for place in self.extractor.behaviour.of_items.row(item)[0]
-            if found.interested[0, place]
-        ]
-        if reasons:
-            boost = float(self._boosts(scores)[0]) if self.settings.mode == "rerank" else 0.0
-            parts.append(Part(f"the user is interested in {' and '.join(reasons)}", boost))
+        categories = self.extractor.behaviour.of_items.row(item)[0]
+        liked = categories[found.interested[0, categories]]
+        if interests := " and ".join(self.interest_in_words(found, each) for each in liked):
+            boost = self._boosts(scores, query)[0] if self.settings.mode == "rerank" else 0
+            parts.append(Part(f"the user is interested in {interests}", float(boost)))
         return parts
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.kernels.arrays import Floats, Mask
-from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.arrays import Floats
+from likemind.kernels.behaviour import favoured
 from likemind.kernels.sparse import Sparse
 from likemind.models.asking import ask_for_lists
 from likemind.models.model import Model
@@ -39,29 +39,27 @@ class ProfiledModel(Model):
     def items_by_category(self) -> Sparse:
         return self.extractor.behaviour.of_items.transposed()
 
-    def suits(self, found: Interests) -> Mask:
-        """Users x items: whether the item is in one of the user's categories of interest."""
-        users, categories = (each.astype(np.int32) for each in np.nonzero(found.interested))
-        ones = np.ones(len(users), np.float32)
-        chosen = Sparse.from_sorted(users, categories, ones, found.interested.shape)
-        return dense_scores(sparse_scores(chosen, self.items_by_category)) > 0
+    def pruned(self, scores: Floats, queries: Queries) -> Floats:
+        """Only for the items of interest. A user without interests keeps them all."""
+        interested, no_boosts = (
+            self.interests_of(queries).interested,
+            np.zeros(len(queries), np.float32),
+        )
+        return favoured(scores, interested, self.items_by_category, no_boosts, True)
 
-    def pruned(self, scores: Floats, found: Interests) -> Floats:
-        """Without the items that do not suit a user. A user without interests keeps them all."""
-        kept = self.suits(found) | ~found.interested.any(axis=1, keepdims=True)
-        return np.where(kept, scores, np.float32(-np.inf))
-
-    def profile_of(self, query: Queries) -> Profile:
-        code, attributes = int(query.users[0]), query.attributes
-        user = self.data.users.ids[code] if code >= 0 else None
-        described = attributes.row(0, named=True) if attributes.width else {}
-        return self.extractor.profile(self.data, query.rows, user, described)
+    def interest_in_words(self, found: Interests, category: int) -> str:
+        """A category's name, and the rule that applies to the first user of `found`."""
+        rule_set = self.extractor.rule_sets[category]
+        return f"{rule_set.category} ({rule_set.reason(found.rules[0, category])})"
 
     def profile(self, user: Any = None, *, history: Any = None, attributes: Any = None) -> Profile:
         """Of a user, of a stranger with a `history`, or of a user with more events."""
-        if history is None and attributes is None and self.data.users.code(user) < 0:
+        data = self.data
+        if (code := data.users.code(user)) < 0 and history is None and attributes is None:
             raise LikemindError(f"The model knows no user {user!r}. Give their history.")
-        return self.profile_of(ask_for_lists(self.data, [user], history, attributes, None, None)[1])
+        _, query = ask_for_lists(data, [user], history, attributes, None, None)
+        ids = [data.users.ids[code] if code >= 0 else None]
+        return self.extractor.describe(data, query.rows, ids, query.attributes)[0]
 
     @property
     def notes(self) -> Sequence[str]:

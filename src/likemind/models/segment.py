@@ -6,16 +6,17 @@ Each attribute weighs the same, and a number belongs in part to the levels near 
 smoothed as if the segment had `smoothing` more users, who choose as everyone does.
 """
 
-from functools import cached_property
-
 import numpy as np
 import polars as pl
+from scipy.sparse import vstack
 
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
-from likemind.kernels.products import dense_scores, sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
+from likemind.kernels.stored_neighbours import union
 from likemind.models.answers import Part
 from likemind.models.model import Model
 from likemind.models.needs import USER_ATTRIBUTES
@@ -40,8 +41,10 @@ class Segment(Model):
     needs = (USER_ATTRIBUTES,)
     settings: SegmentSettings
     encoder: AttributeEncoder
-    choosers: Sparse  # segments x items
-    sizes: Floats
+    # Segments x items, with a last row for the share of everyone who chose each item.
+    choosers: Sparse
+    sizes: Floats  # by segment
+    user_weights: Sparse  # users x the rows of `choosers`
 
     def learn(self, data: Dataset) -> None:
         attributes = data.users.attributes
@@ -51,49 +54,47 @@ class Segment(Model):
         chosen = list(dict.fromkeys(self.settings.attributes)) or attributes.columns
         self.encoder = AttributeEncoder.fit(attributes.select(attributes[name] for name in chosen))
         self.encoder.require_features(self.name, "users")
-        members = self.user_segments.to_scipy().T.tocsr()
-        self.choosers = Sparse.from_scipy(members @ data.history.ones().to_scipy())
-        self.sizes = (members @ data.has_history[:-1]).astype(np.float32)
-
-    @cached_property
-    def user_segments(self) -> Sparse:
-        return self._segments(self.data.users.attributes)
+        segments = self._segments(attributes)
+        members, active = segments.to_scipy().T.tocsr(), data.has_history[:-1]
+        counts = members @ data.history.ones().to_scipy()
+        self.choosers = Sparse.from_scipy(vstack([counts, data.popularity[None] / active.sum()]))
+        self.sizes = (members @ active).astype(np.float32)
+        self.user_weights = self._weights(segments)
 
     def _segments(self, attributes: pl.DataFrame) -> Sparse:
         """An attribute's features have a length of 1, so their squares share out one user."""
         encoded = self.encoder.encode(attributes)
         return encoded.with_values(encoded.values**2)
 
-    @cached_property
-    def overall_shares(self) -> Floats:
-        return self.data.popularity / np.float32(self.data.has_history.sum())
-
-    def _weights(self, queries: Queries) -> Sparse:
-        """Queries x segments: what each of a segment's users adds to a score."""
-        if queries.own_attributes is None:
-            segments = self.user_segments.take(queries.users)
-        else:
-            segments = self._segments(queries.own_attributes)
-        sizes = self.sizes[segments.columns] + self.settings.smoothing
+    def _weights(self, segments: Sparse) -> Sparse:
+        """How much each row of `choosers` counts for people in these segments."""
+        smoothing, count = self.settings.smoothing, segments.height
+        sizes = self.sizes[segments.columns] + smoothing
         shares = segments.values / segments.row_sums()[segments.entry_rows()]
-        return segments.with_values(
+        weights = segments.with_values(
             np.divide(shares, sizes, np.zeros_like(shares), where=sizes > 0)
         )
+        last, width = np.full(count, segments.width, np.uint32), segments.width + 1
+        overall = (weights.row_sums() * smoothing).astype(np.float32)
+        of_everyone = Sparse(np.arange(count + 1, dtype=np.uint32), last, overall, width)
+        return union(weights._replace(width=width), of_everyone)
 
-    def score(self, queries: Queries) -> Floats:
-        weights = self._weights(queries)
-        scores = np.maximum(dense_scores(sparse_scores(weights, self.choosers)), 0)
-        smoothed = (weights.row_sums() * self.settings.smoothing).astype(np.float32)
-        scores += smoothed[:, None] * self.overall_shares
-        scores[scores == 0] = -np.inf
-        return scores
+    def _weights_of(self, queries: Queries) -> Sparse:
+        if queries.own_attributes is None:
+            return self.user_weights.take(queries.users)
+        return self._weights(self._segments(queries.own_attributes))
+
+    def score(self, queries: Queries) -> Scores:
+        return SparseProduct(self._weights_of(queries), self.choosers)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
-        parts, prior = [], self.settings.smoothing * self.overall_shares[item]
-        for segment, weight in zip(*self._weights(query).row(0), strict=True):
-            items, counts = self.choosers.row(segment)
-            count = counts[items == item].sum()
+        segments, weights = self._weights_of(query).row(0)
+        *counts, overall = (
+            values[items == item].sum() for items, values in map(self.choosers.row, segments)
+        )
+        parts = []
+        for segment, weight, count in zip(segments[:-1], weights[:-1], counts, strict=True):
             share = count / self.sizes[segment] if count else 0
             reason = f"chosen by {share:.0%} of the users with {self.encoder.names[segment]}"
-            parts.append(Part(reason, float(weight * (count + prior))))
+            parts.append(Part(reason, float(weight * (count + self.settings.smoothing * overall))))
         return parts

@@ -10,9 +10,8 @@ from typing import Self
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.kernels.arrays import Floats, Mask
-from likemind.kernels.products import dense_scores
-from likemind.kernels.sparse import Sparse
+from likemind.kernels.arrays import Mask
+from likemind.kernels.scores import Scores, dense_scores
 from likemind.models.answers import Part
 from likemind.models.growth import Growth
 from likemind.models.profiled import ProfiledModel
@@ -51,21 +50,19 @@ class UPE2(ProfiledModel, UPE):
             table[again] = rows
         return form_groups(self.interests, self.settings)
 
-    def score(self, queries: Queries) -> Floats | Sparse:
+    def score(self, queries: Queries) -> Scores:
         scores = super().score(queries)
         if not self.settings.narrow_items:
             return scores
-        return self.pruned(dense_scores(scores), self.interests_of(queries))
+        return self.pruned(dense_scores(scores), queries)
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         found, ((reason, score),) = self.interests_of(query), super().contributions(query, item)
-        joined = np.flatnonzero(self.groups_of(query).searched[0, :-1])
         groups = [
-            f"{rule_set.category} ({rule_set.reason(found.rules[0, place])})"
-            if found.interested[0, place]
-            else f"{rule_set.category} (no rule finds an interest, and this is the likeliest)"
-            for place in joined
-            for rule_set in [self.extractor.rule_sets[place]]
+            self.interest_in_words(found, group)
+            if found.interested[0, group]
+            else f"{self.extractor.categories[group]} (the likeliest: no rule finds an interest)"
+            for group in np.flatnonzero(self.groups_of(query).searched[0, :-1])
         ]
         among = f"those interested in {' or '.join(groups)}" if groups else "everyone"
         return [Part(f"{reason} among {among}", score)]

@@ -29,8 +29,10 @@ class Behaviour:
     @staticmethod
     def of(data: Dataset, categories: tuple[str, ...]) -> "Behaviour":
         rows = data.rows
-        types: tuple[str, ...] = (_UNTYPED,) if len(rows.pair_starts) <= len(rows) else ()
-        if rows.event is not None:
+        if rows.event is None:
+            # Without types, the events say more than the items only where pairs repeat.
+            types: tuple[str, ...] = (_UNTYPED,) * (len(rows) > len(data.history.columns))
+        else:
             types = data.event_types
             if len(types) > _MOST_EVENT_TYPES:
                 commonest = np.argsort(-np.bincount(rows.event), kind="stable")[:_MOST_EVENT_TYPES]

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element
+from xml.sax.saxutils import escape, quoteattr
 
 import polars as pl
 from pydantic import TypeAdapter
@@ -73,7 +74,7 @@ def write_transactions(data: Dataset, path: PathLike) -> None:
 
 
 def write_profiles(profiles: Iterable[Profile], path: PathLike) -> None:
-    _write(path, "profiles", profiles, _profile_element)
+    _write(path, "profiles", profiles, _profile_as_xml)
 
 
 def read_profiles(path: PathLike) -> list[Profile]:
@@ -91,17 +92,15 @@ def read_profiles(path: PathLike) -> list[Profile]:
         raise LikemindError(f"Cannot read profiles from {path}: {error!r}") from error
 
 
-def _write(
-    path: PathLike, name: str, records: Iterable[Any], as_element: Callable[[Any], Element]
-) -> None:
+def _write(path: PathLike, name: str, records: Iterable[Any], as_xml: Callable[[Any], str]) -> None:
     """A record to a line, as they come."""
     if document_format(path) == ".json":
         head, separator, foot = f'{{"format": {FORMAT}, "{name}": [', ",", "]}"
-        lines: Iterable[str] = map(_as_json, records)
+        lines = map(_as_json, records)
     else:
         head = f'<?xml version="1.0" encoding="UTF-8"?>\n<{name} format="{FORMAT}">'
         separator, foot = "", f"</{name}>"
-        lines = (tostring(as_element(record), "unicode") for record in records)
+        lines = map(as_xml, records)
     with atomic_write(path) as file:
         file.write(head.encode())
         for number, line in enumerate(lines):
@@ -109,33 +108,34 @@ def _write(
         file.write(f"\n{foot}\n".encode())
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, default=lambda each: vars(each) if is_dataclass(each) else str(each))
+_as_json = json.JSONEncoder(
+    default=lambda each: vars(each) if is_dataclass(each) else str(each)
+).encode
 
 
-def _record(tag: str, values: Mapping[str, Any]) -> Element:
-    """An element for each value, under its own name where XML allows that."""
-    record = Element(tag)
-    for name, value in present(values).items():
-        if _PLAIN_NAME.fullmatch(name):
-            field = SubElement(record, name)
-        else:
-            field = SubElement(record, "field", name=_NOT_IN_XML.sub(" ", name))
-        if isinstance(value, str) and not _NOT_IN_XML.search(value):
-            field.text = value
-        else:
-            field.text = _as_json(value)
-            field.set("type", "json")
-    return record
+def _record(tag: str, values: Mapping[str, Any]) -> str:
+    fields = "".join([_field(name, value) for name, value in values.items() if value is not None])
+    return f"<{tag}>{fields}</{tag}>"
 
 
-def _profile_element(profile: Profile) -> Element:
-    element = Element("profile")
-    element.append(_record("identity", {"user": profile.user}))
-    element.append(_record("attributes", profile.attributes))
-    element.extend([_record("interest", vars(each)) for each in profile.interests])
-    element.extend([_record("interaction", each) for each in profile.interactions])
-    return element
+def _field(name: str, value: Any) -> str:
+    """An element under the value's own name, where XML allows that."""
+    tag, attributes = name, ""
+    if not _PLAIN_NAME.fullmatch(name):
+        tag, attributes = "field", f" name={quoteattr(_NOT_IN_XML.sub(' ', name))}"
+    if not isinstance(value, str) or _NOT_IN_XML.search(value):
+        value, attributes = _as_json(value), f'{attributes} type="json"'
+    return f"<{tag}{attributes}>{escape(value)}</{tag}>"
+
+
+def _profile_as_xml(profile: Profile) -> str:
+    records = [
+        _record("identity", {"user": profile.user}),
+        _record("attributes", profile.attributes),
+        *(_record("interest", vars(each)) for each in profile.interests),
+        *(_record("interaction", each) for each in profile.interactions),
+    ]
+    return f"<profile>{''.join(records)}</profile>"
 
 
 def _from_xml(content: bytes, name: str) -> dict[str, Any]:

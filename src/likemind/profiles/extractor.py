@@ -3,12 +3,13 @@
 The rules learn from some labelled users, and then classify everyone by their behaviour.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
@@ -152,7 +153,44 @@ class ProfileExtractor:
         map_chunks(fill, count, max(_FEATURES_PER_CHUNK // per_user, 256), "Classifying users")
         return found
 
-    def interests_of(self, found: Interests, row: int) -> tuple[Interest, ...]:
+    def profiles(
+        self, data: Dataset, users: Any = None, latest: int | None = None
+    ) -> Iterator[Profile]:
+        """Of the users with these ids, or of everyone. `latest` limits the interactions."""
+        ids = data.users.ids if users is None else as_ids(users)
+        codes = data.users.codes(ids)
+        for unknown in ids.filter(codes < 0):
+            raise LikemindError(f"The data has no user {unknown!r}.")
+        for start in range(0, len(codes), _PROFILES_AT_ONCE):
+            block = codes[start : start + _PROFILES_AT_ONCE]
+            attributes = data.users.attributes.select(pl.all().gather(block))
+            named = data.users.ids.gather(block).to_list()
+            yield from self.describe(data, data.rows_of(block), named, attributes, latest)
+
+    def describe(
+        self,
+        data: Dataset,
+        rows: Interactions,
+        ids: list[Any],
+        attributes: pl.DataFrame,
+        latest: int | None = None,
+    ) -> list[Profile]:
+        """The profiles of people whose sorted `rows` have their place in `ids` as the user."""
+        found = self.classify(data, rows, len(ids))
+        rows = rows if latest is None else _latest(rows, latest)
+        done, starts = interactions(data, rows), row_starts(rows.user, len(ids))
+        described = attributes.to_dicts() or [{}] * len(ids)
+        return [
+            Profile(
+                user,
+                present(described[place]),
+                tuple(done[starts[place] : starts[place + 1]]),
+                self._interests(found, place),
+            )
+            for place, user in enumerate(ids)
+        ]
+
+    def _interests(self, found: Interests, row: int) -> tuple[Interest, ...]:
         """One user's categories of interest, the likeliest first."""
         return tuple(
             Interest(
@@ -163,37 +201,6 @@ class ProfileExtractor:
             for place in np.argsort(-found.probabilities[row], kind="stable")
             if found.interested[row, place]
         )
-
-    def profile(
-        self, data: Dataset, rows: Interactions, user: Any, attributes: Mapping[str, Any]
-    ) -> Profile:
-        """Of one person, whose sorted `rows` have the user 0."""
-        done = interactions(data, rows)
-        interests = self.interests_of(self.classify(data, rows), 0)
-        return Profile(user, present(attributes), tuple(done), interests)
-
-    def profiles(
-        self, data: Dataset, users: Any = None, latest: int | None = None
-    ) -> Iterator[Profile]:
-        """Of the users with these ids, or of everyone. `latest` limits the interactions."""
-        ids = data.users.ids if users is None else as_ids(users)
-        codes, described = data.users.codes(ids), data.users.attributes
-        for unknown in ids.filter(codes < 0):
-            raise LikemindError(f"The data has no user {unknown!r}.")
-        for start in range(0, len(codes), _PROFILES_AT_ONCE):
-            block = codes[start : start + _PROFILES_AT_ONCE]
-            rows = data.rows_of(block)
-            found = self.classify(data, rows, len(block))
-            if latest is not None:
-                rows = _latest(rows, latest)
-            done, starts = interactions(data, rows), row_starts(rows.user, len(block))
-            for place, code in enumerate(block.tolist()):
-                yield Profile(
-                    data.users.ids[code],
-                    present(described.row(code, named=True) if described.width else {}),
-                    tuple(done[starts[place] : starts[place + 1]]),
-                    self.interests_of(found, place),
-                )
 
 
 def _latest(rows: Interactions, count: int) -> Interactions:

@@ -16,14 +16,17 @@ from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.table import Table
 from likemind.data.tables.values import as_text, blank_as_null, tidy
 from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.behaviour import COUNT
+from likemind.kernels.behaviour import COUNT, earlier_rows
 from likemind.kernels.noise import uniform_pairs
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import row_starts
 from likemind.profiles.behaviour import Behaviour
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.words import counted, listed, name_key
 
 UNLABELLED = -1
 _EARLIER_SHARE = 0.6
+_USERS_PER_CHUNK = 512
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), 1) | dict.fromkeys(("no", "n", "false", "0"), 0)
 _ANSWER_COLUMNS = ("interested", "interest", "label")
 
@@ -50,21 +53,23 @@ def derived_examples(
     """
     users = np.flatnonzero(data.history.lengths() > 1).astype(np.int32)
     users = np.sort(np.random.default_rng(seed).permutation(users)[:sample])
-    rows = data.rows_of(users)
-    # Items of one moment, or of data without time, come in a random order.
-    moments = np.zeros(len(rows)) if rows.time is None else rows.time
-    order = np.lexsort((uniform_pairs(seed, rows.user, rows.item), moments, rows.user))
-    sizes = np.bincount(rows.user, minlength=len(users))
-    cuts = np.cumsum(sizes) - sizes + (sizes * _EARLIER_SHARE).astype(np.int64)
-    is_earlier = np.empty(len(rows), np.bool_)
-    is_earlier[order] = np.arange(len(rows)) < cuts[rows.user]
 
-    later = rows.take(~is_earlier)
-    inside = behaviour.features(data, later, len(users))[:, COUNT]
-    outside = np.bincount(later.user[later.pair_starts[:-1]], minlength=len(users)) - inside
+    def cut_histories(start: int, stop: int) -> tuple[Doubles, Doubles, Doubles]:
+        """Earlier features, and the numbers of later items inside and outside each category."""
+        rows, count = data.rows_of(users[start:stop]), stop - start
+        # Items of one moment, or of data without time, come in a random order.
+        times = np.zeros(len(rows)) if rows.time is None else rows.time
+        draws = uniform_pairs(seed, rows.user + np.int32(start), rows.item)
+        is_earlier = earlier_rows(row_starts(rows.user, count), times, draws, _EARLIER_SHARE)
+        later = rows.take(~is_earlier)
+        inside = behaviour.features(data, later, count)[:, COUNT]
+        outside = np.bincount(later.user[later.pair_starts[:-1]], minlength=count) - inside
+        return behaviour.features(data, rows.take(is_earlier), count), inside, outside
+
+    chunks = map_chunks(cut_histories, len(users), _USERS_PER_CHUNK, "Labelling users")
+    earlier, inside, outside = (np.concatenate(each, axis=-1) for each in zip(*chunks, strict=True))
     all_inside, all_outside = (each.sum(axis=1, keepdims=True) for each in (inside, outside))
     labels = (inside > 0) & (inside * all_outside >= lift * outside * all_inside)
-    earlier = behaviour.features(data, rows.take(is_earlier), len(users))
     return Examples(earlier, labels.astype(np.int8))
 
 
