@@ -11,17 +11,19 @@ from likemind.ensembles.stacking import (
     ListEvidence,
     RatingEvidence,
     Weights,
-    blended_scores,
     joined,
     learn_weights,
     log_popularity,
+    standard_scores,
 )
 from likemind.ensembles.validation import Validation
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
 from likemind.experiments.tuning import variant
 from likemind.kernels.arrays import Floats
+from likemind.kernels.blending import add_standard_scores
 from likemind.kernels.scores import Scores
+from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
 from likemind.models.engine import score_table
 from likemind.models.model import Model
@@ -95,8 +97,8 @@ class Stack(SelfValidating):
         self.findings.append(_in_words(kind, models, weights, alone))
         return weights
 
-    def _counted(self, weights: Floats) -> list[tuple[Model, float]]:
-        weighted = zip(self.members, weights.tolist(), strict=True)
+    def _counted(self, weights: Floats) -> list[tuple[Model, np.float32]]:
+        weighted = zip(self.members, weights, strict=True)
         return [(model, weight) for model, weight in weighted if weight]
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
@@ -122,17 +124,30 @@ class Stack(SelfValidating):
             return self._only_ranker.score(queries)
         if not self.list_weights.any():
             return super().score(queries)
-        rankers = self._counted(self.list_weights)
-        total, scored = blended_scores(rankers, queries, self.for_repeats, self._popularity_scores)
-        total[~scored] = -np.inf
+        total = np.tile(self._popularity_scores, (len(queries), 1))
+        seen, scored = self._seen(queries), np.zeros(total.shape, np.bool_)
+        for member, weight in self._counted(self.list_weights):
+            add_standard_scores(score_table(member, queries), seen, weight, total, scored)
+        if not scored.all():
+            total[~scored] = -np.inf
         return total
+
+    def _seen(self, queries: Queries) -> Sparse:
+        shape = len(queries), len(self.data.items)
+        return Sparse.empty(*shape) if self.for_repeats else queries.history
+
+    @property
+    def batch_size(self) -> int:
+        return super().batch_size if self._only_ranker is None else self._only_ranker.batch_size
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         if self._only_ranker is not None:
             return self._only_ranker.contributions(query, item)
         parts = []
         for member, weight in self._counted(self.list_weights):
-            amount = blended_scores([(member, weight)], query, self.for_repeats)[0][0, item]
+            amount = (
+                weight * standard_scores(score_table(member, query), self._seen(query))[0, item]
+            )
             parts.append(Part(_main_reason(member, query, item), float(amount)))
         if self.popularity_weight:
             parts.append(Part("an allowance for popularity", float(self._popularity_scores[item])))

@@ -1,6 +1,6 @@
 """Learning how much each model should count, from its answers on held-out rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from likemind.models.model import Model
 from likemind.models.queries import Queries
 
 _JUDGED = 10
+_SCORES_PER_BATCH = 1 << 20  # of each member
 _FAR_BEHIND = np.float32(1000)
 _DISCOUNTS = 1 / np.log2(np.arange(_JUDGED) + 2)
 _LEAST_SHARE = 0.04  # a member that counts for less is not worth its time to train and to serve
@@ -28,21 +29,11 @@ class Weights(NamedTuple):
     loss: float  # on the held-out rows: RMSE, or minus nDCG@10
 
 
-def blended_scores(
-    members: Iterable[tuple[Model, float]],
-    queries: Queries,
-    repeats: bool,
-    start: Floats | None = None,
-) -> tuple[Floats, Mask]:
-    """`start` plus the members' weighted standard scores, and where any member has a score."""
-    shape = len(queries), len(queries.data.items)
-    total, scored = np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
-    if start is not None:
-        total[:] = start
-    seen = Sparse.empty(*shape) if repeats else queries.history
-    for member, weight in members:
-        add_standard_scores(score_table(member, queries), seen, np.float32(weight), total, scored)
-    return total, scored
+def standard_scores(table: Floats, seen: Sparse) -> Floats:
+    """On a scale where the best 20 unseen items of a row average 1, and the 50th is 0."""
+    standard = np.zeros(table.shape, np.float32)
+    add_standard_scores(table, seen, np.float32(1), standard, np.zeros(table.shape, np.bool_))
+    return standard
 
 
 def are_known(queries: Queries) -> Mask:
@@ -96,19 +87,20 @@ class ListEvidence(NamedTuple):
 
         def of_batch(start: int, stop: int) -> ListEvidence:
             queries = test.queries.block(start, stop)
-            scores = [blended_scores([(member, 1)], queries, repeats) for member in members]
-            ranked = [np.where(scored, table, -np.inf) for table, scored in scores]
-            ranked.append(np.tile(popularity, (len(queries), 1)))
+            tables = [score_table(member, queries) for member in members]
+            ranked = *tables, np.tile(popularity, (len(queries), 1))
             tops = [best_of(table, queries, DEPTH, repeats)[0] for table in ranked]
             items = np.sort(np.hstack(tops), axis=1)
             real = np.diff(items, axis=1, prepend=-1) > 0
-            columns = [np.take_along_axis(table, items, axis=1) for table, _ in scores]
+            # The candidates hold each member's best items, which are all that sets its scale.
+            raw = [np.where(real, np.take_along_axis(table, items, 1), -np.inf) for table in tables]
+            columns = [standard_scores(scores, Sparse.empty(*items.shape)) for scores in raw]
             gains = _gains(test, start, np.where(real, items, -1))
             evidence = np.stack([*columns, popularity[items]], axis=-1), real, gains
             known = are_known(queries)
             return ListEvidence(*(part[known] for part in evidence))
 
-        size = min(member.batch_size for member in members)
+        size = min(max(_SCORES_PER_BATCH // len(popularity), 16), 256)
         return joined(map_chunks(of_batch, len(test.queries), size, "Scoring held-out users"))
 
     def fit(self, used: Mask) -> Weights:
