@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy.sparse import random_array
 
-from likemind.kernels.dense import aligned_zeros, padded_zeros, product, spread_columns, sum_rows
+from likemind.kernels.dense import (
+    aligned_zeros,
+    dot_rows,
+    padded_zeros,
+    product,
+    spread_columns,
+    sum_rows,
+)
 from likemind.kernels.sparse import Sparse
 
 
@@ -34,6 +41,16 @@ def test_summed_rows_match_numpy(dtype, size):
     scales = random.random((1, size), np.float32)
     sums = sum_rows(Sparse.from_scipy(left), padded(right), padded(scales))
     assert np.allclose(sums, left @ right * scales, atol=1e-4)
+
+
+@pytest.mark.parametrize(("height", "others"), [(0, 4), (1, 1), (16, 128), (37, 300)])
+def test_dots_with_sparse_rows_match_numpy(height, others):
+    random = np.random.default_rng(0)
+    left, right = (
+        random.random((height, 9), np.float32),
+        random_array((others, 9), density=0.3, rng=random),
+    )
+    assert np.allclose(dot_rows(left, Sparse.from_scipy(right)), left @ right.T, atol=1e-5)
 
 
 def test_spread_columns_leaves_the_others_without_a_score():

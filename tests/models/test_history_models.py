@@ -54,17 +54,53 @@ PLAIN = {"regularization": 20}
 REFINED = PLAIN | {"normalization": 0.6, "penalty_exponent": 0.4, "discount": 0.2}
 
 
+def long_tail():
+    """Most users and items have few rows, and two users have very many."""
+    robots = events(2, 300, 500).with_columns(pl.col("user") + 1000)
+    return pl.concat([events(400, 300, 700), robots])
+
+
 @pytest.mark.parametrize("settings", [PLAIN, REFINED])
 @pytest.mark.parametrize(
-    ("users", "items", "form"), [(150, 40, "dense_weights"), (30, 200, "user_inverse")]
+    ("frame", "max_size", "core_signs"),
+    [
+        (events(), 40, None),
+        (events(30, 200), 30, {1}),
+        (events(300, 40, 200), 30, {-1}),
+        (long_tail(), 200, {-1, 1}),
+    ],
+    ids=["no core", "a core of users", "a core of items", "a core of both"],
 )
-def test_ease_follows_its_formula_from_either_side(settings, users, items, form):
-    model = lm.model("ease", **settings).fit(events(users, items))
-    assert getattr(model, form) is not None
+def test_ease_follows_its_formula(settings, frame, max_size, core_signs):
+    model = lm.model("ease", max_size=max_size, **settings).fit(frame)
+    core = model.core_inverse
+    assert (core and set(np.sign(core.inverse.diagonal()))) == core_signs
     x = strengths(model.data)
     weighted, penalties, discounts = regression_terms(x, **settings)
     expected = x @ ease_weights(weighted.T @ weighted, penalties) * discounts
     assert np.allclose(scores(model), expected, atol=1e-4)
+
+
+def test_a_long_tail_needs_no_table_of_all_pairs():
+    model = lm.model("ease").fit(events(8000, 4000, 9000))
+    assert len(model.core_inverse.inverse) < len(model.data.items) / 2
+
+
+def test_groups_of_rare_items_come_close_to_the_whole():
+    data = lm.Dataset(events(3000, 1500, 5000))
+    whole, grouped = (lm.model("ease", max_size=size).fit(data) for size in (1500, 400))
+    assert grouped.sparse_weights is not None
+    assert np.allclose(scores(grouped), scores(whole), atol=0.01 * scores(whole).max())
+
+
+def test_a_core_gives_the_same_scores_in_any_batch_and_explains_them():
+    model = lm.model("ease:max_size=200").fit(long_tail())
+    everyone = model.recommend(repeats=True)
+    for user in (model.data.users.ids[0], 1000):
+        lists = model.recommend([user], repeats=True)
+        assert lists.equals(everyone.filter(user=user))
+        parts = model.explain(user, lists["item"][0]).parts
+        assert sum(part.contribution for part in parts) == pytest.approx(lists["score"][0], 1e-3)
 
 
 def test_locality_regresses_on_runs_in_time():
@@ -221,8 +257,8 @@ class TestEaseInGroups(conformance.Conformance):
     spec = "ease:max_size=40,half_life=90,locality=0.3"
 
 
-def test_ease_by_users_is_saved_whole(tmp_path):
-    model = lm.model("ease").fit(events(30, 200))
+def test_a_core_is_saved_whole(tmp_path):
+    model = lm.model("ease:max_size=200").fit(long_tail())
     model.save(tmp_path / "saved.model")
     loaded = lm.load_model(tmp_path / "saved.model", memory_map=True)
     assert loaded.recommend().equals(model.recommend())

@@ -31,8 +31,12 @@ def elastic_nets(
     for rounds_left in reversed(range(_MOST_ROUNDS)):
         slopes = sum_rows(weights, gram, ones)
         gains = Sparse(*_candidates(gram, targets, weights, sparsity, curvatures, slopes), size)
-        parts, moved = _descend(gram, penalties, weights, slopes, strongest(gains, most))
-        weights, going = Sparse(*parts, size), moved & (rounds_left > 0)
+        # Weights only lower the others' slopes, so the first round's candidates are all there are.
+        saw_all = (gains.lengths() <= most) & (weights.lengths() == 0)
+        parts, moved, settled = _descend(gram, penalties, weights, slopes, strongest(gains, most))
+        weights = Sparse(*parts, size)
+        closed = saw_all | (weights.lengths() == most)  # to new inputs
+        going = moved & ~(closed & settled) & (rounds_left > 0)
         rows = np.arange(len(targets), dtype=np.int32)
         finished.append(weights.take(rows[~going]))
         order.append(targets[~going])
@@ -75,14 +79,15 @@ def _candidates(
 @kernel
 def _descend(
     gram: Floats, penalties: Floats, weights: Sparse, all_slopes: Floats, working: Sparse
-) -> tuple[tuple[Indices, Indices, Floats], Mask]:
-    """Better weights for the working inputs, and which rows changed enough to look for more."""
+) -> tuple[tuple[Indices, Indices, Floats], Mask, Mask]:
+    """Better weights for the working inputs, which rows changed notably, and which converged."""
     starts = np.zeros(len(working.starts), np.uint32)
     columns, values = np.empty_like(working.columns), np.empty_like(working.values)
     longest = (working.starts[1:] - working.starts[:-1]).max()
     own_gram, gathered = np.empty((longest, longest), np.float32), np.empty(longest, np.bool_)
     own, slopes, reach = np.empty((3, longest), np.float32)
-    kept, moved = 0, np.zeros(len(all_slopes), np.bool_)
+    moved, settled = np.zeros((2, len(all_slopes)), np.bool_)
+    kept = 0
     for row in range(len(all_slopes)):
         inputs = working.columns[working.starts[row] : working.starts[row + 1]]
         entry = weights.starts[row]
@@ -94,7 +99,7 @@ def _descend(
             slopes[place] = all_slopes[row, column] - penalties[column] * own[place]
             reach[place] = 1 / (gram[column, column] + penalties[column])
         for _ in range(_MOST_SWEEPS):
-            settled = True
+            settled[row] = True
             for place, column in enumerate(inputs):
                 change = max(slopes[place] * reach[place], -own[place])
                 leaves = own[place] > 0 and change == -own[place]
@@ -109,12 +114,12 @@ def _descend(
                     slopes[other] -= change * own_gram[place, other]
                 own[place] += change
                 moved[row] |= abs(change) > _NOTABLE_CHANGE
-                settled = False
-            if settled:
+                settled[row] = False
+            if settled[row]:
                 break
         for place, column in enumerate(inputs):
             if own[place] > 0:
                 columns[kept], values[kept] = column, own[place]
                 kept += 1
         starts[row + 1] = kept
-    return (starts, columns[:kept], values[:kept]), moved
+    return (starts, columns[:kept], values[:kept]), moved, settled

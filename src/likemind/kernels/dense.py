@@ -12,6 +12,7 @@ from likemind.kernels.vectors import CACHE_LINE_BYTES, WIDE_REGISTERS, load, pre
 _TILE = 64 if WIDE_REGISTERS else 16
 _STRIP = 128 if WIDE_REGISTERS else 64
 _PADDING = 128
+_ROWS_AT_ONCE = 16
 _LOOK_AHEAD = np.uint64(12)
 
 
@@ -78,6 +79,35 @@ def sum_rows(left: Sparse, right: np.ndarray, scales: Floats) -> Floats:
                 prefetch(right, rows[min(entry + _LOOK_AHEAD, final)], column, _STRIP)
                 total += weights[entry] * load(right, rows[entry], column, _STRIP)
             store(table, row, column, total * load(scales, 0, column, _STRIP))
+    return table
+
+
+def dot_rows(left: Floats, right: Sparse) -> Floats:
+    """`left @ right.T`."""
+    return _dot_rows(left, right, aligned_zeros(right.width, _ROWS_AT_ONCE))
+
+
+@kernel
+def _dot_rows(left: Floats, right: Sparse, turned: Floats) -> Floats:
+    starts, columns, values, width = right
+    table = np.empty((len(left), len(starts) - 1), np.float32)
+    sums = np.empty((_STRIP, _ROWS_AT_ONCE), np.float32)
+    # With some rows of `left` turned into columns, one pass over `right` serves them all.
+    for first in range(0, len(left), _ROWS_AT_ONCE):
+        rows, out = left[first : first + _ROWS_AT_ONCE], table[first : first + _ROWS_AT_ONCE]
+        for column in range(width):
+            for row in range(len(rows)):
+                turned[column, row] = rows[row, column]
+        for start in range(0, table.shape[1], _STRIP):
+            count = np.uint64(min(_STRIP, table.shape[1] - start))
+            for place in range(count):
+                other, total = np.uint64(start) + place, zeros(_ROWS_AT_ONCE)
+                for entry in range(starts[other], starts[other + np.uint64(1)]):
+                    total += values[entry] * load(turned, columns[entry], 0, _ROWS_AT_ONCE)
+                store(sums, place, 0, total)
+            for row in range(len(rows)):
+                for place in range(count):
+                    out[row, np.uint64(start) + place] = sums[place, row]
     return table
 
 

@@ -1,10 +1,11 @@
 """Gram matrices and their inverses, in padded tables and on all cores."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from likemind.kernels.arrays import Floats
+from likemind.kernels.arrays import Floats, Mask, Positions
 from likemind.kernels.compiler import kernel
 from likemind.kernels.dense import multiply, padded_zeros
 from likemind.kernels.pool import map_chunks, serial_blas
@@ -12,13 +13,13 @@ from likemind.kernels.sparse import Sparse
 from likemind.support.progress import Progress
 
 _BLOCK = 192  # a multiple of the widest tile of `multiply`
-_ROWS_PER_CHUNK = 64
+_ROWS_PER_CHUNK, _FORMS_PER_CHUNK = 64, 512
 _MIRROR_TILE = 16
 _LARGEST_SHORT = 32_767
 
 
 def lower_gram(vectors: Sparse, transposed: Sparse) -> Floats:
-    """The lower triangle of `vectors @ transposed`."""
+    """The lower triangle of `vectors @ transposed`. The two may differ in their values only."""
     table = padded_zeros(vectors.height, vectors.height)
     fill = partial(_gram_rows, vectors, transposed, table)
     map_chunks(fill, len(table), _ROWS_PER_CHUNK, "Counting pairs")
@@ -37,7 +38,7 @@ def _gram_rows(vectors: Sparse, transposed: Sparse, table: Floats, start: int, s
             while others[place] < row:
                 line[others[place]] += value * other_values[place]
                 place += np.uint64(1)
-            line[row] += value * value
+            line[row] += value * other_values[place]
 
 
 def mirror(table: Floats) -> None:
@@ -54,40 +55,44 @@ def _mirror_rows(table: Floats, start: int, stop: int) -> None:
                 table[np.uint64(row), np.uint64(column)] = table[np.uint64(column), np.uint64(row)]
 
 
-def negated_inverse(table: Floats) -> None:
-    """Replace a positive definite matrix, given by its lower triangle, with minus its inverse.
+def negated_inverse(table: Floats, positive: int) -> None:
+    """Replace a symmetric matrix, given by its lower triangle, with minus its inverse.
 
+    The block of the first `positive` rows is positive definite, and that of the rest negative.
     This is the sweep operator, a block at a time. It takes the n^3 operations of LAPACK's
     Cholesky route, but its rounding does not depend on the number of threads.
     """
     size = len(table)
     panel = padded_zeros(min(_BLOCK, size), size)
+    cuts = [*range(0, positive, _BLOCK), *range(positive, size, _BLOCK), size]
     with serial_blas(), Progress("Inverting", size) as progress:
-        for first in range(0, size, _BLOCK):
-            last = min(first + _BLOCK, size)
-            _sweep(table, first, last, panel[: last - first])
+        for first, last in pairwise(cuts):
+            _sweep(table, first, last, 1 if first < positive else -1, panel[: last - first])
             progress.advance(last - first)
     mirror(table)
 
 
-def _sweep(table: Floats, first: int, last: int, panel: Floats) -> None:
+def _sweep(table: Floats, first: int, last: int, sign: int, panel: Floats) -> None:
     from scipy.linalg import cholesky, lapack
 
     size = len(table)
-    root = cholesky(table[first:last, first:last].astype(np.float64), True, check_finite=False)
+    pivots = sign * table[first:last, first:last].astype(np.float64)
+    root = cholesky(pivots, lower=True, check_finite=False)
     whitening = lapack.dtrtri(root, lower=True)[0].astype(np.float32)
     table[first:last, first:last] = -np.eye(last - first, dtype=np.float32)
 
     def move_to_panel(start: int, stop: int) -> None:
-        piece = table[first:last, start:stop] if start < last else table[start:stop, first:last].T
-        np.matmul(whitening, piece, out=panel[:, start:stop])
-        piece[:] = 0
+        # Past the diagonal, the pivots' rows are stored as columns.
+        turn = min(max(last, start), stop)
+        as_rows, as_columns = table[first:last, start:turn], table[turn:stop, first:last].T
+        np.matmul(whitening, as_rows, out=panel[:, start:turn])
+        np.matmul(whitening, as_columns, out=panel[:, turn:stop])
+        as_rows[:] = as_columns[:] = 0
 
     def subtract_square(start: int, stop: int) -> None:
         start, stop = size - stop, size - start  # the longest rows first
-        multiply(
-            np.negative(panel[:, start:stop].T, order="C"), panel, table[start:stop], stop, True
-        )
+        left = np.multiply(panel[:, start:stop].T, -sign, order="C")
+        multiply(left, panel, table[start:stop], stop, True)
 
     map_chunks(move_to_panel, size, _BLOCK)
     map_chunks(subtract_square, size, _BLOCK)
@@ -118,9 +123,14 @@ def _round_rows(table: Floats, per_unit: Floats, shorts: np.ndarray, start: int,
             out[column] = np.int32(np.rint(line[column] * per_unit[column]))
 
 
+def quadratic_forms(vectors: Sparse, table: Floats) -> Floats:
+    """v' table v for each row v, where the table is symmetric."""
+    forms = map_chunks(partial(_quadratic_forms, vectors, table), vectors.height, _FORMS_PER_CHUNK)
+    return np.concatenate(forms)
+
+
 @kernel
-def quadratic_forms(vectors: Sparse, table: Floats, start: int, stop: int) -> Floats:
-    """v' table v for each row v from `start` up to `stop`, where the table is symmetric."""
+def _quadratic_forms(vectors: Sparse, table: Floats, start: int, stop: int) -> Floats:
     starts, columns, values, _ = vectors
     forms = np.empty(stop - start, np.float32)
     for row in range(start, stop):
@@ -132,3 +142,19 @@ def quadratic_forms(vectors: Sparse, table: Floats, start: int, stop: int) -> Fl
             total += value * (2 * earlier + value * line[columns[entry]])
         forms[row - start] = total
     return forms
+
+
+@kernel
+def orthogonal_rows(vectors: Sparse, order: Positions, ignored: Mask) -> Mask:
+    """Rows of which no two share a column, bar the `ignored` ones. Taken greedily in `order`."""
+    starts, columns, _, width = vectors
+    chosen, taken = np.zeros(len(order), np.bool_), np.zeros(width, np.bool_)
+    for row in order:
+        for entry in range(starts[row], starts[row + 1]):
+            if taken[columns[entry]]:
+                break
+        else:
+            chosen[row] = True
+            for entry in range(starts[row], starts[row + 1]):
+                taken[columns[entry]] = not ignored[columns[entry]]
+    return chosen

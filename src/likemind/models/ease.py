@@ -6,26 +6,25 @@ s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
 `likemind.models.regression` defines the users' weights a, the items' penalties l and the discount.
 """
 
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.dense import product, sum_rows
-from likemind.kernels.gram import in_16_bits, lower_gram, negated_inverse, quadratic_forms
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import sparse_scores
+from likemind.kernels.dense import sum_rows
+from likemind.kernels.gram import in_16_bits, lower_gram, negated_inverse
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
-from likemind.models.regression import Problem, RegressionModel, RegressionSettings
+from likemind.models.core_inverse import CoreInverse, cheapest_core
+from likemind.models.regression import BYTES_PER_WEIGHT, Problem, RegressionModel
 from likemind.support.errors import LikemindError
 
-_WEIGHTS_PER_ITEM, _BYTES_PER_WEIGHT = 300, 32
+# A table of all the weights scores fastest, so a core must save much of a noticeable time.
+_SMALL_CATALOGUE, _DEAREST_CORE = 2500, 0.75  # items, and a share of the items
+_WEIGHTS_PER_ITEM = 300
 _SMALLEST_SHARE = 0.005  # of the largest weight that leads to the same item
 _SCORES_PER_BATCH = 1 << 23
-_ITEMS_PER_CHUNK = 512
-_TOO_LITTLE_PENALTY = "The regularization of ease is too small for this data. Raise it."
 
 
 class DenseWeights(NamedTuple):
@@ -35,76 +34,50 @@ class DenseWeights(NamedTuple):
     scales: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class UserInverse:
-    """The exact weights by Woodbury's identity, for data with fewer users than items.
-
-    With R = diag(l)^1/2, Z = diag(a)^1/2 X / R and K = -(Z Z' + I)^-1, R P R is I + Z' K Z.
-    """
-
-    by_item: Sparse  # Z'
-    inverse: Floats  # K
-    diagonal: Floats  # of R P R
-    roots: Floats
-    scales: Floats  # -R / diagonal, with the discounts
-
-    @staticmethod
-    def solve(problem: Problem) -> "UserInverse":
-        roots, by_item = np.sqrt(problem.penalties), problem.by_item
-        by_item = by_item.with_values(by_item.values / np.repeat(roots, by_item.lengths()))
-        inverse = _negated_inverse(by_item.transposed(), by_item, 1.0)
-        forms = map_chunks(partial(quadratic_forms, by_item, inverse), len(roots), _ITEMS_PER_CHUNK)
-        diagonal = 1 + np.concatenate(forms)
-        if not (diagonal > 1e-5).all():
-            raise LikemindError(_TOO_LITTLE_PENALTY)
-        scales = np.array(-roots / diagonal * problem.discounts, np.float32)
-        return UserInverse(by_item, inverse, diagonal, roots, scales)
-
-    @cached_property
-    def _matrix(self) -> Any:
-        return self.by_item.to_scipy()
-
-    def scores(self, histories: Sparse) -> Floats:
-        own = histories.with_values(histories.values / self.roots[histories.columns])
-        overlaps = (own.to_scipy() @ self._matrix).toarray()
-        sums = (self._matrix @ product(overlaps, self.inverse, len(self.inverse)).T).T
-        # An item has no weight on itself.
-        sums[own.entry_rows(), own.columns] += own.values * (1 - self.diagonal[own.columns])
-        scores: Floats = np.multiply(sums, self.scales, order="C")
-        return scores
-
-
 class EASE(RegressionModel):
     """A weight for each pair of items, from one linear regression in closed form."""
 
     name = "ease"
-    settings: RegressionSettings
-    # One of the three is set.
+    # One of the three is set. The first two are exact.
     dense_weights: DenseWeights | None
-    user_inverse: UserInverse | None
+    core_inverse: CoreInverse | None
     sparse_weights: Sparse | None
 
     def learn_from(self, histories: Sparse) -> None:
-        self.dense_weights = self.user_inverse = self.sparse_weights = None
-        problem = self.problem(histories)
-        users, items, limit = problem.by_user.height, histories.width, self.settings.max_size
-        if users <= limit and (2 * users < items or items > limit):
-            self.require_room(4 * users**2)
-            self.user_inverse = UserInverse.solve(problem)
+        self.dense_weights = self.core_inverse = self.sparse_weights = None
+        try:
+            self._solve(self.problem(histories))
+        except np.linalg.LinAlgError:
+            raise LikemindError(
+                "The regularization of ease is too small for this data. Raise it."
+            ) from None
+
+    def _solve(self, problem: Problem) -> None:
+        items, limit = problem.by_item.height, self.settings.max_size
+        core = cheapest_core(problem, limit) if items > min(_SMALL_CATALOGUE, limit) else None
+        if core and (items > limit or core.cost < _DEAREST_CORE * items):
+            self.require_room(5 * core.size**2)
+            self.core_inverse = CoreInverse.solve(problem, core)
         elif items <= limit:
             self.require_room(6 * items**2)
             self.dense_weights = _dense_weights(problem)
         else:
-            self.require_room(_BYTES_PER_WEIGHT * _WEIGHTS_PER_ITEM * items)
+            self.require_room(BYTES_PER_WEIGHT * _WEIGHTS_PER_ITEM * items)
             self.sparse_weights = self.solve_in_groups(problem, _largest_weights)
 
-    def score_histories(self, histories: Sparse) -> Floats | Sparse:
+    def score_histories(self, histories: Sparse) -> Scores:
         if self.dense_weights is not None:
             return sum_rows(histories, *self.dense_weights)
-        if self.user_inverse is not None:
-            return self.user_inverse.scores(histories)
+        if self.core_inverse is not None:
+            return self.core_inverse.scores(histories)
         assert self.sparse_weights is not None
-        return sparse_scores(histories, self.sparse_weights)
+        return SparseProduct(histories, self.sparse_weights)
+
+    def shares(self, history: Sparse, item: int) -> Floats:
+        if self.core_inverse is None:
+            return super().shares(history, item)
+        weights: Floats = self.core_inverse.incoming(np.array([item], np.int32))[0]
+        return history.values * weights[history.columns]
 
     @property
     def batch_size(self) -> int:
@@ -112,22 +85,14 @@ class EASE(RegressionModel):
         return min(max(_SCORES_PER_BATCH // len(self.data.items), 32), 512)
 
 
-def _negated_inverse(vectors: Sparse, transposed: Sparse, penalties: Floats | float) -> Floats:
-    """Of the vectors' Gram matrix, with the penalties on its diagonal."""
-    table = lower_gram(vectors, transposed)
-    table[np.diag_indices(len(table))] += penalties
-    try:
-        negated_inverse(table)
-    except np.linalg.LinAlgError:
-        raise LikemindError(_TOO_LITTLE_PENALTY) from None
-    return table
-
-
 def _unscaled_weights(problem: Problem) -> tuple[Floats, Floats]:
     """A symmetric table, and what to multiply its entries for each item by."""
-    table = _negated_inverse(problem.by_item, problem.by_user, problem.penalties)
-    scales = problem.discounts / -table.diagonal()
-    table[np.diag_indices(len(table))] = 0
+    table = lower_gram(problem.by_item, problem.by_user)
+    diagonal = np.diag_indices(len(table))
+    table[diagonal] += problem.penalties
+    negated_inverse(table, positive=len(table))
+    scales = problem.discounts / -table[diagonal]
+    table[diagonal] = 0
     return table, scales
 
 
@@ -138,14 +103,19 @@ def _dense_weights(problem: Problem) -> DenseWeights:
     return DenseWeights(shorts, units)
 
 
-def _largest_weights(problem: Problem, count: int) -> Sparse:
+def _largest_weights(group: Problem, count: int) -> Sparse:
+    """A row for each of the first `count` items, with the largest weights that lead to it."""
     from scipy.sparse import csr_array
 
-    table, scales = _unscaled_weights(problem)
-    weights = table[:count, : len(table)] * scales[:count, None]
+    items = group.by_item.height
+    if core := cheapest_core(group, int(_DEAREST_CORE * items)):
+        weights = CoreInverse.solve(group, core).incoming(np.arange(count, dtype=np.int32))
+    else:
+        table, scales = _unscaled_weights(group)
+        weights = table[:count, :items] * scales[:count, None]
     sizes = np.abs(weights)
     floors = sizes.max(axis=1) * _SMALLEST_SHARE
-    if len(table) > _WEIGHTS_PER_ITEM:
+    if items > _WEIGHTS_PER_ITEM:
         floors = np.maximum(floors, np.partition(sizes, -_WEIGHTS_PER_ITEM)[:, -_WEIGHTS_PER_ITEM])
     weights[sizes < floors[:, None]] = 0
     return Sparse.from_scipy(csr_array(weights))

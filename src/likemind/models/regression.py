@@ -32,6 +32,7 @@ _DEFAULTS = {
     "penalty_exponent": 0.3,
     "discount": 0.1,
 }
+BYTES_PER_WEIGHT = 32  # while sparse weights are put together
 _RUN_LENGTH = 20
 _GROUP_INPUTS, _INPUTS_PER_TARGET, _NEIGHBOURS = 2048, 8, 50
 
@@ -87,7 +88,12 @@ class Problem(NamedTuple):
     discounts: Floats  # what the weights that lead to each item are multiplied by
 
     def among(self, items: Codes) -> "Problem":
+        """With these items alone, and the users that have any."""
         by_item = self.by_item.take(items)
+        present = np.zeros(by_item.width, np.bool_)
+        present[by_item.columns] = True
+        places = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
+        by_item = by_item._replace(columns=places[by_item.columns], width=int(present.sum()))
         return Problem(by_item, by_item.transposed(), self.penalties[items], self.discounts[items])
 
 

@@ -8,17 +8,21 @@ negative, and at most k lead to an item.
 
 from functools import partial
 
-from likemind.kernels.arrays import Floats
 from likemind.kernels.coordinate_descent import elastic_nets
 from likemind.kernels.gram import lower_gram, mirror
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import sparse_scores
+from likemind.kernels.products import SparseProduct
+from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
-from likemind.models.regression import Problem, RegressionModel, RegressionSettings
+from likemind.models.regression import (
+    BYTES_PER_WEIGHT,
+    Problem,
+    RegressionModel,
+    RegressionSettings,
+)
 from likemind.support.settings import Range, setting
 
 _TARGETS_PER_CHUNK = 64
-_BYTES_PER_WEIGHT = 32
 
 
 class SLIMSettings(RegressionSettings):
@@ -38,7 +42,8 @@ class SLIM(RegressionModel):
     def learn_from(self, histories: Sparse) -> None:
         count = histories.width
         whole = count <= self.settings.max_size
-        self.require_room(count * (4 * count * whole + _BYTES_PER_WEIGHT * self.settings.k))
+        gram_bytes = 4 * count**2 if whole else 0
+        self.require_room(gram_bytes + BYTES_PER_WEIGHT * count * min(self.settings.k, count))
         problem = self.problem(histories)
         if whole:
             self.weights = self._incoming_weights(problem, count).transposed()
@@ -53,5 +58,5 @@ class SLIM(RegressionModel):
         rows = Sparse.stack(map_chunks(solve, count, _TARGETS_PER_CHUNK, "Training slim"))
         return rows.with_values(rows.values * problem.discounts[rows.entry_rows()])
 
-    def score_histories(self, histories: Sparse) -> Floats | Sparse:
-        return sparse_scores(histories, self.weights)
+    def score_histories(self, histories: Sparse) -> Scores:
+        return SparseProduct(histories, self.weights)
