@@ -45,3 +45,12 @@ def test_folding_in_nears_the_optimum_and_its_shares_add_up():
     assert not found[0].any()
     assert np.allclose(found[1], minimize(loss, np.zeros(16)).x, atol=0.04)
     assert np.isclose(shares.sum(), found[1] @ items[7], atol=1e-4)
+
+
+def test_a_history_is_folded_in_alike_alone_and_among_others():
+    random, items = np.random.default_rng(0), vectors(30, 0)
+    histories = sparse(random.integers(3, size=(19, 30)) * (np.arange(19) % 7 > 0)[:, None])
+    together, _ = folder(16)(histories, items, Descent(0.08, 0.02), 500, -1)
+    for row in range(19):
+        alone, _ = folder(16)(histories.block(row, row + 1), items, Descent(0.08, 0.02), 500, -1)
+        assert np.array_equal(alone[0], together[row])

@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.arrays import Codes, Floats, Indices
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.noise import mix, uniform
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.vectors import dot, load, prefetch, store, zeros
+from likemind.kernels.vectors import dot, load, prefetch, store
 
 _WIDEST_MARGIN, _CELLS = 8, 2048
 # The sigmoid of minus each margin. Looking it up is several times quicker than exp.
 _PULLS = (1 / (1 + np.exp(np.linspace(-_WIDEST_MARGIN, _WIDEST_MARGIN, _CELLS + 1)))).astype("f4")
 _LOOK_AHEAD, _ENTRIES_FETCHED = 4, 96
+_ROWS_AT_ONCE = 8  # each has one bit of a byte
 
 
 class Descent(NamedTuple):
@@ -108,6 +109,33 @@ def trainer(width: int) -> Callable[..., None]:
     return train
 
 
+@inline
+def _spread_over(values: Floats, first: int, last: int, order: Indices, entries: Indices) -> None:
+    """Give each step one of a row's entries, at evenly spaced points on their summed values."""
+    total = 0.0
+    for entry in range(first, last):
+        total += values[entry]
+    covered, done = 0.0, np.uint64(0)
+    for entry in range(first, last):
+        covered += values[entry]
+        due = min(np.uint64(covered / total * len(order) + 0.5), np.uint64(len(order)))
+        for point in range(done, due):
+            entries[order[point]] = entry
+        done = due
+
+
+@inline
+def _shuffle_and_draw(steps: int, count: int) -> tuple[Indices, Indices]:
+    """The steps in a random order, and a random number below `count` for each."""
+    order, drawn = np.arange(steps, dtype=np.uint32), np.zeros(steps + _LOOK_AHEAD, np.uint32)
+    for step in range(steps - 1, -1, -1):
+        bits = mix(0, step)
+        swap = _below(bits, step + 1)
+        order[step], order[swap] = order[swap], order[step]
+        drawn[step] = _below(bits >> np.uint64(32), count)
+    return order, drawn
+
+
 @cache
 def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
     """A kernel for vectors of this many floats."""
@@ -123,45 +151,40 @@ def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
         starts, items, values, count = histories
         vectors = np.zeros((len(starts) - 1, width), np.float32)
         shares = np.zeros(len(items), np.float32)
-        held_by = np.full(count, -1, np.int32)
-        liked, passed = np.zeros((2, steps + _LOOK_AHEAD), np.uint32)
-        for row in range(len(vectors)):
-            first, last = starts[row], starts[row + 1]
-            if first == last:
-                continue
-            total = np.float32(0)
-            for entry in range(first, last):
-                held_by[items[entry]] = row
-                total += values[entry]
-            # Evenly spaced points on the summed weights choose the entries.
-            reached, covered = np.uint64(first), values[first]
-            for step in range(steps):
-                while covered < (step + np.float32(0.5)) * total / steps and reached + 1 < last:
-                    reached += np.uint64(1)
-                    covered += values[reached]
-                bits = mix(0, step)
-                swap = _below(bits, step + 1)
-                liked[step] = liked[swap]
-                liked[swap] = reached
-                passed[step] = _below(bits >> np.uint64(32), count)
-            # The vector is scale * unscaled, so that shrinking it shrinks the shares as well.
-            unscaled, scale = zeros(width), np.float32(1)
+        order, passed = _shuffle_and_draw(steps, count)
+        liked, held_by = np.zeros((_ROWS_AT_ONCE, steps), np.uint32), np.zeros(count, np.uint8)
+        # Until the end a vector is scale * its row, so that shrinking it shrinks the shares too.
+        scales = np.ones(len(vectors), np.float32)
+        # A step waits for the one before it, so several rows take turns.
+        for first in range(0, len(vectors), _ROWS_AT_ONCE):
+            last, empty = min(first + _ROWS_AT_ONCE, len(vectors)), 0
+            for row in range(first, last):
+                _spread_over(values, starts[row], starts[row + 1], order, liked[row - first])
+                empty |= (starts[row] == starts[row + 1]) << (row - first)
+                for entry in range(starts[row], starts[row + 1]):
+                    held_by[items[entry]] |= 1 << (row - first)
             for step in range(steps):
                 prefetch(item_vectors, passed[step + _LOOK_AHEAD], 0, width)
-                if held_by[passed[step]] == row:
-                    continue
-                rate = np.float32(descent.rate) * np.float32(steps - step) / np.float32(steps)
-                gap = load(item_vectors, items[liked[step]], 0, width)
-                gap -= load(item_vectors, passed[step], 0, width)
-                pull = _pull(scale * dot(unscaled, gap))
-                scale *= np.float32(1) - rate * np.float32(descent.penalty)
-                pull *= rate / scale
-                unscaled += pull * gap
-                if probe >= 0:
-                    shares[liked[step]] += pull * dot(gap, load(item_vectors, probe, 0, width))
-            store(vectors, row, 0, scale * unscaled)
-            for entry in range(first, last):
-                shares[entry] *= scale
+                rate = np.float32(descent.rate * (steps - step) / steps)
+                keep, idle = np.float32(1 - rate * descent.penalty), empty | held_by[passed[step]]
+                worse = load(item_vectors, passed[step], 0, width)
+                for turn in range(np.uint64(last - first)):
+                    if idle >> np.int64(turn) & 1:
+                        continue
+                    own, entry = np.uint64(first) + turn, liked[turn, np.uint64(step)]
+                    vector = load(vectors, own, 0, width)
+                    gap = load(item_vectors, items[entry], 0, width) - worse
+                    pull = _pull(scales[own] * dot(vector, gap))
+                    scales[own] *= keep
+                    pull *= rate / scales[own]
+                    store(vectors, own, 0, vector + pull * gap)
+                    if probe >= 0:
+                        shares[entry] += pull * dot(gap, load(item_vectors, probe, 0, width))
+            for row in range(first, last):
+                store(vectors, row, 0, scales[row] * load(vectors, row, 0, width))
+                for entry in range(starts[row], starts[row + 1]):
+                    shares[entry] *= scales[row]
+                    held_by[items[entry]] = 0
         return vectors, shares
 
     return fold_in
