@@ -29,38 +29,49 @@ def relaxed(old, mean, deviation):
     return mean + gibbs.OVERSHOOT * (mean - old) + np.sqrt(1 - gibbs.OVERSHOOT**2) * deviation
 
 
-def test_normals_are_standard_and_independent(random):
-    draws = gibbs.normals(random, 40_001, 5)
+def test_normals_are_standard_and_independent():
+    draws = gibbs.normals(0, 40_001, 5)
     assert stats.kstest(draws.ravel(), "norm").statistic < 0.004
     assert np.allclose(np.cov(draws.T), np.eye(5), atol=0.02)
-    assert not np.array_equal(draws, gibbs.normals(random, 40_001, 5))
+    assert abs(np.mean(draws * gibbs.normals(1, 40_001, 5))) < 0.01
 
 
 @pytest.mark.parametrize("factors", [1, 10, 15, 20])
-def test_vectors_come_from_their_conditional(random, factors):
-    size, counts = factors + 1, [3, 0, 300]
-    starts, total = np.cumsum([0, *counts]).astype(np.uint32), sum(counts)
-    ratings, partners = random.permutation(total), random.integers(50, size=total)
-    others, means, old = (table(random, height, factors) for height in (50, 3, 3))
-    targets, weights = floats(random.normal(size=total)), floats(random.uniform(0.5, 2, total))
-    precisions, noise = floats(random.uniform(1, 9, size)), floats(random.normal(size=(3, size)))
-    groups = gibbs.Groups(starts, ratings.astype(np.uint32), partners.astype(np.uint32))
-    new = old.copy()
-    draw = gibbs.vector_sampler(old.shape[1])
-    draw(groups, others, targets, weights, gibbs.Prior(means, precisions), noise, new)
+@pytest.mark.parametrize("count", [1, 3, 8, 9, 16, 17, 300])
+def test_vectors_come_from_their_conditional(random, factors, count):
+    """A draw is linear in its noise, so unit noises give its covariance exactly."""
+    size, ratings, partners = (
+        factors + 1,
+        random.permutation(count),
+        random.integers(50, size=count),
+    )
+    others, means, old = (table(random, height, factors) for height in (50, 2, 2))
+    targets, weights = floats(random.normal(size=count)), floats(random.uniform(0.5, 2, count))
+    precisions = floats(random.uniform(1, 9, size))
+    groups = gibbs.Groups(
+        *(np.array(each, np.uint32) for each in ([0, 0, count], ratings, partners))
+    )
 
-    assert np.array_equal(new[1], old[1])
-    assert not new[:, size:].any()
-    for row in (0, 2):
-        own = slice(starts[row], starts[row + 1])
-        inputs = others[partners[own], :size].astype(np.float64)
-        wanted = targets[ratings[own]] - inputs[:, 0]
-        inputs[:, 0] = 1
-        weighted = inputs.T * weights[ratings[own]]
-        system = weighted @ inputs + np.diag(precisions)
-        mean = np.linalg.solve(system, weighted @ wanted + precisions * means[row, :size])
-        deviation = np.linalg.solve(np.linalg.cholesky(system).T, noise[row])
-        assert np.allclose(new[row, :size], relaxed(old[row, :size], mean, deviation), atol=1e-3)
+    def draw(noise):
+        new, observed = old.copy(), gibbs.Observations(others, targets, weights)
+        gibbs.draw_vectors(
+            groups, observed, gibbs.Prior(means, precisions), floats([noise] * 2), new
+        )
+        assert np.array_equal(new[0], old[0])
+        assert not new[:, size:].any()
+        return new[1, :size]
+
+    inputs = others[partners, :size].astype(np.float64)
+    wanted = targets[ratings] - inputs[:, 0]
+    inputs[:, 0] = 1
+    weighted = inputs.T * weights[ratings]
+    covariance = np.linalg.inv(weighted @ inputs + np.diag(precisions))
+    mean = covariance @ (weighted @ wanted + precisions * means[1, :size])
+    units = np.eye(gibbs.noise_width(old.shape[1]))
+    centre = draw(0 * units[0])
+    shifts = np.array([draw(unit) - centre for unit in units])
+    assert np.allclose(centre, relaxed(old[1, :size], mean, 0), atol=1e-3)
+    assert np.allclose(shifts.T @ shifts, (1 - gibbs.OVERSHOOT**2) * covariance, atol=2e-5)
 
 
 def test_loadings_are_drawn_one_after_another(random):
@@ -73,12 +84,16 @@ def test_loadings_are_drawn_one_after_another(random):
         values = features[feature]
         rest = vectors - features.T @ expected + np.outer(values, expected[feature])
         precision = values @ values + ratios[groups[feature]]
-        mean, deviation = values @ rest / precision, noise[feature] / np.sqrt(precision)
+        mean, deviation = values @ rest / precision, 0.5 * noise[feature] / np.sqrt(precision)
         expected[feature] = relaxed(expected[feature], mean, deviation)
 
     rows = Sparse.from_scipy(sparse.csr_array(features))
     residuals = vectors - summed_loadings(rows, loadings)
-    gibbs.draw_loadings(rows, groups, ratios, noise, loadings, residuals)
+    spreads = np.full((1, 32), 0.5, np.float32)
+    squares = gibbs.draw_loadings(rows, groups, ratios, spreads, noise, loadings, residuals)
+    assert np.allclose(
+        squares, [(expected[each] ** 2).sum(0) for each in ([0, 1], [3, 4, 5])], atol=1e-3
+    )
     assert np.allclose(loadings, expected, atol=1e-4)
     assert np.allclose(residuals, vectors - features.T @ expected, atol=1e-4)
 

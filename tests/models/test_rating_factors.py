@@ -243,9 +243,23 @@ def test_accuracy_on_public_data(real_data, name, split, folds, spec, most):
     assert np.mean(errors) <= most
 
 
-def test_a_few_wild_ratings_do_not_spoil_mf(fitted):
+@BOTH
+@pytest.mark.parametrize("every", [1000, 100_000])
+def test_a_few_wild_ratings_spoil_nothing(fitted, spec, every):
     models, train, test = fitted
-    wild = pl.when(pl.int_range(pl.len()) % 1000 == 0).then(999).otherwise("rating")
-    model = lm.model("mf").fit(train.with_columns(rating=wild))
-    assert error(model, test) < 1.15 * error(models["mf"], test)
+    wild = pl.when(pl.int_range(pl.len()) % every == 0).then(9999).otherwise("rating")
+    model = lm.model(spec).fit(train.with_columns(rating=wild))
+    assert error(model, test) < 1.05 * error(models[spec], test)
     assert model.recommend(history={1: 999}).equals(model.recommend(history={1: 99}))
+
+
+def test_a_wild_rating_is_told_from_the_few_that_are_not_five_stars():
+    stars = pl.when(pl.col("rating") < 0.5).then(1).otherwise(5)
+    train, test = halves(planted().with_columns(rating=stars))
+    assert (train["rating"] == 5).mean() > 0.98
+    plain = lm.model("mf").fit(train)
+    assert plain.bounds is None
+    wild = pl.when(pl.int_range(pl.len()) == 0).then(9999).otherwise("rating")
+    model = lm.model("mf").fit(train.with_columns(rating=wild))
+    # The scale now reaches to 9999, so predictions above 5 are no longer clipped.
+    assert error(model, test) < 1.2 * error(plain, test)

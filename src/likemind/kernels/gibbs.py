@@ -18,7 +18,7 @@ from likemind.kernels.biased import LANES
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.noise import mix
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.vectors import load, store, zeros
+from likemind.kernels.vectors import dot, load, store, zeros
 
 # new = mean + OVERSHOOT * (mean - old) + sqrt(1 - OVERSHOOT^2) * deviation * noise
 OVERSHOOT = np.float32(0.6)
@@ -43,6 +43,14 @@ class Groups(NamedTuple):
     partners: Indices  # rows of the other side's table
 
 
+class Observations(NamedTuple):
+    """A target is what a vector and its partner predict, plus noise. Its weight is 1 / variance."""
+
+    others: Floats  # the partners' table
+    targets: Floats
+    weights: Floats
+
+
 class Prior(NamedTuple):
     """Independent normal distributions."""
 
@@ -50,50 +58,112 @@ class Prior(NamedTuple):
     precisions: Floats  # one for the bias and for each factor
 
 
-def normals(random: np.random.Generator, *shape: int) -> Floats:
+def normals(seed: int, *shape: int) -> Floats:
     """Standard normal noise."""
-    return _normals(int(random.integers(2**63)), math.prod(shape)).reshape(shape)
+    return _normals(seed, math.prod(shape)).reshape(shape)
 
 
 @kernel
 def _normals(seed: int, count: int) -> Floats:
     draws = np.empty((count // _DRAWS_PER_HASH + 1, _DRAWS_PER_HASH), np.float32)
+    stream = mix(seed, 0)
     for step in range(len(draws)):
-        bits = mix(seed, step)
+        bits = mix(stream, step)
         for place in range(_DRAWS_PER_HASH):
             draws[step, place] = _QUANTILES[bits & np.uint64(len(_QUANTILES) - 1)]
             bits >>= np.uint64(_QUANTILE_BITS)
     return draws.ravel()[:count]
 
 
-@cache
-def vector_sampler(width: int) -> Callable[..., None]:
-    """A kernel for tables of this width, as `likemind.kernels.biased` lays them out."""
+def noise_width(width: int) -> int:
+    """The noise that `draw_vectors` takes for a row: one for each lane, then for a few ratings."""
+    return width + width // 2
 
+
+def draw_vectors(
+    groups: Groups, observed: Observations, prior: Prior, noise: Floats, vectors: Floats
+) -> None:
+    """Draw each row of `vectors` as a whole. A row without ratings is left as it is.
+
+    The tables are as `likemind.kernels.biased` lays them out.
+    """
+    width = vectors.shape[1]
+    for sampler in (_few_ratings_sampler, _many_ratings_sampler):
+        sampler(width)(groups, observed, prior, noise, vectors)
+
+
+@inline
+def _bias_masks(width: int) -> Floats:
+    """Times the first row, plus the second, puts a 1 in the place of a partner's bias."""
+    masks = np.zeros((2, width), np.float32)
+    masks[0, 1:], masks[1, 0] = 1, 1
+    return masks
+
+
+@cache
+def _few_ratings_sampler(width: int) -> Callable[..., None]:
     @kernel
-    def draw_vectors(
-        groups: Groups,
-        others: Floats,
-        targets: Floats,
-        weights: Floats,
-        prior: Prior,
-        noise: Floats,
-        vectors: Floats,
+    def draw_from_few(
+        groups: Groups, observed: Observations, prior: Prior, noise: Floats, vectors: Floats
     ) -> None:
-        """Draw each row of `vectors` as a whole. A row without ratings is left as it is."""
+        """Draw from the prior, and correct that for one noisy rating after another.
+
+        The corrections are a Kalman filter's. They cost ratings^2 steps, and not lanes^2.
+        """
+        starts, ratings, partners = groups
+        others, targets, weights = observed
+        few, masks = noise.shape[1] - width, _bias_masks(width)
+        factors_only, one_for_bias = load(masks, 0, 0, width), load(masks, 1, 0, width)
+        spreads = np.zeros((1, width), np.float32)
+        for lane, precision in enumerate(prior.precisions):
+            spreads[0, lane] = 1 / np.sqrt(precision)
+        spread = load(spreads, 0, 0, width)
+        # For each rating: the vector's covariance with it, and that over the rating's variance.
+        covariances, gains = np.empty((few, width), np.float32), np.empty((few, width), np.float32)
+        for row in range(len(vectors)):
+            first, count = np.uint64(starts[row]), np.uint64(starts[row + 1] - starts[row])
+            if not 0 < count <= few:
+                continue
+            vector = _GAIN * load(prior.means, row, 0, width)
+            vector += _JITTER * spread * load(noise, row, 0, width)
+            for place in range(count):
+                rating, partner = ratings[first + place], partners[first + place]
+                other = load(others, partner, 0, width) * factors_only + one_for_bias
+                covariance = spread * spread * other
+                for earlier in range(place):
+                    explained = dot(load(covariances, earlier, 0, width), other)
+                    covariance -= explained * load(gains, earlier, 0, width)
+                variance = np.float32(1) / weights[rating]
+                gain = covariance / (max(dot(covariance, other), np.float32(0)) + variance)
+                target = _GAIN * (targets[rating] - others[partner, 0])
+                target += _JITTER * np.sqrt(variance) * noise[row, np.uint64(width) + place]
+                vector += (target - dot(vector, other)) * gain
+                store(covariances, place, 0, covariance)
+                store(gains, place, 0, gain)
+            store(vectors, row, 0, vector - OVERSHOOT * load(vectors, row, 0, width))
+
+    return draw_from_few
+
+
+@cache
+def _many_ratings_sampler(width: int) -> Callable[..., None]:
+    @kernel
+    def draw_from_many(
+        groups: Groups, observed: Observations, prior: Prior, noise: Floats, vectors: Floats
+    ) -> None:
+        """Set up the normal equations, and add the noise midway through solving them."""
         starts, ratings, partners = groups.starts.astype(np.int64), groups.ratings, groups.partners
+        others, targets, weights = observed
         means, precisions = prior
-        size = len(precisions)
+        size, few, masks = len(precisions), noise.shape[1] - width, _bias_masks(width)
+        factors_only, one_for_bias = load(masks, 0, 0, width), load(masks, 1, 0, width)
         system = np.zeros((width, width), np.float32)
         plain = np.empty((_BLOCK, width), np.float32)
         weighted = np.empty((_BLOCK, width), np.float32)
-        # The right side, the solution, and two rows that put a 1 in the place of a bias.
-        lines = np.zeros((4, width), np.float32)
-        lines[2, 1:], lines[3, 0] = 1, 1
-        factors_only, one_for_bias = load(lines, 2, 0, width), load(lines, 3, 0, width)
+        right, solution = np.zeros((1, width), np.float32), np.zeros((1, width), np.float32)
         for row in range(len(vectors)):
             first, last = starts[row], starts[row + 1]
-            if first == last:
+            if last - first <= few:
                 continue
             for lane in range(size):
                 store(system, lane, 0, zeros(width))
@@ -110,33 +180,29 @@ def vector_sampler(width: int) -> Callable[..., None]:
                     store(weighted, place, 0, other)
                     pull += (targets[rating] - others[partner, 0]) * other
                 _add_products(weighted, plain, count, size, system)
-            store(lines, 0, 0, pull)
+            store(right, 0, 0, pull)
             for lane in range(size):
-                lines[0, lane] = _GAIN * (lines[0, lane] + precisions[lane] * means[row, lane])
+                right[0, lane] = _GAIN * (right[0, lane] + precisions[lane] * means[row, lane])
                 system[lane, lane] *= _DIAGONAL_MARGIN
             # Elimination leaves U, with system = U' D^-1 U for the diagonal D of U.
             for lane in range(np.uint64(size)):
                 # No pivot lies below the prior's precision, unless by rounding.
-                pivot = max(system[lane, lane], precisions[lane])
-                scaled, value = (
-                    load(system, lane, 0, width) * (np.float32(1) / pivot),
-                    lines[0, lane],
-                )
+                pivot, value = max(system[lane, lane], precisions[lane]), right[0, lane]
+                scaled = load(system, lane, 0, width) * (np.float32(1) / pivot)
                 for later in range(lane + np.uint64(1), np.uint64(size)):
                     reduced = load(system, later, 0, width) - system[lane, later] * scaled
                     store(system, later, 0, reduced)
                 store(system, lane, 0, scaled)
-                store(lines, 0, 0, load(lines, 0, 0, width) - value * scaled)
-                lines[1, lane] = (value + _JITTER * np.sqrt(pivot) * noise[row, lane]) / pivot
+                store(right, 0, 0, load(right, 0, 0, width) - value * scaled)
+                solution[0, lane] = (value + _JITTER * np.sqrt(pivot) * noise[row, lane]) / pivot
             for lane in range(size - 1, 0, -1):
-                solved = lines[1, np.uint64(lane)]
+                solved = solution[0, np.uint64(lane)]
                 for earlier in range(np.uint64(lane)):
-                    lines[1, earlier] -= system[earlier, np.uint64(lane)] * solved
-            store(
-                vectors, row, 0, load(lines, 1, 0, width) - OVERSHOOT * load(vectors, row, 0, width)
-            )
+                    solution[0, earlier] -= system[earlier, np.uint64(lane)] * solved
+            vector = load(solution, 0, 0, width)
+            store(vectors, row, 0, vector - OVERSHOOT * load(vectors, row, 0, width))
 
-    return draw_vectors
+    return draw_from_many
 
 
 @inline
@@ -162,19 +228,21 @@ def draw_loadings(
     features: Sparse,
     groups: Codes,
     ratios: Floats,
+    spreads: Floats,
     noise: Floats,
     loadings: Floats,
     residuals: Floats,
-) -> None:
+) -> Floats:
     """Draw each feature's loadings in turn, and keep `residuals` up to date.
 
     `features` is features x holders, and a residual is a holder's vector less its features'
     loadings. For each lane, `ratios` has a group's prior precision over that of the residuals, and
-    `noise` has the residuals' deviation.
+    the one row of `spreads` the residuals' deviation. Returns each group's sums of squares.
     """
     starts, holders, values, _ = features
-    line = np.empty((1, LANES), np.float32)
+    line, sums = np.empty((1, LANES), np.float32), np.zeros_like(ratios)
     for lane in range(0, loadings.shape[1], LANES):
+        jitter = _JITTER * load(spreads, 0, lane, LANES)
         for feature in range(len(loadings)):
             first, last = starts[feature], starts[feature + 1]
             if first == last:
@@ -189,14 +257,15 @@ def draw_loadings(
             for place in range(LANES):
                 line[0, place] = np.sqrt(line[0, place])
             root = load(line, 0, 0, LANES)
-            step = _GAIN * (total - ratio * old) / root + _JITTER * load(
-                noise, feature, lane, LANES
-            )
-            step = step / root
-            store(loadings, feature, lane, old + step)
+            shake = jitter * load(noise, feature, lane, LANES)
+            step = (_GAIN * (total - ratio * old) / root + shake) / root
+            new = old + step
+            store(loadings, feature, lane, new)
+            store(sums, groups[feature], lane, load(sums, groups[feature], lane, LANES) + new * new)
             for entry in range(first, last):
                 residual = load(residuals, holders[entry], lane, LANES) - values[entry] * step
                 store(residuals, holders[entry], lane, residual)
+    return sums
 
 
 @kernel

@@ -26,6 +26,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.biased import biased_width, pair_predictions, summed_loadings
+from likemind.kernels.dots import BATCH_SIZE
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
@@ -200,6 +201,12 @@ class BayesianFM(RatingFactorModel):
                 scores = dense_scores(scores)
                 effect.add_to(scores, rows, self.unit)
         return scores
+
+    @property
+    def batch_size(self) -> int:
+        """Offsets that vary by item need whole tables of scores."""
+        whole = any(effect.crossing.varies_by_item for effect in self.posterior.effects)
+        return super().batch_size if whole else BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         row, factors = _as_rows(query, item), list(self.data.context)

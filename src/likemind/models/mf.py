@@ -8,12 +8,8 @@ The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a
 
 and the items mirror it. prior(f) is the factor's mean square, so a factor that the data does not
 need fades away. The second term keeps a user from leaning on items that are hardly known.
-
-A few far outliers would take over the factors. So if a rating lies more than four times the width
-of the middle 96% outside it, all ratings are first pulled in to half that width outside it.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +23,12 @@ from likemind.kernels.biased import (
     pair_predictions,
     regressors,
 )
+from likemind.kernels.dots import BATCH_SIZE
 from likemind.kernels.noise import uniform_table
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.sparse import Sparse
 from likemind.models.queries import Queries
-from likemind.models.rating_factors import Evidence, RatingFactorModel
+from likemind.models.rating_factors import Evidence, RatingFactorModel, even_sample
 from likemind.support.memory import require_memory
 from likemind.support.progress import steps
 from likemind.support.settings import Range, Settings, setting
@@ -40,9 +37,6 @@ from likemind.support.settings import Range, Settings, setting
 _FIRST_NOISE, _FIRST_BIAS_PRIOR = 0.6, 0.15
 _LEAST_NOISE, _LEAST_PRIOR = 1e-3, 0.003
 _TRAINING_STEPS = 2
-_SAMPLE_SIZE = 1 << 16  # ratings
-_MIDDLE = (0.02, 0.98)
-_FAR_OUT, _PULLED_IN = 4.0, 0.5  # in widths of the middle
 
 
 class MFSettings(Settings):
@@ -79,13 +73,14 @@ class MF(RatingFactorModel):
 
     def learn(self, data: Dataset) -> None:
         settings, factors = self.settings, self.settings.factors
-        ratings, by_item = self._tamed(data.ratings), self._tamed(data.ratings_by_item)
-        needed = 16 * biased_width(factors) * sum(data.shape) + 12 * len(ratings.values)
+        needed = 16 * biased_width(factors) * sum(data.shape) + 12 * len(data.ratings.values)
         require_memory(needed, self.spec, "Use fewer factors.")
-        self.set_units(ratings.values)
-        users, items = _Side(ratings, factors), _Side(by_item, factors)
+        self.set_units(data.ratings.values)
+        ratings = self._tamed_rows(data.ratings)
+        users = _Side(ratings, factors)
+        items = _Side(self._tamed_rows(data.ratings_by_item), factors)
         users.scatter(settings.seed)
-        sample = _sample(ratings)
+        sample = even_sample(len(ratings.values))
         rows, columns = ratings.entry_rows()[sample], ratings.columns[sample].view(np.int32)
         targets, noise = self.in_units(ratings.values[sample]), _FIRST_NOISE
         with serial_blas():
@@ -98,19 +93,8 @@ class MF(RatingFactorModel):
                 noise = float(errors @ errors) / len(errors) + _unseen_error(users, items)
         self.user_vectors, self.item_vectors = users.vectors, items.vectors
 
-    @cached_property
-    def _bounds(self) -> tuple[float, float] | None:
-        """What ratings are clipped to, if any of the training ratings lies far out."""
-        ratings = self.data.ratings
-        low, high = np.quantile(ratings.values[_sample(ratings)], _MIDDLE).tolist()
-        width, beyond = high - low, max(low - ratings.values.min(), ratings.values.max() - high)
-        if not width or beyond <= _FAR_OUT * width:
-            return None
-        return low - _PULLED_IN * width, high + _PULLED_IN * width
-
-    def _tamed(self, ratings: Sparse) -> Sparse:
-        bounds = self._bounds
-        return ratings if bounds is None else ratings.with_values(ratings.values.clip(*bounds))
+    def _tamed_rows(self, ratings: Sparse) -> Sparse:
+        return ratings.with_values(self.tamed(ratings.values))
 
     def _refit(self, side: "_Side", other: "_Side", noise: float) -> Penalties:
         inputs, baselines = regressors(other.vectors), self.on_scale(other.vectors[:, 0])
@@ -124,9 +108,13 @@ class MF(RatingFactorModel):
         side.update_variances(other.input_squares(), noise)
         return penalties
 
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZE
+
     def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
         priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)
-        ratings = self._tamed(queries.ratings)
+        ratings = self._tamed_rows(queries.ratings)
         return priors, self.penalties.evidence(ratings, self.item_ratings, self.unit)
 
 
@@ -181,10 +169,6 @@ class _Side:
         self.vectors[:, self.lanes] = self.vectors[:, self.lanes] @ matrix.astype(np.float32)
         self._variances[:, 1:] = self._variances[:, 1:] @ matrix**2
         self.priors[1:] = priors + _LEAST_PRIOR
-
-
-def _sample(ratings: Sparse) -> np.ndarray:
-    return np.arange(0, len(ratings.values), len(ratings.values) // _SAMPLE_SIZE + 1)
 
 
 def _balance(users: _Side, items: _Side) -> None:

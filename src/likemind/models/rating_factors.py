@@ -4,6 +4,9 @@ r(u, i) = s(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i))
 
 A history that the model did not train on is folded in: with the items held still, (b(u), p(u)) is
 the solution of a ridge regression on that history's ratings.
+
+A few far outliers would take over the factors. So if a rating lies more than four times the width
+of the middle 96% outside it, all ratings are first pulled in to half that width outside it.
 """
 
 from functools import cached_property
@@ -11,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Floats, Mask
+from likemind.kernels.arrays import Floats, Mask, Positions
 from likemind.kernels.biased import pair_predictions, regressors
 from likemind.kernels.dots import ItemVectors
 from likemind.kernels.least_squares import solver
@@ -24,6 +27,9 @@ from likemind.models.queries import Pairs, Queries
 
 _MOST_FOLD_IN_STEPS = 200
 _ROUNDING, _LEAST_FACTOR = 2e-5, 1e-3  # in units
+_SAMPLE_SIZE = 1 << 16  # ratings
+_MIDDLE = (0.02, 0.98)
+_FAR_OUT, _PULLED_IN = 4.0, 0.5  # in widths of the middle
 
 
 class Evidence(NamedTuple):
@@ -43,6 +49,7 @@ class RatingFactorModel(Model):
     needs = (RATINGS,)
     mean: float
     unit: float
+    bounds: tuple[float, float] | None  # that ratings are pulled in to
     # Both as `likemind.kernels.biased` lays them out.
     user_vectors: Floats
     item_vectors: Floats
@@ -55,11 +62,16 @@ class RatingFactorModel(Model):
         return queries.fitted
 
     def set_units(self, ratings: Floats) -> None:
+        self.bounds = _outlier_bounds(ratings)
+        ratings = self.tamed(ratings)
         self.mean = float(ratings.mean(dtype=np.float64))
         self.unit = float(ratings.std(dtype=np.float64)) or 1.0
 
+    def tamed(self, ratings: Floats) -> Floats:
+        return ratings if self.bounds is None else ratings.clip(*self.bounds)
+
     def in_units(self, ratings: Floats) -> Floats:
-        return (ratings - np.float32(self.mean)) / np.float32(self.unit)
+        return (self.tamed(ratings) - np.float32(self.mean)) / np.float32(self.unit)
 
     def on_scale(self, values: Floats) -> Floats:
         return values * np.float32(self.unit) + np.float32(self.mean)
@@ -128,3 +140,20 @@ class RatingFactorModel(Model):
         """The cosine of the factors, unless the ratings were too few to give the item any."""
         has_factors = np.abs(self.item_vectors[item, 1:]).max() > _LEAST_FACTOR
         return self._for_cosines.cosines(item) if has_factors else None
+
+
+def even_sample(count: int) -> Positions:
+    return np.arange(0, count, count // _SAMPLE_SIZE + 1)
+
+
+def _outlier_bounds(ratings: Floats) -> tuple[float, float] | None:
+    """None unless some rating lies far out."""
+    low, high = np.quantile(ratings[even_sample(len(ratings))], _MIDDLE).tolist()
+    if low == high and len(others := ratings[ratings != low]):
+        # Nearly all are one value, so the middle of the rest shows what is usual.
+        usual = [low, *np.quantile(others, _MIDDLE, method="nearest").tolist()]
+        low, high = min(usual), max(usual)
+    width = high - low
+    if max(low - ratings.min(), ratings.max() - high) <= _FAR_OUT * width:
+        return None
+    return low - _PULLED_IN * width, high + _PULLED_IN * width

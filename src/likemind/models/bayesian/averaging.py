@@ -11,9 +11,11 @@ import numpy as np
 
 from likemind.kernels.arrays import Doubles, Floats
 from likemind.kernels.biased import biased_zeros
+from likemind.kernels.pool import map_chunks
 
 # Directions with less of the largest one's variance are rounding noise.
 _LEAST_VARIANCE = 1e-6
+_ROWS_PER_CHUNK = 2048
 
 
 class Factorisation(NamedTuple):
@@ -28,58 +30,76 @@ class ProductMean:
     def __init__(self, rank: int, left_weights: np.ndarray, right_weights: np.ndarray) -> None:
         """A row's weight says how much its errors count when the rank is cut."""
         self._rank, self._count = rank, 0
-        self._weights = [
-            np.sqrt(each / each.sum(), dtype=np.float32)[:, None]
-            for each in (left_weights, right_weights)
-        ]
-        self._left = np.zeros((len(left_weights), 0), np.float32)
-        self._right = np.zeros((len(right_weights), 0), np.float32)
+        self._left, self._right = _Side(left_weights), _Side(right_weights)
         self._covariance = np.zeros((0, 0))
-        self._left_biases, self._right_biases = (
-            np.zeros(len(self._left)),
-            np.zeros(len(self._right)),
-        )
         self._bias_variance = 0.0
 
     def add(self, draw: Factorisation) -> None:
-        size = len(draw.variances)
-        self._count += 1
-        self._left_biases += draw.left[:, 0]
-        self._right_biases += draw.right[:, 0]
-        self._bias_variance += float(draw.variances[0])
-        left = np.hstack([self._left, draw.left[:, 1:size]])
-        right = np.hstack([self._right, draw.right[:, 1:size]])
-        covariance = np.diag(np.append(np.zeros(len(self._covariance)), draw.variances[1:]))
-        covariance[: len(self._covariance), : len(self._covariance)] = self._covariance
+        from scipy.linalg import block_diag
+
+        left, right = (side[:, : len(draw.variances)] for side in (draw.left, draw.right))
         # Make the right side orthonormal, and keep the directions in which the left is longest.
-        lengths, axes = _principal_axes(_gram(right * self._weights[1]))
+        lengths, axes = _principal_axes(self._right.gram_with(right))
         stretched = axes * lengths
-        _, best = _principal_axes(stretched.T @ _gram(left * self._weights[0]) @ stretched)
+        _, best = _principal_axes(stretched.T @ self._left.gram_with(left) @ stretched)
         best = best[:, -self._rank :]
         to_left, to_right = stretched @ best, axes / lengths @ best
-        self._left = left @ to_left.astype(np.float32)
-        self._right = right @ to_right.astype(np.float32)
+        self._left.absorb(left, to_left)
+        self._right.absorb(right, to_right)
+        covariance = block_diag(self._covariance, np.diag(draw.variances[1:]))
         self._covariance = to_left.T @ covariance @ to_left
+        self._bias_variance += float(draw.variances[0])
+        self._count += 1
 
     def result(self) -> Factorisation:
         """Turned so that a new left row's lanes are independent, and as long on both sides."""
         deviations, axes = _principal_axes(self._covariance / self._count)
         balance = np.sqrt(deviations)
-        left, right = (biased_zeros(len(side), self._rank) for side in (self._left, self._right))
-        size = len(balance) + 1
-        left[:, 0], left[:, 1:size] = self._left_biases, self._left @ (axes / balance)
-        right[:, 0], right[:, 1:size] = (
-            self._right_biases / self._count,
-            self._right @ (axes * balance),
-        )
-        left /= self._count
+        left = self._left.table(self._rank, self._count, axes / balance / self._count)
+        right = self._right.table(self._rank, self._count, axes * balance)
         variances = np.ones(left.shape[1], np.float32)
-        variances[0], variances[1:size] = self._bias_variance / self._count, deviations
+        variances[: len(balance) + 1] = np.append(self._bias_variance / self._count, deviations)
         return Factorisation(left, right, variances)
 
 
-def _gram(table: Floats) -> Doubles:
-    return (table.T @ table).astype(np.float64)
+class _Side:
+    """The sum of the draws' biases, and one side of the sum of the products of their factors."""
+
+    def __init__(self, weights: np.ndarray) -> None:
+        self._roots = np.sqrt(weights / weights.sum(), dtype=np.float32)[:, None]
+        self._biases = np.zeros(len(weights))
+        self._factors = np.zeros((len(weights), 0), np.float32)
+
+    def _beside(self, draw: Floats, start: int, stop: int) -> Floats:
+        joined: Floats = np.hstack([self._factors[start:stop], draw[start:stop, 1:]])
+        return joined
+
+    def gram_with(self, draw: Floats) -> Doubles:
+        """Of the factors so far and the draw's, side by side."""
+
+        def of_chunk(start: int, stop: int) -> Floats:
+            weighted = self._beside(draw, start, stop) * self._roots[start:stop]
+            return weighted.T @ weighted
+
+        gram: Doubles = np.sum(map_chunks(of_chunk, len(draw), _ROWS_PER_CHUNK), 0, np.float64)
+        return gram
+
+    def absorb(self, draw: Floats, projection: Doubles) -> None:
+        factors = np.empty((len(draw), projection.shape[1]), np.float32)
+        matrix = projection.astype(np.float32)
+
+        def project(start: int, stop: int) -> None:
+            np.matmul(self._beside(draw, start, stop), matrix, out=factors[start:stop])
+
+        map_chunks(project, len(draw), _ROWS_PER_CHUNK)
+        self._factors = factors
+        self._biases += draw[:, 0]
+
+    def table(self, rank: int, count: int, projection: Doubles) -> Floats:
+        table = biased_zeros(len(self._biases), rank)
+        table[:, 0] = self._biases / count
+        table[:, 1 : projection.shape[1] + 1] = self._factors @ projection.astype(np.float32)
+        return table
 
 
 def _principal_axes(covariance: Doubles) -> tuple[Doubles, Doubles]:

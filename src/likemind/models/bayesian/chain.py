@@ -9,6 +9,8 @@ from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.biased import pair_predictions
+from likemind.kernels.gibbs import Observations
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 from likemind.models.bayesian.averaging import Factorisation, ProductMean
@@ -21,6 +23,7 @@ from likemind.support.progress import Progress
 _BURN_IN, _SWEEPS_PER_BATCH = 0.15, 5
 # How much wider than a draw the mean of the draws is kept.
 _RANK_RATIO = 2
+_SITUATIONS_PER_CHUNK = 8192
 
 
 class Posterior(NamedTuple):
@@ -60,7 +63,7 @@ class Chain:
             field(context_levels(rows, factor), rows.item, _constant(len(values) + 1))
             for factor, values in enumerate(() if rows.context is None else data.context.values())
         ]
-        self._situations, self._examples = _situations(self._users, self._contexts)
+        self._situations, self._members = _situations([self._users, *self._contexts])
         described = features[1].table(data.history_by_item, data.items.attributes)
         self._items = field(rows.item, self._situations, described)
         self._fields = [self._users, self._items, *self._contexts]
@@ -84,44 +87,57 @@ class Chain:
         batches = max(int(sweeps * (1 - _BURN_IN)) // batch, 1)
         with Progress("Training bayesian-fm", sweeps) as progress:
             for _ in range(sweeps - batches * batch):
-                self._sweep()
+                self._sweep(keep=False)
                 progress.advance()
             for _ in range(batches):
                 self._keep_batch(batch)
                 progress.advance(batch)
 
-    def _sweep(self) -> None:
+    def _sweep(self, keep: bool) -> None:
         """The contexts' vectors, the users', the items', and then everything else."""
         users, items, weights = self._users, self._items, self._noise.weights
         targets = self._fits + self._residuals
         if self._contexts:
-            tastes = self._draw_in_context()
+            self._draw_in_context()
+            tastes = self._tastes_in_situations()
         else:
-            users.draw_vectors(items.vectors, targets, weights)
+            users.draw_vectors(Observations(items.vectors, targets, weights))
             tastes = users.vectors
-        items.draw_vectors(tastes, targets, weights)
+        items.draw_vectors(Observations(tastes, targets, weights))
         self._fits = pair_predictions(tastes, self._situations, items.vectors, items.codes)
         self._residuals = targets - self._fits
         # Given the vectors these are independent, and each has its own random numbers.
         tasks = [self._draw_for_ratings, *(each.draw_prior for each in self._fields)]
-        map_chunks(lambda place, _: tasks[place](), len(tasks), 1)
+        map_chunks(lambda place, _: tasks[place](keep), len(tasks), 1)
 
-    def _draw_in_context(self) -> Floats:
-        """Draw the contexts' and the users' vectors. Returns their sum in each situation."""
-        items, fields = self._items, (*self._contexts, self._users)
-        for field in fields:
+    def _draw_in_context(self) -> None:
+        """Each context's vectors and then the users', given the others. Spoils the residuals."""
+        items, residuals = self._items, self._residuals
+        for field in (*self._contexts, self._users):
             pairs = field.vectors, field.codes, items.vectors, items.codes
-            self._residuals += pair_predictions(*pairs)
-            field.draw_vectors(items.vectors, self._residuals, self._noise.weights)
-            self._residuals -= pair_predictions(*pairs)
-        tastes = np.zeros((len(self._examples), items.vectors.shape[1]), np.float32)
-        for field in fields:
-            tastes += field.vectors.take(field.codes[self._examples], axis=0)
+            residuals += pair_predictions(*pairs)
+            field.draw_vectors(Observations(items.vectors, residuals, self._noise.weights))
+            if field is not self._users:
+                residuals -= pair_predictions(*pairs)
+
+    def _tastes_in_situations(self) -> Floats:
+        """For each situation, the sum of its user's and its contexts' vectors."""
+        users, *levels = self._members
+        tastes = np.empty((len(users), self._users.vectors.shape[1]), np.float32)
+
+        def add_up(start: int, stop: int) -> None:
+            tastes[start:stop] = self._users.vectors.take(users[start:stop], axis=0)
+            for context, codes in zip(self._contexts, levels, strict=True):
+                tastes[start:stop] += context.vectors.take(codes[start:stop], axis=0)
+
+        map_chunks(add_up, len(tastes), _SITUATIONS_PER_CHUNK)
         return tastes
 
-    def _draw_for_ratings(self) -> None:
+    def _draw_for_ratings(self, keep: bool) -> None:
         for effect in self._effects:
             effect.draw(self._random, self._noise.weights, self._residuals)
+            if keep:
+                effect.keep()
         self._noise.draw(self._random, self._residuals)
         if self._ordinal is not None:
             predictions = self._latent - self._residuals
@@ -130,18 +146,10 @@ class Chain:
 
     def _keep_batch(self, sweeps: int) -> None:
         """Factors hardly turn in a few sweeps, so their means stand in for their product's."""
-        tables = [table for each in self._fields for table in (each.vectors, each.loadings)]
-        means = [np.zeros_like(table) for table in tables]
         for _ in range(sweeps):
-            self._sweep()
-            for mean, table in zip(means, tables, strict=True):
-                mean += table
-            for effect in self._effects:
-                effect.keep()
-        for mean in means:
-            mean /= sweeps
-        users, items, *contexts = map(Field.completed, self._fields, means[::2], means[1::2])
-        left = np.concatenate([users, *contexts, means[1]])
+            self._sweep(keep=True)
+        (users, loadings), (items, _), *contexts = (each.take_means() for each in self._fields)
+        left = np.concatenate([users, *(vectors for vectors, _ in contexts), loadings])
         self._product.add(Factorisation(left, items, np.reciprocal(self._users.precisions)))
         self._kept += 1
         for name, value in self._summaries().items():
@@ -199,11 +207,11 @@ def _constant(count: int) -> tuple[Sparse, Codes]:
     return Features(False, None).table(Sparse.empty(count, 0), pl.DataFrame())
 
 
-def _situations(users: Field, contexts: list[Field]) -> tuple[Codes, np.ndarray]:
-    """Each rating's combination of user and context, and one rating of each combination."""
-    codes, examples = users.codes, np.empty(0, np.intp)
-    for context in contexts:
-        keys = codes.astype(np.int64) * len(context.vectors) + context.codes
+def _situations(fields: list[Field]) -> tuple[Codes, list[Codes]]:
+    """Each rating's combination of the fields' codes, and each combination's code in each field."""
+    codes, examples = fields[0].codes, np.empty(0, np.intp)
+    for field in fields[1:]:
+        keys = pair_keys(codes, field.codes)
         _, examples, inverse = np.unique(keys, return_index=True, return_inverse=True)
         codes = inverse.astype(np.int32)
-    return codes, examples
+    return codes, [field.codes[examples] for field in fields]

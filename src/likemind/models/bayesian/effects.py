@@ -13,7 +13,7 @@ from likemind.kernels.biased import add_rows
 from likemind.kernels.gibbs import draw_offsets, normals
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import Sparse
-from likemind.models.bayesian.fields import draw_precisions
+from likemind.models.bayesian.fields import draw_precisions, new_seed
 
 Keys = NDArray[np.int64]
 
@@ -103,7 +103,7 @@ class EffectSampler:
 
     def draw(self, random: np.random.Generator, weights: Floats, residuals: Floats) -> None:
         offsets = self._offsets
-        noise = normals(random, len(offsets) + 1)
+        noise = normals(new_seed(random), len(offsets) + 1)
         scale = draw_offsets(
             self._cells, weights, self._precision, self._scale, noise, offsets, residuals
         )
@@ -117,11 +117,8 @@ class EffectSampler:
         self._kept += 1
 
     def posterior(self, weights: Floats) -> Effect:
-        keys, offsets, variance = (
-            self.keys,
-            self._sums / self._kept,
-            self._variance_sum / self._kept,
-        )
+        keys, offsets = self.keys, self._sums / self._kept
+        variance = self._variance_sum / self._kept
         errors = 1 / (1 / variance + np.bincount(self._cells, weights))
         if self.crossing != Crossing():
             # Asked without the time or the context, an owner gets the mean over its ratings.

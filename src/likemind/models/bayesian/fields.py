@@ -7,9 +7,17 @@ import polars as pl
 
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
-from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.kernels.biased import biased_zeros, map_rows, regressors, summed_loadings
-from likemind.kernels.gibbs import Groups, Prior, draw_loadings, normals, vector_sampler
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.biased import biased_zeros, map_rows, summed_loadings
+from likemind.kernels.gibbs import (
+    Groups,
+    Observations,
+    Prior,
+    draw_loadings,
+    draw_vectors,
+    noise_width,
+    normals,
+)
 from likemind.kernels.sparse import Sparse
 
 # The prior of every precision counts as one value with this square, in units of the ratings'
@@ -18,8 +26,15 @@ _PRIOR_SQUARE = 0.01
 _FIRST_PRECISION, _FIRST_LOADING_PRECISION = 10.0, 20.0
 
 
+def new_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**62))
+
+
 def draw_precisions(
-    random: np.random.Generator, squares: Doubles | float, count: np.ndarray | int, share: float = 1
+    random: np.random.Generator,
+    squares: np.ndarray | float,
+    count: np.ndarray | int,
+    share: float = 1,
 ) -> Floats:
     """The precision of `count` normal values with mean 0 whose squares add up to `squares`."""
     draws = random.gamma((count + 1) / 2, 2 / (squares + share * _PRIOR_SQUARE))
@@ -78,60 +93,69 @@ class Field:
         self._rated = int(np.count_nonzero(self.counts))
         # Holders without ratings say nothing about the loadings, and would only slow the chain.
         self._features, self._unrated = _split_holders(table, self.counts > 0)
-        self._group_starts = np.flatnonzero(np.diff(self._feature_groups, prepend=-1))
-        self._group_sizes = np.add.reduceat(self._features.lengths() > 0, self._group_starts)
+        self._group_sizes = np.bincount(self._feature_groups, self._features.lengths() > 0)
         self.vectors = biased_zeros(table.width, factors)
         self.loadings = biased_zeros(table.height, factors)
         self.precisions = np.full(self._size, _FIRST_PRECISION, np.float32)
         self._means = np.zeros_like(self.vectors)
-        self._ratios = np.ones((len(self._group_sizes), self.vectors.shape[1]), np.float32)
         self._loading_precisions = np.full(self._size, _FIRST_LOADING_PRECISION, np.float32)
+        self._sums, self._kept = [np.zeros_like(self.vectors), np.zeros_like(self.loadings)], 0
 
-    def draw_vectors(self, others: Floats, targets: Floats, weights: Floats) -> None:
-        draw, (starts, ratings, partners) = vector_sampler(others.shape[1]), self._groups
-        vectors, noise = self.vectors, normals(self._random, len(self.vectors), self._size)
+    def draw_vectors(self, observed: Observations) -> None:
+        (starts, ratings, partners), seed = self._groups, new_seed(self._random)
 
         def draw_chunk(start: int, stop: int) -> None:
             groups = Groups(starts[start : stop + 1], ratings, partners)
             prior = Prior(self._means[start:stop], self.precisions)
-            draw(groups, others, targets, weights, prior, noise[start:stop], vectors[start:stop])
+            noise = normals(seed + start, stop - start, noise_width(self.vectors.shape[1]))
+            draw_vectors(groups, observed, prior, noise, self.vectors[start:stop])
 
-        map_rows(draw_chunk, len(vectors), len(ratings))
+        map_rows(draw_chunk, len(self.vectors), len(ratings))
 
-    def draw_prior(self) -> None:
+    def draw_prior(self, keep: bool) -> None:
         """Given the vectors. It touches nothing outside this field, so fields may run at once."""
-        random, size, loadings = self._random, self._size, self.loadings
-        deviations = self.vectors - self._means
-        noise = normals(random, *loadings.shape)
-        noise[:, :size] *= self.precisions**-0.5
-        noise[:, size:] = 0
-        self._ratios[:, :size] = self._loading_precisions / self.precisions
-        draw_loadings(
-            self._features, self._feature_groups, self._ratios, noise, loadings, deviations
+        random, size, width = self._random, self._size, self.vectors.shape[1]
+        ratios = np.ones((len(self._group_sizes), width), np.float32)
+        ratios[:, :size] = self._loading_precisions / self.precisions
+        spreads = np.zeros((1, width), np.float32)
+        spreads[:, :size] = self.precisions**-0.5
+        noise = normals(new_seed(random), *self.loadings.shape)
+        # The means make way for the deviations from them, and are then restored.
+        deviations = np.subtract(self.vectors, self._means, out=self._means)
+        squares = draw_loadings(
+            self._features, self._feature_groups, ratios, spreads, noise, self.loadings, deviations
         )
-        np.subtract(self.vectors, deviations, out=self._means)
-        squares = np.add.reduceat(np.square(loadings), self._group_starts)[:, :size]
         # The groups share one prior's worth of variance, or many attributes would add up to noise.
         sizes = self._group_sizes[:, None]
-        self._loading_precisions = draw_precisions(random, squares, sizes, 1 / len(sizes))
-        squares = np.einsum("ij,ij->j", deviations, deviations)[:size]
-        self.precisions = draw_precisions(random, squares, self._rated)
+        self._loading_precisions = draw_precisions(random, squares[:, :size], sizes, 1 / len(sizes))
+        squares = np.einsum("ij,ij->j", deviations, deviations)
+        self.precisions = draw_precisions(random, squares[:size], self._rated)
+        np.subtract(self.vectors, deviations, out=self._means)
+        if keep:
+            self._sums[0] += self.vectors
+            self._sums[1] += self.loadings
+            self._kept += 1
+
+    def take_means(self) -> tuple[Floats, Floats]:
+        """The mean vectors and loadings of the draws that were kept since the last call."""
+        vectors, loadings = (total / np.float32(self._kept) for total in self._sums)
+        self._sums, self._kept = [np.zeros_like(vectors), np.zeros_like(loadings)], 0
+        if len(self._unrated.values):
+            # A holder without ratings is what its features say.
+            vectors += summed_loadings(self._unrated, loadings)
+        return vectors, loadings
 
     def input_squares(self) -> Floats:
         """The mean square, over the ratings, of what multiplies each lane of the other side."""
-        squares: Floats = self.counts.astype(np.float32) @ np.square(regressors(self.vectors))
+        counts = self.counts.astype(np.float32)
+        squares: Floats = counts @ np.square(self.vectors)
+        squares[0] = len(self.codes)  # a bias is multiplied by 1
         return squares[: self._size] / np.float32(len(self.codes))
 
     def typical(self, table: Floats) -> Floats:
         """The mean, over the ratings, of a table with a row for each holder."""
         mean: Floats = (self.counts / len(self.codes)).astype(np.float32) @ table
         return mean
-
-    def completed(self, vectors: Floats, loadings: Floats) -> Floats:
-        """With what their features say for the holders that have no ratings."""
-        if not len(self._unrated.values):
-            return vectors
-        return vectors + summed_loadings(self._unrated, loadings)
 
 
 def _grouped(codes: Codes, count: int, partners: Codes) -> Groups:

@@ -47,10 +47,10 @@ class NoiseSampler:
 
     def __init__(self, rows: Interactions, shape: tuple[int, int]) -> None:
         self._codes = rows.user.view(np.uint32), rows.item.view(np.uint32)
-        self._counts = (
-            np.bincount(rows.user, None, shape[0]),
-            np.bincount(rows.item, None, shape[1]),
-        )
+        self._counts = [
+            np.bincount(codes, minlength=count)
+            for codes, count in zip(self._codes, shape, strict=True)
+        ]
         self._steadiness = [np.ones(count, np.float32) for count in shape]
         self._precision = np.float32(_FIRST_PRECISION)
         self.weights = np.full(len(rows), self._precision)
