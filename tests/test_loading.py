@@ -86,6 +86,12 @@ def test_liked_and_core():
             lm.load(pairs, **options)
 
 
+def test_liked_leaves_no_inferred_rating_behind():
+    log = {"user": [1, 1, 2], "item": [1, 2, 1], "event": ["view", "buy", "buy"]}
+    data = lm.load(lm.load(log, implicit=True), liked=4)
+    assert not data.take(np.arange(len(data))).has_ratings
+
+
 def test_options_apply_to_the_demo_shop():
     plain = lm.load("demo:rows=2000")
     assert (

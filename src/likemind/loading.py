@@ -3,9 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,16 +13,16 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
 from likemind.data.intake.assembly import Intake
-from likemind.data.intake.attributes import blank_rows
-from likemind.data.pairs import pairs_in
-from likemind.data.readers import public
-from likemind.data.readers.folders import Folder, Tables, with_shared_names
-from likemind.data.readers.matrix import unpivoted
-from likemind.data.readers.sources import Source, sources_at
+from likemind.data.occasions import calendar_context, calendar_factor
+from likemind.data.readers.folders import Tables
+from likemind.data.readers.locations import attribute_tables, name_of, tables_at, with_test
 from likemind.data.tables.frames import table_of
+from likemind.data.tables.id_columns import read_ids
 from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.roles import recognise
-from likemind.data.tables.table import Table
+from likemind.data.tables.table import Table, blank_rows
+from likemind.data.tables.times import read_times
+from likemind.data.tables.values import labels
 from likemind.support.errors import LikemindError
 
 
@@ -87,34 +84,34 @@ def load(
     options = ReadOptions(columns or {}, context, scale, weights or {}, *form)
     reading = read(source, users, items, test, options)
     if reading.intake is not None:
-        reading.intake.announce_losses()
+        reading.intake.warn()
     return refined(reading.data, liked, core, implicit, half_life)
 
 
 def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -> Reading:
+    """`load` before its filters, and without a word on stderr."""
     ready = _ready_made(source)
     if ready is None:
-        tables, name = _tables(source, options), _name(source)
+        tables, name = tables_at(source, options), name_of(source)
     elif all(each is None for each in (users, items, test)) and options == ReadOptions():
         return Reading(ready)
     else:
         (tables, options), name = _taken_apart(ready, options), ready.name
     if test is not None:
-        tables.test = _tables(test, replace(options, sheet=None)).main
+        tables.test = tables_at(test, replace(options, sheet=None)).main
     if tables.test is not None:
-        tables.main = _with_test(tables.main, tables.test, options)
+        tables.main = with_test(tables.main, tables.test, options)
     intake = Intake(
         tables.main,
-        tables.users if users is None else _attributes(users, "user", options),
-        tables.items if items is None else _attributes(items, "item", options),
+        tables.users if users is None else attribute_tables(users, "user", options),
+        tables.items if items is None else attribute_tables(items, "item", options),
         options,
     )
     data = Dataset.of(intake.contents, name=name)
     if ready is not None:
         data = Dataset.of(data, generated=ready.generated, notes=(*ready.notes, *data.notes[1:]))
-        data = (
-            data if ready.implicit is None else data.with_implicit_ratings(ready.implicit.half_life)
-        )
+        if ready.implicit is not None:
+            data = data.with_implicit_ratings(ready.implicit.half_life)
     return Reading(data, intake)
 
 
@@ -131,19 +128,33 @@ def refined(
 def read_pairs(
     source: Any, data: Dataset, columns: Mapping[str, str] | None = None
 ) -> pl.DataFrame:
-    """`user`, `item`, and any `time` and context that `data` can use, in the order of the file."""
+    """`user`, `item`, and any `time` and context that `data` can use.
+
+    Every row but the empty ones stays in its place, so that predictions line up with the file.
+    """
     options = ReadOptions(columns or {})
-    return pairs_in(_tables(source, options).main, data, options)
-
-
-def _is_location(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _name(source: Any) -> str:
-    if not _is_location(source):
-        return "data"
-    return "standard input" if source == "-" else Path(os.path.abspath(source)).name  # noqa: PTH100
+    table = tables_at(source, options).main
+    factors = {name: column for name in data.context if (column := table.find(name))}
+    wanted = ("user", "item") if data.rows.time is None else ("user", "item", "time")
+    roles = recognise(table, replace(options, context=list(factors.values())), wanted)
+    for row, reason in table.flaws.items():
+        raise LikemindError(f"{table.place(row)}: this row is no pair. It is a row {reason}.")
+    table = table.take(~blank_rows(table.frame))
+    pairs = {}
+    for role, known in (("user", data.users), ("item", data.items)):
+        ids = read_ids(table, roles[role], role, known.ids)
+        table.refuse(roles[role], ids.codes < 0, f"names no {role}.")
+        pairs[role] = ids.column()
+    times = read_times(table, roles, options)
+    if times is not None:
+        microseconds = np.rint(np.nan_to_num(times, nan=data.end_time) * 1e6).astype(np.int64)
+        pairs["time"] = pl.Series(microseconds).cast(pl.Datetime("us", "UTC"))
+    for name in data.context:
+        if name in factors:
+            pairs[name] = labels(table, factors[name]).column()
+        elif times is not None and (factor := calendar_factor(name)):
+            pairs[name] = calendar_context(factor, times).column()
+    return pl.DataFrame(pairs)
 
 
 def _ready_made(source: Any) -> Dataset | None:
@@ -173,16 +184,11 @@ def _taken_apart(data: Dataset, options: ReadOptions) -> tuple[Tables, ReadOptio
 
     def described(entities: Entities, role: str) -> list[Table]:
         frame = pl.DataFrame([entities.ids.rename(role), *entities.attributes])
-        known = (
-            entities.listed | ~blank_rows(frame.drop(role)) if frame.width > 1 else entities.listed
-        )
-        return [table_of(frame.filter(known), f"the {role} table")]
+        return [table_of(frame.filter(entities.described), f"the {role} table")]
 
-    rows = (
-        data.rows
-        if data.implicit is None
-        else replace(data.rows, rating=explicit_ratings(data.rows))
-    )
+    rows = data.rows
+    if data.implicit is not None:
+        rows = replace(rows, rating=explicit_ratings(rows))
     frame = Dataset.of(data, rows=rows).to_frame()
     if data.implicit is not None and not frame["rating"].count():
         frame = frame.drop("rating")
@@ -198,53 +204,3 @@ def _taken_apart(data: Dataset, options: ReadOptions) -> tuple[Tables, ReadOptio
     )
     main = replace(table_of(frame, data.name), from_file=True)
     return Tables(main, described(data.users, "user"), described(data.items, "item")), options
-
-
-def _sources(location: Any) -> list[Source]:
-    path = os.fspath(location)
-    if "://" in path and not os.path.exists(path):  # noqa: PTH110
-        raise LikemindError("Only a local file will do here, not a URL.")
-    if found := sources_at(path):
-        return found
-    if os.path.isdir(path):  # noqa: PTH112
-        raise LikemindError(f"The folder {path} is empty.")
-    if path in public.CHECKSUMS:
-        return sources_at(str(public.fetch(path)))
-    beside = [str(each) for each in islice(Path(path).parent.glob("*"), 1000)]
-    close = get_close_matches(path, [*beside, *public.CHECKSUMS, "demo"], n=1, cutoff=0.75)
-    suggestion = f" Did you mean {close[0]}?" if close else ""
-    raise LikemindError(f"There is no file or folder at {path}.{suggestion}")
-
-
-def _tables(source: Any, options: ReadOptions) -> Tables:
-    if isinstance(source, list | tuple) and source and all(map(_is_location, source)):
-        sources = [each for location in source for each in _sources(location)]
-        tables = Folder(sources, "the list of files", options, chosen=True).tables()
-    elif _is_location(source):
-        sources = _sources(source)
-        is_glob = len(sources) > 1 and not Path(source).expanduser().is_dir()
-        tables = Folder(sources, _name(source), options, is_glob).tables()
-    else:
-        tables = Tables(table_of(source, "the frame"))
-    return replace(tables, main=unpivoted(tables.main, options)) if options.matrix else tables
-
-
-def _attributes(source: Any, role: str, options: ReadOptions) -> list[Table]:
-    if not _is_location(source):
-        return [table_of(source, f"the {role} table")]
-    # What the user says about the form of a file is about the interactions.
-    form = ReadOptions(options.columns, encoding=options.encoding)
-    return Folder(_sources(source), _name(source), form, chosen=True).attributes(role)
-
-
-def _with_test(train: Table, test: Table, options: ReadOptions) -> Table:
-    """Both as one table, with the test rows as fold 1."""
-    roles = recognise(train, options)
-    sides = [side.with_frame(side.frame.drop("fold", strict=False)) for side in (train, test)]
-    both = with_shared_names(sides, f"{train.name} and {test.name}", options)
-    for role in ("rating", "event"):
-        if role in roles and not both.frame[roles[role]][len(train) :].count():
-            raise LikemindError(f"{test.name} has no {role} column, and {train.name} has one.")
-    fold = np.repeat(np.array([0, 1], np.int32), [len(train), len(test)])
-    # A role that only the test rows have would leave every training row blank.
-    return both.with_frame(both.frame.select(*sides[0].frame.columns, fold=fold))

@@ -18,6 +18,7 @@ Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document an
 
 _FORM = "The form of a file, where it is not recognised"
 _MOST_NOTES_SHOWN = 6
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _PLURALS = {"columns": "column", "weights": "weight"}
 
 
@@ -74,18 +75,13 @@ class DataOptions:
     def load(self, source: str, test: Path | None = None) -> "Dataset":
         """Read the data, and say on stderr how it was read."""
         from likemind.cli.output import printable
-        from likemind.data.summary import described
         from likemind.support.progress import notice
 
         data = self.read(source, test).data
         first, *others = data.notes or [f"Read {data.name}."]
         if others[_MOST_NOTES_SHOWN:]:
             others[_MOST_NOTES_SHOWN:] = ["`likemind inspect` says more."]
-        notice(
-            printable(
-                f"{first} Kept {described(data)}." + (f"\n{' '.join(others)}" if others else "")
-            )
-        )
+        notice(printable(f"{first} Kept {data.description}.\n{' '.join(others)}".strip()))
         return data
 
     def read(self, source: str, test: Path | None = None) -> "Reading":
@@ -100,9 +96,7 @@ class DataOptions:
             weights={name: _number(text, "--weight") for name, text in weights.items()},
             date_order=self.date_order,
             decimal=self.decimal,
-            separator={"tab": "\t", "\\t": "\t", "space": " "}.get(
-                self.separator or "", self.separator
-            ),
+            separator=self.separator and _SEPARATORS.get(self.separator, self.separator),
             header=None if self.header is None else self.header == "yes",
             encoding=self.encoding,
             sheet=self.sheet,

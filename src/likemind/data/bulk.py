@@ -1,10 +1,15 @@
-"""Array operations that matter on millions of rows: by kernels there, and by NumPy on few."""
+"""Operations on columns of millions of rows, in chunks that fit a core's cache.
+
+On such columns, the first touch of fresh memory costs more than the arithmetic. So these make no
+copy of a whole column but the one that they return.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
+from numpy.typing import DTypeLike, NDArray
 
 from likemind.kernels.arrays import Mask
 from likemind.kernels.grouping import look_up, mark_present
@@ -19,24 +24,45 @@ def in_chunks(work: Callable[[slice], object], total: int) -> None:
     map_chunks(lambda start, stop: work(slice(start, stop)), total, _CHUNK_ROWS, "Indexing")
 
 
-def taken(table: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
-    """`table[places]`, for places that are known to lie inside it."""
-    if len(places) < MANY_ROWS or table.ndim > 1:
-        return table.take(places, axis=0)
-    out = np.empty(len(places), table.dtype)
+def to_array(
+    column: pl.Series, dtype: DTypeLike, convert: Callable[[pl.Series], Any] = pl.Series.to_numpy
+) -> NDArray[Any]:
+    """A new array, filled with what `convert` makes of each chunk of the column."""
+    array = np.empty(len(column), dtype)
+
+    def fill(rows: slice) -> None:
+        with np.errstate(over="ignore"):
+            array[rows] = convert(column.slice(rows.start, rows.stop - rows.start))
+
+    in_chunks(fill, len(column))
+    return array
+
+
+def taken(
+    table: NDArray[Any], places: NDArray[Any], out: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """`table[places]`, for places that are known to lie inside it. `out` may be the places."""
+    if len(places) < MANY_ROWS:
+        return table.take(places, out=out)
+    out = np.empty(len(places), table.dtype) if out is None else out
     # A kernel for each size of value will do, whatever its type.
-    source, target = (
-        each.view(f"u{table.itemsize}") for each in (np.ascontiguousarray(table), out)
-    )
+    unsigned = f"u{table.itemsize}"
+    source, target = np.ascontiguousarray(table).view(unsigned), out.view(unsigned)
     in_chunks(lambda rows: look_up(source, places[rows], target[rows]), len(places))
     return out
 
 
 def present(numbers: NDArray[Any], size: int) -> Mask:
-    """Which numbers below `size` occur."""
+    """Which numbers below `size` occur. -1 counts as the last."""
     found = np.zeros(size, np.bool_)
     if len(numbers) < MANY_ROWS:
         found[numbers] = True
     else:
         in_chunks(lambda rows: mark_present(numbers[rows], found), len(numbers))
     return found
+
+
+def bounds(values: NDArray[Any]) -> tuple[float, float]:
+    """The lowest and the highest value that is not NaN. Without any, both are NaN."""
+    low, high = (each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax))
+    return float(low), float(high)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.biases import Biases
+from likemind.data.bulk import bounds
 from likemind.data.contents import Contents
 from likemind.data.entities import Entities
 from likemind.data.implicit import (
@@ -19,12 +20,15 @@ from likemind.data.implicit import (
     strengths,
     weights_of,
 )
-from likemind.data.intake.assembly import take_in
+from likemind.data.intake.assembly import Intake
 from likemind.data.interactions import Interactions
 from likemind.data.sharing import SharedWork
+from likemind.data.tables.frames import table_of
+from likemind.data.tables.options import ReadOptions
 from likemind.kernels.arrays import Codes, Floats, Indices, Mask, Positions
 from likemind.kernels.sparse import Sparse, row_starts
 from likemind.support.errors import LikemindError
+from likemind.support.words import counted
 
 Result = TypeVar("Result")
 
@@ -43,13 +47,19 @@ class Dataset(Contents):
         users: Any = None,
         items: Any = None,
         *,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | None] | None = None,
         context: Sequence[str] | None = None,
         scale: tuple[float, float] | None = None,
         weights: Mapping[str, float] | None = None,
     ) -> None:
-        contents = take_in(frame, users, items, columns or {}, context, scale, weights or {})
-        vars(self).update(vars(contents))
+        intake = Intake(
+            table_of(frame, "the frame"),
+            [] if users is None else [table_of(users, "the user table")],
+            [] if items is None else [table_of(items, "the item table")],
+            ReadOptions(columns or {}, context, scale, weights or {}),
+        )
+        intake.warn()
+        vars(self).update(vars(intake.contents))
 
     @classmethod
     def of(cls, contents: Contents, **changes: Any) -> "Dataset":
@@ -73,9 +83,10 @@ class Dataset(Contents):
     @property
     def description(self) -> str:
         """Such as "100,000 ratings by 943 users of 1,682 items"."""
-        users, items = np.count_nonzero(self.history.lengths()), np.count_nonzero(self.popularity)
-        origin = "generated " if self.generated else ""
-        return f"{len(self):,} {origin}{self.kind} by {users:,} users of {items:,} items"
+        rows = counted(len(self), "generated " * self.generated + self.kind.removesuffix("s"))
+        users = counted(int(np.count_nonzero(self.history.lengths())), "user")
+        items = counted(int(np.count_nonzero(self.popularity)), "item")
+        return f"{rows} by {users} of {items}"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,10 +101,12 @@ class Dataset(Contents):
         """The lowest and highest rating: as declared, or else as found."""
         if self.declared_scale is not None:
             return self.declared_scale
-        ratings = explicit_ratings(self.rows)
-        if np.isnan(ratings).all():
+        if self.rows.rating is None:
             return DEFAULT_SCALE
-        low, high = float(np.nanmin(ratings)), float(np.nanmax(ratings))
+        inferred = self.rows.inferred is not None
+        low, high = bounds(explicit_ratings(self.rows) if inferred else self.rows.rating)
+        if np.isnan(low):
+            return DEFAULT_SCALE
         if low == high and self.implicit is not None:
             # On a scale of one value, every event would imply the same rating.
             return min(low, DEFAULT_SCALE[0]), max(high, DEFAULT_SCALE[1])

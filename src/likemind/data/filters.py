@@ -23,8 +23,9 @@ def liked(data: Dataset, threshold: float) -> Dataset:
         f"Ratings of {threshold:g} and up count as liked; "
         f"left out {counted(len(data) - len(kept), 'lower rating')}."
     )
-    rows = replace(kept.rows, rating=None).sorted()
-    return Dataset.of(kept, rows=rows, declared_scale=None, notes=(*data.notes, note))
+    rows = replace(kept.rows, rating=None, inferred=None).sorted()
+    notes = (*data.notes, note)
+    return Dataset.of(kept, rows=rows, declared_scale=None, implicit=None, notes=notes)
 
 
 def core(data: Dataset, k: int) -> Dataset:

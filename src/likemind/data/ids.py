@@ -1,12 +1,12 @@
 """What counts as the same id, and how ids become codes."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import present, taken
+from likemind.data.bulk import present, taken, to_array
 from likemind.kernels.arrays import Codes, Mask, Positions
 
 
@@ -30,18 +30,18 @@ def as_ids(values: Any) -> pl.Series:
         ):
             values = pl.Series(np.array(values, np.int64))
         else:
-            values = pl.Series([_text_or_none(value) for value in values], dtype=pl.String)
+            values = pl.Series([text_or_none(value) for value in values], dtype=pl.String)
     ids: pl.Series = values
     if ids.dtype.is_float():
         # A column of whole numbers with a gap arrives from pandas as floats.
         ids = ids.fill_nan(None)
         if ((whole := ids.cast(pl.Int64, strict=False)).eq_missing(ids)).all():
             return whole
-        return pl.Series([_text_or_none(value) for value in ids], dtype=pl.String)
+        return pl.Series([text_or_none(value) for value in ids], dtype=pl.String)
     return ids if ids.dtype.is_integer() else ids.cast(pl.String)
 
 
-def _text_or_none(value: object) -> str | None:
+def text_or_none(value: object) -> str | None:
     missing = value is None or (isinstance(value, float) and np.isnan(value))
     return None if missing else id_text(value)
 
@@ -67,13 +67,12 @@ class Coded(NamedTuple):
         if column.dtype.is_integer() and (dense := _dense_integers(column)):
             return dense
         if isinstance(column.dtype, pl.Enum):
-            return Coded(column.dtype.categories, _filled(column.to_physical())).compacted()
+            return Coded(column.dtype.categories, _numbered(column)).compacted()
         if column.dtype in (pl.String, pl.Categorical, pl.Null):
             categories = pl.Categories.random()
             column = column.cast(pl.String).cast(pl.Categorical(categories))
-            codes = _filled(column.to_physical())
             # Threads may leave gaps as they number the categories.
-            return Coded(categories.to_series(), codes).compacted()
+            return Coded(categories.to_series(), _numbered(column)).compacted()
         values = column.drop_nulls().unique().sort().rename("")
         positions = pl.int_range(len(values), dtype=pl.Int32, eager=True)
         found = column.replace_strict(values, positions, default=-1, return_dtype=pl.Int32)
@@ -130,23 +129,24 @@ class Coded(NamedTuple):
         return Coded(new.values, taken(np.append(new.codes, np.int32(-1)), self.codes))
 
 
-def _filled(codes: pl.Series) -> Codes:
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy().astype(np.int32)
+def _numbered(column: pl.Series) -> Codes:
+    """The numbers behind an Enum or a Categorical."""
+
+    def filled(part: pl.Series) -> Any:
+        return (part.cast(pl.Int32).fill_null(-1) if part.has_nulls() else part).to_numpy()
+
+    return to_array(column.to_physical(), np.int32, filled)
 
 
 def _dense_integers(column: pl.Series) -> Coded | None:
     """Codes from a table of all the numbers in the column's range, if that is small."""
     if column.has_nulls() or not len(column) or column.dtype in (pl.Int128, pl.UInt128):
         return None
-    numbers = (
-        column if column.dtype == pl.Int32 else column.cast(pl.Int64, strict=False)
-    ).to_numpy()
-    # Seen as unsigned, a negative number is a very large one.
-    high = int(numbers.view(f"u{numbers.itemsize}").max())
-    if high >= min(8 * len(numbers), 2**31):
+    low, high = cast(int, column.min()), cast(int, column.max())
+    if low < 0 or high - low >= min(8 * len(column), 2**31):
         return None
-    found = present(numbers, high + 1)
-    codes = np.cumsum(found, dtype=np.int32) - 1
-    return Coded(pl.Series(np.flatnonzero(found)).cast(column.dtype), taken(codes, numbers))
+    codes = to_array(column, np.int32, lambda part: part.to_numpy() - low)
+    if not (found := present(codes, high - low + 1)).all():
+        taken(np.cumsum(found, dtype=np.int32) - 1, codes, out=codes)
+    values = np.flatnonzero(found).astype(np.uint64) + np.uint64(low)
+    return Coded(pl.Series(values).cast(column.dtype), codes)

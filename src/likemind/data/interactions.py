@@ -56,25 +56,9 @@ class Interactions:
         """One number for each row, which is the same for rows of the same user and item."""
         return pair_keys(self.user, self.item)
 
-    def pair_order(self) -> Positions:
-        """The order by user and item, which keeps the rows of one pair as they came."""
-        item_bits = int(self.item.max(initial=0)).bit_length()
-        keys = self.user.astype(np.int64)
-        keys <<= item_bits
-        keys |= self.item
-        row_bits = len(self).bit_length()
-        if int(keys.max(initial=0)).bit_length() + row_bits > 64:
-            return np.argsort(keys, kind="stable")
-        # Sorting values is several times faster than sorting positions, so pack them in.
-        keys <<= row_bits
-        keys |= np.arange(len(self))
-        keys.view(np.uint64).sort()
-        keys &= (1 << row_bits) - 1
-        return keys
-
     def sorted(self) -> "Interactions":
         """By user, item and time, then the other columns: one order however the rows came."""
-        rows = self.take(self.pair_order())
+        rows = self.take(np.argsort(self.pair_keys(), kind="stable"))
         if len(rows.pair_starts) - 1 == len(rows):
             return rows
         sizes = np.diff(rows.pair_starts)

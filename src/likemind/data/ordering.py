@@ -1,50 +1,75 @@
 """Putting rows in order, and which of several ratings of one pair counts."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from likemind.data.bulk import MANY_ROWS, in_chunks, taken
+from likemind.data.bulk import MANY_ROWS
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Positions
-from likemind.kernels.grouping import pack_pairs, sort_runs, unpack_pairs
+from likemind.kernels import grouping
+from likemind.kernels.arrays import Positions
 from likemind.kernels.pool import map_chunks, thread_count
 
-_CHUNK_ROWS = 2**17
 _KEY_BITS = 63
+_BUCKET_ROW_BITS = 16  # a bucket of about so many rows is sorted inside a core's cache
 
 
 def by_pair(rows: Interactions, user_count: int, item_count: int) -> tuple[Interactions, Positions]:
     """The rows by user, item, time and their old place, which is returned too.
 
-    It may reuse the memory of the `rows`, so they are spent.
+    It may reuse the memory of the `rows`, so they are spent. Many rows are dealt into buckets of
+    neighbouring users, which are sorted one by one, so the time for a row does not grow with them.
     """
     if len(rows) < MANY_ROWS:
         order = np.lexsort([key for key in (rows.time, rows.pair_keys()) if key is not None])
         return rows.take(order), order
-    user, item, item_bits = rows.user, rows.item, item_count.bit_length()
-    if user_count.bit_length() + item_bits + len(rows).bit_length() <= _KEY_BITS:
-        order = _sort_pairs(user, item, item_bits)
-    else:
-        # One key cannot hold it all, so sort by item and then, keeping that order, by user.
-        zeros = np.zeros_like(user)
-        by_item = _sort_pairs(item, zeros, 0)
-        user = taken(user, by_item)
-        by_user = _sort_pairs(user, zeros, 0)
-        item, order = taken(item, by_user), taken(by_item, by_user)
-    ordered = Interactions(user, item, time=None if rows.time is None else taken(rows.time, order))
-    if (times := ordered.time) is not None and has_repeats(ordered):
-        starts = ordered.pair_starts
-        in_chunks(
-            lambda runs: sort_runs(starts[runs.start : runs.stop + 1], times, order),
-            len(starts) - 1,
-        )
-    others = {
-        name: column for name, column in rows.columns().items() if getattr(ordered, name) is None
-    }
-    return replace(
-        ordered, **{name: taken(column, order) for name, column in others.items()}
-    ), order
+    item_bits, row_bits = item_count.bit_length(), len(rows).bit_length()
+    user_bits = max(user_count.bit_length() - max(row_bits - _BUCKET_ROW_BITS, 0), 0)
+    layout = grouping.KeyLayout(
+        min(user_bits, _KEY_BITS - item_bits - row_bits), item_bits, row_bits
+    )
+    keys, ends = _dealt(rows, layout, (user_count >> layout.user_bits) + 1)
+    old = rows.columns()
+    new = {"user": old.pop("user"), "item": old.pop("item")}
+    new |= {name: np.empty_like(column) for name, column in old.items()}
+
+    def sort(bucket: int, _: int) -> None:
+        part = slice(ends[bucket - 1] if bucket else 0, ends[bucket])
+        order, user, item = keys[part], new["user"][part], new["item"][part]
+        if not (order[1:] > order[:-1]).all():
+            order.sort()
+        grouping.unpack_keys(order, bucket, layout, user, item)
+        if rows.time is not None:
+            times = rows.time.take(order, out=new["time"][part], mode="clip")
+            grouping.sort_pairs_by_time(user, item, times, order)
+        for name in old.keys() - {"time"}:
+            old[name].take(order, axis=0, out=new[name][part], mode="clip")
+
+    map_chunks(sort, len(ends), 1, "Sorting")
+    return Interactions(**new), keys
+
+
+def _dealt(
+    rows: Interactions, layout: grouping.KeyLayout, buckets: int
+) -> tuple[Positions, Positions]:
+    """The rows' keys, bucket after bucket, and where each bucket ends."""
+    share = -(-len(rows) // thread_count())
+
+    def count(start: int, stop: int) -> Positions:
+        counts = np.zeros(buckets, np.intp)
+        grouping.count_buckets(rows.user[start:stop], layout, counts)
+        return counts
+
+    counts = np.array(map_chunks(count, len(rows), share, "Sorting"))
+    ends = np.cumsum(counts.sum(axis=0))
+    # Each thread has its own stretch of each bucket.
+    firsts = ends - np.cumsum(counts[::-1], axis=0)[::-1]
+    keys = np.empty(len(rows), np.intp)
+
+    def deal(start: int, stop: int) -> None:
+        user, item, cursors = rows.user[start:stop], rows.item[start:stop], firsts[start // share]
+        grouping.deal_keys(user, item, start, layout, cursors.copy(), keys)
+
+    map_chunks(deal, len(rows), share, "Sorting")
+    return keys, ends
 
 
 def has_repeats(rows: Interactions) -> bool:
@@ -62,40 +87,6 @@ def break_ties(rows: Interactions) -> None:
         settled = rows.take(tied).sorted().columns()
         for name, column in rows.columns().items():
             column[tied] = settled[name]
-
-
-def _sort_pairs(first: Codes, second: Codes, second_bits: int) -> Positions:
-    """Sort two columns together, stably and in place. Gives each row's old place."""
-    keys, row_bits = np.empty(len(first), np.intp), len(first).bit_length()
-
-    def pack(part: slice) -> None:
-        pack_pairs(first[part], second[part], part.start, second_bits, row_bits, keys[part])
-
-    def unpack(part: slice) -> None:
-        unpack_pairs(keys[part], second_bits, row_bits, first[part], second[part])
-
-    in_chunks(pack, len(keys))
-    _sort(keys)
-    in_chunks(unpack, len(keys))
-    return keys
-
-
-def _sort(keys: Positions) -> None:
-    """Split at medians into a piece for each thread, and sort those side by side."""
-    if (keys[1:1000] > keys[:999]).all() and (keys[1:] > keys[:-1]).all():
-        return
-    pieces = [keys]
-
-    def halve(place: int, _: int) -> list[Positions]:
-        piece = pieces[place]
-        piece.partition(len(piece) // 2)
-        return np.split(piece, [len(piece) // 2])
-
-    while len(pieces) < thread_count() and len(pieces[0]) > _CHUNK_ROWS:
-        pieces = [
-            half for halves in map_chunks(halve, len(pieces), 1, "Sorting") for half in halves
-        ]
-    map_chunks(lambda place, _: pieces[place].sort(), len(pieces), 1, "Sorting")
 
 
 def superseded(rows: Interactions, factors: list[bool]) -> Positions:
@@ -123,13 +114,3 @@ def superseded(rows: Interactions, factors: list[bool]) -> Positions:
         latest = np.repeat(times[order][lasts], np.diff(lasts, prepend=-1))
         followed = times[order] < latest
     return rivals[order[followed]]
-
-
-def identical(rows: Interactions) -> int:
-    """How many of these sorted rows equal the row before them."""
-    same = np.ones(max(len(rows) - 1, 0), np.bool_)
-    for column in rows.columns().values():
-        for key in np.atleast_2d(column.T):
-            # NaN, which stands for no rating, differs even from itself.
-            same &= (key[1:] == key[:-1]) | ((key[1:] != key[1:]) & (key[:-1] != key[:-1]))
-    return int(np.count_nonzero(same))

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import bounds
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.intake.assembly import Intake
-from likemind.data.ordering import identical
-from likemind.kernels.arrays import Codes
+from likemind.data.interactions import Interactions
+from likemind.kernels.arrays import Codes, Doubles
 from likemind.support.words import counted, shown
 
 _MOST_RATING_VALUES = 21
@@ -28,9 +29,11 @@ def summarise(data: Dataset, intake: Intake | None = None) -> dict[str, Any]:
     )
     rows, pairs = data.rows, len(data.history.values)
     types = {} if rows.event is None else _counts(data.event_types, rows.event)
+    folds = [] if rows.fold is None else np.bincount(rows.fold).tolist()
+    factors = () if rows.context is None else rows.context.T
     return {
         "name": data.name,
-        "description": described(data),
+        "description": data.description,
         "generated": data.generated,
         "users": len(per_user),
         "items": len(per_item),
@@ -47,24 +50,12 @@ def summarise(data: Dataset, intake: Intake | None = None) -> dict[str, Any]:
             name: {"count": count, "weight": float(str(weight))}
             for (name, count), weight in zip(types.items(), data.event_weights, strict=False)
         },
-        "time": None
-        if rows.time is None
-        else {"first": _moment(rows.time.min()), "last": _moment(data.end_time)},
-        "baskets": None
-        if rows.basket is None
-        else pl.Series(rows.basket).filter(rows.basket >= 0).n_unique(),
-        "folds": {}
-        if rows.fold is None
-        else {
-            str(fold): int(count)
-            for fold, count in enumerate(np.bincount(rows.fold))
-            if fold and count
-        },
-        "context": {}
-        if rows.context is None
-        else {
+        "time": None if rows.time is None else _period(rows.time),
+        "baskets": None if rows.basket is None else len(np.unique(rows.basket[rows.basket >= 0])),
+        "folds": {str(fold): count for fold, count in enumerate(folds) if fold and count},
+        "context": {
             name: _counts(values, codes)
-            for (name, values), codes in zip(data.context.items(), rows.context.T, strict=True)
+            for (name, values), codes in zip(data.context.items(), factors, strict=False)
         },
         "user_attributes": _attributes(data.users),
         "item_attributes": _attributes(data.items),
@@ -74,11 +65,6 @@ def summarise(data: Dataset, intake: Intake | None = None) -> dict[str, Any]:
         "oddities": list(_oddities(data)),
         "fingerprint": data.fingerprint,
     }
-
-
-def described(data: Dataset) -> str:
-    """Such as "100,000 ratings by 943 users of 1,682 items"."""
-    return repr(data).removeprefix("<Dataset: ").removesuffix(">")
 
 
 def _spread(counts: np.ndarray) -> dict[str, float]:
@@ -99,19 +85,18 @@ def _ratings(data: Dataset) -> dict[str, Any] | None:
         return None
     ratings = data.rows.rating[~np.isnan(data.rows.rating)]
     values, counts = np.unique(ratings, return_counts=True)
-    few = len(values) <= _MOST_RATING_VALUES
+    shown_values = zip(values, counts, strict=True) if len(values) <= _MOST_RATING_VALUES else ()
     return {
         "count": len(ratings),
         "scale": [float(f"{bound:g}") for bound in data.scale],
         "mean": float(ratings.mean(dtype=np.float64)),
-        "values": {f"{value:g}": int(count) for value, count in zip(values, counts, strict=True)}
-        if few
-        else {},
+        "values": {f"{value:g}": int(count) for value, count in shown_values},
     }
 
 
-def _moment(seconds: float) -> str:
-    return str(np.datetime64(int(seconds), "s")).replace("T", " ")
+def _period(times: Doubles) -> dict[str, str]:
+    first, last = (str(np.datetime64(int(each), "s")).replace("T", " ") for each in bounds(times))
+    return {"first": first, "last": last}
 
 
 def _attributes(entities: Entities) -> list[dict[str, Any]]:
@@ -144,10 +129,10 @@ def _columns(intake: Intake) -> Iterator[dict[str, str]]:
 
 def _oddities(data: Dataset) -> Iterator[str]:
     rows = data.rows
-    if copies := identical(rows):
-        yield f"{counted(copies, 'row')} repeat another exactly. They are kept, as repeats."
+    if copies := _exact_repeats(rows):
+        yield f"Kept {counted(copies, 'exact repeat')} of another row."
     if rows.quantity is not None and (zeros := np.count_nonzero(rows.quantity == 0)):
-        yield f"{counted(int(zeros), 'row')} have a quantity of 0. They are kept."
+        yield f"Kept {counted(int(zeros), 'row')} with a quantity of 0."
     if data.has_ratings and data.scale[0] == data.scale[1]:
         yield "All ratings are the same, so they say no more than events would."
     if rows.time is not None:
@@ -165,9 +150,17 @@ def _oddities(data: Dataset) -> Iterator[str]:
         if (share := np.count_nonzero(counts == 1) / np.count_nonzero(counts)) >= _MANY_SINGLES:
             yield f"{share:.0%} of the {side} have only one {other}. --core 2 leaves them out."
     sizes = np.diff(data.user_starts)
-    if (
-        len(sizes) >= _LEAST_USERS_TO_COMPARE
-        and (share := sizes.max() / len(data)) >= _OUTSIZED_SHARE
-    ):
+    share = sizes.max() / len(data)
+    if len(sizes) >= _LEAST_USERS_TO_COMPARE and share >= _OUTSIZED_SHARE:
         user = data.users.ids[int(sizes.argmax())]
         yield f"The user {shown(user)} has {share:.0%} of the rows: a robot, or all guests?"
+
+
+def _exact_repeats(rows: Interactions) -> int:
+    """How many of these sorted rows equal the row before them."""
+    same = np.ones(max(len(rows) - 1, 0), np.bool_)
+    for column in rows.columns().values():
+        for key in np.atleast_2d(column.T):
+            # NaN, which stands for no rating, differs even from itself.
+            same &= (key[1:] == key[:-1]) | ((key[1:] != key[1:]) & (key[:-1] != key[:-1]))
+    return int(np.count_nonzero(same))

@@ -1,7 +1,8 @@
-"""The cells of unquoted delimited text, as integers, moments or numbered words.
+"""The cells of delimited text, as integers, moments or numbered words.
 
 `starts` has where each cell starts, line after line, and then where the text ends.
-A cell ends one byte before the next starts.
+A cell ends one byte before the next starts. It may be in quotes, but lies on one line.
+Cells are read eight bytes at a time, so `PADDING` readable bytes must follow a text or a pool.
 """
 
 from typing import Any, NamedTuple
@@ -19,9 +20,13 @@ from likemind.kernels.compiler import inline, kernel
 Bytes = NDArray[np.uint8]
 Longs = NDArray[np.int64]
 
-_NEWLINE, _RETURN, _ZERO = 10, 13, 48
+PADDING = 16
+_NEWLINE, _RETURN, _QUOTE, _ZERO = 10, 13, 34, 48
 _MOST_DIGITS = 18
 _EACH_BYTE = np.uint64(0x0101010101010101)
+# What a byte can gain and stay below 128: 118 if it is a digit's value, and 127 if it must be 0.
+_DATE_ROOM, _CLOCK_ROOM = np.uint64(0x7F76767F76767676), np.uint64(0x76767F76767F7676)
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], np.uint64)
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -47,17 +52,27 @@ def find_cells(text: Bytes, mark: int, width: int, lines: int, starts: Indices) 
     """Fill in where each cell starts, and say whether each of the `lines` has `width` cells."""
     starts[0] = 0
     count, whole = np.uint64(1), np.uint64(len(text)) & ~np.uint64(63)
+    inside = np.uint64(0)  # all ones while a quote is open
     for first in range(np.uint64(0), whole, np.uint64(64)):
-        ends = np.uint64(0)
+        ends, quotes = np.uint64(0), np.uint64(0)
         for place in range(64):  # compiles to a few vector comparisons
             byte = text[first + np.uint64(place)]
             ends |= np.uint64((byte == np.uint8(mark)) | (byte == _NEWLINE)) << np.uint64(place)
+        for place in range(64):
+            quotes |= np.uint64(text[first + np.uint64(place)] == _QUOTE) << np.uint64(place)
+        if quotes | inside:
+            # Each bit becomes the parity of the quotes up to it.
+            for shift in (1, 2, 4, 8, 16, 32):
+                quotes ^= quotes << np.uint64(shift)
+            quotes ^= inside
+            ends, inside = ends & ~quotes, np.uint64(np.int64(quotes) >> 63)
         while ends:
             starts[count] = first + np.uint64(trailing_zeros(ends) + 1)
             count, ends = count + np.uint64(1), ends & (ends - np.uint64(1))
     for place in range(np.int64(whole), len(text)):
+        inside = ~inside if text[place] == _QUOTE else inside
         starts[count] = place + 1
-        count += np.uint64((text[place] == mark) | (text[place] == _NEWLINE))
+        count += np.uint64(((text[place] == mark) | (text[place] == _NEWLINE)) & (inside == 0))
     if count - 1 != lines * width:
         return False
     even = True
@@ -66,18 +81,35 @@ def find_cells(text: Bytes, mark: int, width: int, lines: int, starts: Indices) 
     return even
 
 
-# These two have no branch or loop: with one, Numba counts references to the arrays at each call.
 @inline
-def _span(text: Bytes, starts: Indices, cell: int) -> tuple[Any, Any]:
-    start, end = np.uint64(starts[np.uint64(cell)]), np.uint64(starts[np.uint64(cell + 1)] - 1)
-    return start, end - np.uint64(text[max(end, start + np.uint64(1)) - np.uint64(1)] == _RETURN)
+def _span(starts: Indices, cell: int, before: int, after: int) -> tuple[Any, Any]:
+    """The start and the length of a cell, less so many bytes at its ends."""
+    start = np.uint64(starts[np.uint64(cell)] + before)
+    return start, np.uint64(starts[np.uint64(cell + 1)] - 1 - after) - start
 
 
+@kernel
+def margins(text: Bytes, starts: Indices, column: int, width: int, rows: int) -> tuple[int, int]:
+    """How many bytes before and after each of a column's cells are quotes or a carriage return."""
+    returns = quotes = True
+    for row in range(rows):
+        start, length = _span(starts, row * width + column, 0, 0)
+        if length == 0 or text[start + length - np.uint64(1)] != _RETURN:
+            returns = False
+            break
+    for row in range(rows):
+        start, length = _span(starts, row * width + column, 0, int(returns))
+        if length < 2 or text[start] != _QUOTE or text[start + length - np.uint64(1)] != _QUOTE:
+            quotes = False
+            break
+    return int(quotes), int(quotes) + int(returns)
+
+
+# Helpers that take an array have no branch: with one, Numba counts references at each call.
 @inline
 def _octet(text: Bytes, start: Any, count: Any) -> Any:
-    """From 1 to 8 bytes in the upper end of one number. The text has at least 8."""
-    at = min(start, np.uint64(len(text) - 8))
-    return _load(text, at) >> np.uint64(8) * (start - at) << np.uint64(8) * (np.uint64(8) - count)
+    """The first `count` bytes from `start`, or eight of them, as one number."""
+    return _load(text, start) & _FIRST_BYTES[np.uint64(max(min(np.int64(count), 8), 0))]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -103,26 +135,31 @@ def _value(digits: Any) -> Any:
 @kernel
 def read_integers(text: Bytes, starts: Indices, column: int, width: int, out: NDArray[Any]) -> bool:
     """Whether every cell is the one plain spelling of a number that fits, so no text is lost."""
-    plain, above_nine = True, np.uint64(0)
+    before, after = margins(text, starts, column, width, len(out))
+    plain, above_nine, zeros = True, np.uint64(0), _EACH_BYTE * np.uint64(_ZERO)
     for row in range(len(out)):
-        start, end = _span(text, starts, row * width + column)
-        length = end - start
-        plain &= (0 < length <= _MOST_DIGITS) & ((length == 1) | (text[start] != _ZERO))
-        number, count = np.uint64(0), ((length - np.uint64(1)) & np.uint64(7)) + np.uint64(1)
-        while start < end:
-            zeros = _EACH_BYTE * np.uint64(_ZERO) << np.uint64(8) * (np.uint64(8) - count)
-            digits = _octet(text, start, count) ^ zeros
+        start, length = _span(starts, row * width + column, before, after)
+        end, last = start + length, length - np.uint64(1)
+        plain &= (last < np.uint64(_MOST_DIGITS)) & ((last == 0) | (text[start] != _ZERO))
+        # The first digits, and then eight at a time.
+        count = (last & np.uint64(7)) + np.uint64(1)
+        digits = (_load(text, start) ^ zeros) << np.uint64(64) - np.uint64(8) * count
+        number, start = np.uint64(0), start + count
+        while True:
             above_nine |= digits | digits + _EACH_BYTE * np.uint64(128 - 10)
             number = number * np.uint64(10**8) + _value(digits)
-            start, count = start + count, np.uint64(8)
+            if start >= end:
+                break
+            digits, start = _load(text, start) ^ zeros, start + np.uint64(8)
         out[row] = number
         plain &= out[row] == np.int64(number)
     return bool(plain and not above_nine & _EACH_BYTE * np.uint64(128))
 
 
 @inline
-def _two_digits(text: Bytes, place: int) -> int:
-    return int(np.int64(text[np.uint64(place)]) * 10 + text[np.uint64(place + 1)] - 11 * _ZERO)
+def _two_digits(digits: Any, place: int) -> int:
+    pairs = digits * np.uint64(10) + (digits >> np.uint64(8))
+    return int(np.int64(pairs >> np.uint64(8 * place) & np.uint64(0xFF)))
 
 
 @kernel
@@ -131,51 +168,54 @@ def read_moments(
 ) -> bool:
     """Microseconds from cells of the `form` 0000-00-00 00:00:00, in which 0 is any digit.
 
-    `months` has the day on which each month begins, from January of the year 0.
+    Whatever follows the seconds must be as in the form. `months` has the day on which each month
+    begins, from January of the year 0.
     """
+    before, after = margins(text, starts, column, width, len(out))
     for row in range(len(out)):
-        start, end = _span(text, starts, row * width + column)
-        if end - start != len(form):
+        start, length = _span(starts, row * width + column, before, after)
+        if length != np.uint64(len(form)):
             return False
-        fits = True
-        for place in range(np.uint64(len(form))):
-            excess = np.uint8(text[start + place] - form[place])
-            fits &= bool(excess <= (9 if form[place] == _ZERO and place < 19 else 0))
-        at = int(np.int64(start))
-        year = _two_digits(text, at) * 100 + _two_digits(text, at + 2)
-        month, day = _two_digits(text, at + 5), _two_digits(text, at + 8)
-        hour, minute = _two_digits(text, at + 11), _two_digits(text, at + 14)
-        second = _two_digits(text, at + 17)
-        if not (
-            fits and year > 999 and 1 <= month <= 12 and hour < 24 and max(minute, second) < 60
-        ):
+        date = _load(text, start) ^ _load(form, 0)  # 0000-00-
+        middle = _load(text, start + np.uint64(8)) ^ _load(form, 8)  # 00 00:00
+        clock = _load(text, start + np.uint64(11)) ^ _load(form, 11)  # 00:00:00
+        wrong = date | middle | clock | date + _DATE_ROOM | middle + _CLOCK_ROOM
+        wrong = (wrong | clock + _CLOCK_ROOM) & _EACH_BYTE * np.uint64(128)
+        for place in range(np.uint64(19), length):
+            wrong |= np.uint64(text[start + place] ^ form[place])
+        year, month = _two_digits(date, 0) * 100 + _two_digits(date, 2), _two_digits(date, 5)
+        day, hour = _two_digits(middle, 0), _two_digits(clock, 0)
+        minute, second = _two_digits(clock, 3), _two_digits(clock, 6)
+        if wrong or year < 1000 or not 1 <= month <= 12 or hour > 23 or max(minute, second) > 59:
             return False
-        first = months[year * 12 + month - 1]
-        if not 1 <= day <= months[year * 12 + month] - first:
+        first = months[np.uint64(year * 12 + month - 1)]
+        if not 1 <= day <= months[np.uint64(year * 12 + month)] - first:
             return False
         out[row] = ((((first + day - 1) * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000
     return True
 
 
 @inline
-def _hash(text: Bytes, start: Any, end: Any, seed: Any) -> Any:
-    hashed = seed
-    while start < end:
-        hashed = (hashed ^ _octet(text, start, min(end - start, np.uint64(8)))) * _HASH_FACTOR
-        hashed ^= hashed >> np.uint64(32)
-        start += np.uint64(8)
+def _mixed(hashed: Any, octet: Any) -> Any:
+    hashed = (hashed ^ octet) * _HASH_FACTOR
+    return hashed ^ hashed >> np.uint64(32)
+
+
+@inline
+def _hash(text: Bytes, start: Any, length: Any, seed: Any) -> Any:
+    hashed = _mixed(seed, _octet(text, start, length))
+    hashed = _mixed(hashed, _octet(text, start + np.uint64(8), length - np.uint64(8)))
+    done = np.uint64(16)
+    while done < length:
+        hashed = _mixed(hashed, _octet(text, start + done, length - done))
+        done += np.uint64(8)
     return hashed * _HASH_FACTOR >> np.uint64(32)
 
 
 @inline
-def _is_word(text: Bytes, start: Any, end: Any, offsets: Longs, pool: Bytes, word: int) -> bool:
-    offset = np.uint64(offsets[np.uint64(word)])
-    same = np.uint64(offsets[np.uint64(word + 1)] - 1) - offset == end - start
-    while same and start < end:
-        count = min(end - start, np.uint64(8))
-        same = _octet(text, start, count) == _octet(pool, offset, count)
-        start, offset = start + np.uint64(8), offset + np.uint64(8)
-    return bool(same)
+def _differ(text: Bytes, start: Any, pool: Bytes, offset: Any, length: Any, done: Any) -> Any:
+    """Not 0 if two words of one length differ in the eight bytes after the first `done`."""
+    return _octet(text, start + done, length - done) ^ _octet(pool, offset + done, length - done)
 
 
 @kernel
@@ -185,17 +225,31 @@ def number_words(
     """Number each cell, adding the new ones to `words`, which has room. Returns their count."""
     slots, offsets, pool, seed = words
     last = np.uint64(len(slots) - 1)
+    # Hashing is a loop of its own, so that the look-ups below can run ahead of each other.
     for row in range(len(out)):
-        start, end = _span(text, starts, row * width + column)
-        slot = _hash(text, start, end, seed) & last
-        while slots[slot] >= 0 and not _is_word(text, start, end, offsets, pool, slots[slot]):
+        start, length = _span(starts, row * width + column, 0, 0)
+        out[row] = _hash(text, start, length, seed) & last
+    for row in range(len(out)):
+        start, length = _span(starts, row * width + column, 0, 0)
+        slot = np.uint64(out[row])
+        while slots[slot] >= 0:
+            word = np.uint64(slots[slot])
+            offset = np.uint64(offsets[word])
+            if np.uint64(offsets[word + np.uint64(1)] - 1) - offset == length:
+                differ = _differ(text, start, pool, offset, length, np.uint64(0))
+                differ |= _differ(text, start, pool, offset, length, np.uint64(8))
+                done = np.uint64(16)
+                while done < length and not differ:
+                    differ = _differ(text, start, pool, offset, length, done)
+                    done += np.uint64(8)
+                if not differ:
+                    break
             slot = (slot + np.uint64(1)) & last
         if slots[slot] < 0:
-            offset, length = offsets[count], np.int64(end - start)
+            end = offsets[count] + np.int64(length)
             for place in range(length):
-                pool[offset + place] = text[np.int64(start) + place]
-            pool[offset + length] = _NEWLINE
-            slots[slot], offsets[count + 1] = count, offset + length + 1
+                pool[np.uint64(offsets[count]) + place] = text[start + place]
+            pool[end], slots[slot], offsets[count + 1] = _NEWLINE, count, end + 1
             count += 1
         out[row] = slots[slot]
     return count
@@ -207,7 +261,8 @@ def fill_slots(words: Words, count: int) -> None:
     slots, offsets, pool, seed = words
     last = np.uint64(len(slots) - 1)
     for word in range(count):
-        slot = _hash(pool, np.uint64(offsets[word]), np.uint64(offsets[word + 1] - 1), seed) & last
+        length = np.uint64(offsets[word + 1] - 1 - offsets[word])
+        slot = _hash(pool, np.uint64(offsets[word]), length, seed) & last
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & last
         slots[slot] = word

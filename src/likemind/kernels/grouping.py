@@ -1,12 +1,20 @@
 """Coding and sorting the rows of a large table. Each kernel takes a chunk of the rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from likemind.kernels.arrays import Codes, Doubles, Indices, Mask, Positions
+from likemind.kernels.arrays import Codes, Doubles, Mask, Positions
 from likemind.kernels.compiler import kernel
+
+
+class KeyLayout(NamedTuple):
+    """A sort key holds the low bits of a user, an item and a row. The high bits name a bucket."""
+
+    user_bits: int
+    item_bits: int
+    row_bits: int
 
 
 @kernel
@@ -26,28 +34,42 @@ def look_up(table: NDArray[Any], places: NDArray[Any], out: NDArray[Any]) -> Non
 
 
 @kernel
-def pack_pairs(
-    user: Codes, item: Codes, first_row: int, item_bits: int, row_bits: int, keys: Positions
-) -> None:
-    for row in range(len(keys)):
-        pair = np.int64(user[row]) << item_bits | item[row]
-        keys[row] = pair << row_bits | (first_row + row)
+def count_buckets(user: Codes, layout: KeyLayout, counts: Positions) -> None:
+    for row in range(len(user)):
+        counts[np.uint32(user[row] >> layout.user_bits)] += 1
 
 
 @kernel
-def unpack_pairs(keys: Positions, item_bits: int, row_bits: int, user: Codes, item: Codes) -> None:
+def deal_keys(
+    user: Codes, item: Codes, first_row: int, layout: KeyLayout, cursors: Positions, keys: Positions
+) -> None:
+    """Write each row's key at the cursor of its bucket."""
+    user_bits, item_bits, row_bits = layout
+    for row in range(len(user)):
+        bucket = np.uint32(user[row] >> user_bits)
+        pair = (np.int64(user[row]) & ((1 << user_bits) - 1)) << item_bits | item[row]
+        keys[np.uint64(cursors[bucket])] = pair << row_bits | (first_row + row)
+        cursors[bucket] += 1
+
+
+@kernel
+def unpack_keys(keys: Positions, bucket: int, layout: KeyLayout, user: Codes, item: Codes) -> None:
     """The keys become the rows that they were made from."""
+    user_bits, item_bits, row_bits = layout
     for row in range(len(keys)):
         pair = keys[row] >> row_bits
-        user[row], item[row] = pair >> item_bits, pair & ((1 << item_bits) - 1)
+        user[row] = bucket << user_bits | pair >> item_bits
+        item[row] = pair & ((1 << item_bits) - 1)
         keys[row] &= (1 << row_bits) - 1
 
 
 @kernel
-def sort_runs(starts: Indices, times: Doubles, rows: Positions) -> None:
-    """Shell-sort each run by time and then by row. Most runs are short, or already in order."""
-    for run in range(len(starts) - 1):
-        start, end = int(np.int64(starts[run])), int(np.int64(starts[run + 1]))
+def sort_pairs_by_time(user: Codes, item: Codes, times: Doubles, rows: Positions) -> None:
+    """Shell-sort the `times` and `rows` of each pair. Most have few, or have them in order."""
+    start = 0
+    for end in range(1, len(user) + 1):
+        if end < len(user) and item[end] == item[start] and user[end] == user[start]:
+            continue
         gap = end - start
         while gap > 1:
             gap = 1 if gap < 16 else gap * 5 // 11
@@ -60,3 +82,4 @@ def sort_runs(starts: Indices, times: Doubles, rows: Positions) -> None:
                     times[place], rows[place] = times[place - gap], rows[place - gap]
                     place -= gap
                 times[place], rows[place] = time, row
+        start = end

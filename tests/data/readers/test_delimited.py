@@ -157,6 +157,15 @@ def test_encodings(rows, encoding, item):
     assert rows(f"{HEADER}u,{item},4\n".encode(encoding)) == [("u", item, 4.0)]
 
 
+def test_a_guessed_code_page_is_never_silent(rows, capsys):
+    [(_, item, _)] = rows(f"{HEADER}u,Książka,4\n".encode("cp1250"))
+    said = capsys.readouterr().err
+    assert f"it has {item[3]} {item[4]}." in said
+    assert "--encoding cp1250" in said
+    rows(f"{HEADER}u,Książka,4\n".encode())
+    assert not capsys.readouterr().err
+
+
 def test_options_say_what_is_not_recognised(rows):
     content = "who~what\nŁucja~żółć\n".encode("cp1250")
     form = {"separator": "~", "header": True, "encoding": "cp1250"}

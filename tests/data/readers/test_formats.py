@@ -5,12 +5,14 @@ import json
 import lzma
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
 import xlsxwriter
 
 import likemind as lm
+from likemind.data.readers import sources
 
 FRAME = pl.DataFrame(
     {"user": ["007", "7"], "item": ["NA", "9007199254740993"], "rating": [4.0, 3.5]}
@@ -113,6 +115,55 @@ def test_the_sheets_of_a_workbook_are_like_the_files_of_a_folder(write):
     data = lm.load(write(content, "shop.xlsx"))
     assert data.to_frame().rows() == [("17850", "1234567890123", moment.replace(tzinfo=UTC))]
     assert data.items.titles.to_list() == ["Lamp"]
+
+
+def opendocument(*rows):
+    """Each cell is a type and a value. Like LibreOffice, it repeats a blank row to the end."""
+    value = {"string": "string-value", "float": "value", "date": "date-value"}
+    cells = (
+        "".join(
+            f'<table:table-cell office:value-type="{kind}" office:{value[kind]}="{text}"/>'
+            for kind, text in row
+        )
+        for row in rows
+    )
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            '<table:table table:name="Sales">'
+            + "".join(f"<table:table-row>{each}</table:table-row>" for each in cells)
+            + '<table:table-row table:number-rows-repeated="1048570">'
+            '<table:table-cell table:number-columns-repeated="1024"/>'
+            "</table:table-row></table:table>",
+        )
+    return buffer.getvalue()
+
+
+SALES = {
+    "xls": Path(__file__).with_name("sales.xls").read_bytes(),  # the same cells, under a title
+    "ods": opendocument(
+        [("string", name) for name in ("Customer ID", "SKU", "Stars", "Date")],
+        [("float", 17850), ("string", "007"), ("float", 4.5), ("date", "2020-04-03T10:30:00")],
+        [("string", "Łucja"), ("float", 1234567890123), ("float", 3), ("date", "2020-04-04")],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SALES)
+def test_older_and_open_workbooks(rows, kind):
+    assert rows(SALES[kind], "export") == [
+        ("17850", "007", 4.5, datetime(2020, 4, 3, 10, 30, tzinfo=UTC)),
+        ("Łucja", "1234567890123", 3, datetime(2020, 4, 4, tzinfo=UTC)),
+    ]
+    with pytest.raises(lm.LikemindError, match="export"):
+        rows(SALES[kind][:700], "export")
+
+
+def test_a_large_parquet_file_is_read_under_any_name(rows, monkeypatch):
+    monkeypatch.setattr(sources, "LARGE_FILE", 10)
+    assert sorted(rows(FORMATS["parquet"], "user=1/[a]*.export")) == FRAME.rows()
 
 
 def test_unlike_sheets_ask_for_a_choice(rows):

@@ -1,5 +1,7 @@
 """The kernels for large files must read what the general reader does, or decline."""
 
+import csv
+import io
 import random
 
 import polars as pl
@@ -83,6 +85,7 @@ def test_it_agrees_with_the_general_reader(separator, ending):
                 str(2**32 + 5),
                 "9" * 19,
                 "9" * 40,
+                '"12"',
             ]
         ),
         *(
@@ -92,6 +95,9 @@ def test_it_agrees_with_the_general_reader(separator, ending):
                 "2021-13-01 00:00:00",
                 "2021-01-01 24:00:00",
                 "2021-01-01",
+                "2021-01-0: 00:00:00",
+                "2021-01-01 00:00.00",
+                "2021/01-01 00:00:00",
                 "2021-01-01T00:00:00",
                 "",
             ]
@@ -106,12 +112,42 @@ def test_a_late_odd_cell_is_never_changed(column, late):
 
 
 @pytest.mark.parametrize(
-    "late", [['"a,b"', "1", "2", "x"], ['"1"', "1", "2", "x", "y"], ["1", "2"], [""]]
+    "late",
+    [
+        ['"a,b"', "1", "2", "x"],
+        ['"a\nb"', "1", "2", "x", "y"],
+        ['6" ruler', "1", '12"', "x", "y", "z"],
+        ['"Cats" live', "1", "2", "x", "y"],
+        ['"a \\"b\\""', "1", "2", "x", "y"],
+        ['"1', "1", "2", "x", "y"],
+        ["1", "2"],
+        [""],
+    ],
 )
-def test_it_declines_quotes_and_uneven_lines(late):
+def test_it_declines_odd_quotes_and_uneven_lines(late):
     rows = lines()
     rows[-5] = late
     assert both(rows)[0] is None
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+def test_it_reads_standard_quotes(quoting, ending):
+    rows, draw = lines(), random.Random(0)
+    for row in rows[::3]:
+        row[2] = "".join(draw.choices('a,"', k=draw.randint(1, 150)))
+    csv.writer(text := io.StringIO(), quoting=quoting, lineterminator=ending).writerows(
+        [["user", "item", "rating", "session", "time"], *rows]
+    )
+    table = read_if_plain(text.getvalue().encode(), "f", ReadOptions())
+    assert table.frame.dtypes[::4] == [pl.Int32, pl.Datetime("us")]
+    assert as_text(table).fill_null("").rows() == list(map(tuple, rows))
+
+
+def test_long_words_that_differ_only_at_one_place():
+    words = ["x" * at + "y" + "x" * (size - at) for size in range(42) for at in range(size + 1)]
+    rows = [[word, word[::-1]] for word in words * 2]
+    assert as_text(both(rows)[0]).rows() == list(map(tuple, rows))
 
 
 def test_uneven_lines_cannot_cancel_out():

@@ -1,8 +1,7 @@
-"""From tables to a dataset's contents, with an account of every row that is left out."""
+"""Joining records, context and attributes into the contents of a dataset, with its notes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from likemind.data.intake.records import Records
 from likemind.data.interactions import Interactions
 from likemind.data.occasions import FACTORS, calendar_context, calendar_factor
 from likemind.data.ordering import break_ties, by_pair, has_repeats, superseded
-from likemind.data.tables.frames import table_of
 from likemind.data.tables.id_columns import doubtful_ids
 from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.roles import recognise
@@ -27,25 +25,6 @@ from likemind.support.progress import notice
 from likemind.support.words import counted, listed
 
 
-def take_in(
-    frame: Any,
-    users: Any,
-    items: Any,
-    columns: Mapping[str, str],
-    context: Sequence[str] | None,
-    scale: tuple[float, float] | None,
-    weights: Mapping[str, float],
-) -> Contents:
-    intake = Intake(
-        table_of(frame, "the frame"),
-        [] if users is None else [table_of(users, "the user table")],
-        [] if items is None else [table_of(items, "the item table")],
-        ReadOptions(columns, context, scale, weights),
-    )
-    intake.announce_losses()
-    return intake.contents
-
-
 class Intake:
     """One reading of a table: its `contents`, and the `roles`, `uses` and `sieve` behind them."""
 
@@ -53,6 +32,7 @@ class Intake:
         self, table: Table, users: Sequence[Table], items: Sequence[Table], options: ReadOptions
     ) -> None:
         self.table, self._options = table, options
+        self._attribute_tables = [*users, *items]
         self.roles = recognise(table, options)
         self._records = records = Records(table, self.roles, options)
         self.sieve = records.sieve
@@ -69,9 +49,8 @@ class Intake:
         rows, context = self._rows()
         types = () if records.event is None else tuple(records.event.values)
         weights = typed_weights(options.weights, types)
-        self._note_doubts(
-            [name for name in types if not is_known_type(name) and name not in weights]
-        )
+        self._note_unknown_types([name for name in types if name not in weights])
+        self._note_doubts()
         self.contents = Contents(
             rows,
             self._catalogues["user"].entities(),
@@ -80,12 +59,13 @@ class Intake:
             types,
             weights,
             options.scale and (float(options.scale[0]), float(options.scale[1])),
-            notes=self._account(context, [*users, *items]),
+            notes=self._account(context),
         )
 
-    def announce_losses(self) -> None:
-        if self.sieve.counts():
-            notice(self._losses())
+    def warn(self) -> None:
+        """Say what a user must not miss, who may never look at the notes."""
+        for warning in self._warnings():
+            notice(warning)
 
     def _given_context(self) -> dict[str, Coded]:
         context = {}
@@ -106,7 +86,7 @@ class Intake:
         return context
 
     def _labels(self, name: str) -> Coded:
-        return labels(self.table, name).compacted(self._records.chosen)
+        return labels(self.table, name).compacted(self._records.usable)
 
     def _use_leftovers(self) -> None:
         user, item = (self._catalogues[role].ids.codes for role in ("user", "item"))
@@ -118,16 +98,14 @@ class Intake:
             if name not in of_items and not leftovers.is_candidate(self.table, name):
                 continue
             column = self._labels(name)
-            use = (
-                "item"
-                if name in of_items
-                else leftovers.described(name, column, user, item, self._records.rating)
-            )
+            use: str | None = "item"
+            if name not in of_items:
+                use = leftovers.described(name, column, user, item, self._records.rating)
             if use == "context" and self._options.context is None:
                 self._context[name], self.uses[name] = column, use
             elif use is not None and (catalogue := self._catalogues.get(use)):
                 values = leftovers.commonest(column, catalogue.ids.codes, len(catalogue.listed))
-                table = replace(Table.of(values.to_frame(name), self.table.name), from_file=False)
+                table = Table.of(values.to_frame(name), self.table.name, from_file=False)
                 if (typed := catalogue.typed(table, name)) is not None:
                     catalogue.add(typed)
                     self.uses[name] = use
@@ -146,18 +124,17 @@ class Intake:
             break_ties(rows)
         return rows, {name: tuple(coded.values) for name, coded in context.items()}
 
-    def _note_doubts(self, unknown_types: list[str]) -> None:
-        if unknown_types:
-            example = {unknown_types[0]: 2}
-            option = (
-                self.table.option("weight", f"{unknown_types[0]}=2")
-                if self.table.from_file
-                else f"weights={example}"
-            )
+    def _note_unknown_types(self, unweighted: list[str]) -> None:
+        if unknown := [name for name in unweighted if not is_known_type(name)]:
+            option = f"weights={ {unknown[0]: 2} }"
+            if self.table.from_file:
+                option = self.table.option("weight", f"{unknown[0]}=2")
             self._notes.append(
-                f"Unknown event types weigh 1, like a view: {listed(unknown_types)}. "
+                f"Unknown event types weigh 1, like a view: {listed(unknown)}. "
                 f"Set a weight with {option}."
             )
+
+    def _note_doubts(self) -> None:
         for role, catalogue in self._catalogues.items():
             self._notes.extend(catalogue.notes)
             if doubtful := doubtful_ids(catalogue.ids.values):
@@ -177,30 +154,27 @@ class Intake:
             if column.name not in used and column.null_count() < len(column)
         ]
 
-    def _losses(self) -> str:
+    def _warnings(self) -> list[str]:
         total = sum(self.sieve.counts().values())
-        return f"Set aside {counted(total, 'row')}: {self.sieve.summary()}."
+        losses = f"Set aside {counted(total, 'row')}: {self.sieve.summary()}." if total else None
+        guesses = (table.warning for table in (self.table, *self._attribute_tables))
+        return [*filter(None, [losses, *self._records.warnings, *guesses])]
 
-    def _account(self, context: Mapping[str, Any], tables: Sequence[Table]) -> tuple[str, ...]:
+    def _account(self, context: Iterable[str]) -> tuple[str, ...]:
         """How the table was read in one note, and then a note for each thing to know."""
         roles = ", ".join(
             f"{role}={'column ' * name.isdecimal()}{name}" for role, name in self.roles.items()
         )
+        others = [(name, use) for name, use in self.uses.items() if name not in self.roles.values()]
         groups = {
             "context": list(context),
-            **{
-                f"{role} attributes": [
-                    name
-                    for name, use in self.uses.items()
-                    if use == role and name not in self.roles.values()
-                ]
-                for role in ("user", "item")
-            },
-            "attributes from": [table.name for table in tables],
+            "user attributes": [name for name, use in others if use == "user"],
+            "item attributes": [name for name, use in others if use == "item"],
+            "attributes from": [table.name for table in self._attribute_tables],
             "not used": self.unused,
         }
         clauses = [f"{label}: {listed(names)}" for label, names in groups.items() if names]
         reading = f"Read {self.table.name} with {'; '.join([roles, *clauses])}."
-        losses = [self._losses()] if self.sieve.counts() else []
-        of_readers = dict.fromkeys(note for table in (self.table, *tables) for note in table.notes)
-        return (reading, *losses, *self._notes, *of_readers)
+        tables = (self.table, *self._attribute_tables)
+        of_readers = dict.fromkeys(note for table in tables for note in table.notes)
+        return (reading, *self._warnings(), *self._notes, *of_readers)

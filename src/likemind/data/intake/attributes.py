@@ -16,7 +16,7 @@ from likemind.data.tables.names import best_named, is_code, rank
 from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.roles import given_roles
 from likemind.data.tables.samples import Sample
-from likemind.data.tables.table import Table
+from likemind.data.tables.table import Table, blank_rows
 from likemind.data.tables.times import seconds
 from likemind.data.tables.values import as_text, blank_as_null, labels, parse_numbers, tidy
 from likemind.support.errors import LikemindError, unknown_name
@@ -116,7 +116,7 @@ class Catalogue:
             self.notes.append(
                 f"Left out {counted(int(lost), 'row')} of {table.name} with no {self.role}."
             )
-        table = blanked(table, ~usable)
+        table = table.blanked(~usable)
         ids = ids.compacted(usable)
         typed = (self.typed(table, name) for name in table.frame.columns if name != key)
         columns = [column.filter(pl.Series(usable)) for column in typed if column is not None]
@@ -261,24 +261,3 @@ def _in_one_type(keys: list[pl.Series]) -> list[pl.Series]:
     texts = [each.cast(pl.String) for each in keys]
     same = all(new.cast(pl.String).equals(old) for new, old in zip(cast, texts, strict=True))
     return cast if same else texts
-
-
-def blank_rows(frame: pl.DataFrame) -> np.ndarray:
-    blank = np.ones(len(frame), np.bool_)
-    for column in frame:
-        filled = (
-            column.str.strip_chars() != "" if column.dtype == pl.String else column.is_not_null()
-        )
-        blank &= ~filled.fill_null(False).to_numpy()
-        if not blank.any():
-            break
-    return blank
-
-
-def blanked(table: Table, rows: np.ndarray) -> Table:
-    """With nothing in these rows, so that what they held cannot raise an error."""
-    if not rows.any():
-        return table
-    return table.with_frame(
-        table.frame.select(pl.when(pl.Series(~rows)).then(pl.all()).name.keep())
-    )

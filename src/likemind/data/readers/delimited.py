@@ -59,7 +59,7 @@ class _Head(NamedTuple):
         rows, ends = _first_rows(lines, separator)
         check_shape(1, max(map(len, rows), default=0), name)
         layout = find_layout(rows, options)
-        skipped = [0, *ends][layout.above + (layout.header is not None)]
+        skipped = [0, *ends][layout.first_row]
         return _Head(lines, separator, rows, layout, skipped)
 
     def check_size(self, size: int, name: str) -> None:
@@ -68,7 +68,7 @@ class _Head(NamedTuple):
 
     def table(self, frame: pl.DataFrame, part: Part, flaws: dict[int, str]) -> Table:
         table = Table(frame, part.name, (part,), separator=self.separator, flaws=flaws)
-        return laid_out(table, self.layout, self.rows[: self.layout.above])
+        return laid_out(table, self.layout, self.rows)
 
 
 def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
@@ -84,16 +84,11 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
 
 
 def read_if_plain(content: Content, name: str, options: ReadOptions) -> Table | None:
-    """The table of `read_delimited`, much faster, if the file is UTF-8 without quotes or gaps."""
+    """The table of `read_delimited`, much faster, for UTF-8 with a full row on each line."""
     start = content[: content.rfind(b"\n", 0, _HEAD_BYTES) + 1]
     head = _Head.of(start.decode("utf-8-sig", errors="replace"), name, options)
-    sample, width = (
-        head.rows[head.layout.above + (head.layout.header is not None) :],
-        head.layout.width,
-    )
+    sample, width = head.rows[head.layout.first_row :], head.layout.width
     if not sample or len(sample[0]) != width or len(head.layout.header or sample[0]) != width:
-        return None
-    if any('"' in line for line in head.lines[head.skipped :]):
         return None
     head.check_size(len(content), name)
     above = "".join(head.lines[: head.skipped]).encode()
@@ -120,11 +115,8 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
     if len(present) < 2:
         return next(iter(present), ",")
     first = next(line for line in lines if line.strip())
-    if (
-        len(in_first := [each for each in present if each in first]) == 1
-        and in_first != [" "]
-        and merit(in_first[0])[0]
-    ):
+    in_first = [each for each in present if each in first]
+    if len(in_first) == 1 and in_first != [" "] and merit(in_first[0])[0]:
         return in_first[0]
     return max(present, key=merit)
 
@@ -132,9 +124,8 @@ def _separator(lines: list[str], options: ReadOptions) -> str:
 def _first_rows(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the number of the line on which each ends."""
     content, mark = _with_single_mark("".join(lines).encode(), separator)
-    reader = _reader(
-        content, mark, quoting=csv.QUOTE_NONE if mark == _STAND_IN else csv.QUOTE_MINIMAL
-    )
+    quoting = csv.QUOTE_NONE if mark == _STAND_IN else csv.QUOTE_MINIMAL
+    reader = _reader(content, mark, quoting=quoting)
     numbered = [(row, reader.line_num) for row in reader]
     return [row for row, _ in numbered], [end for _, end in numbered]
 
@@ -147,9 +138,11 @@ def _with_single_mark(content: bytes, separator: str) -> tuple[bytes, str]:
     return content, separator
 
 
-def _reader(content: bytes, mark: str, **style: Any) -> Any:
+def _reader(content: bytes, mark: str, skipped: int = 0, **style: Any) -> Any:
     lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-    return csv.reader(lines, delimiter=mark, skipinitialspace=mark != " ", **style)
+    return csv.reader(
+        islice(lines, skipped, None), delimiter=mark, skipinitialspace=mark != " ", **style
+    )
 
 
 class _Body:
@@ -168,12 +161,9 @@ class _Body:
         content, header = self._content, self._layout.header
         if header is not None and len(header) < self._layout.width:
             return None
-        padded = content[:_HEAD_BYTES].count(f"{self._mark} ".encode()) >= content[
-            :_HEAD_BYTES
-        ].count(b"\n")
-        if self._quoted and (
-            b'\\"' in content or (padded and f'{self._mark} "'.encode() in content)
-        ):
+        head, spaced_mark = content[:_HEAD_BYTES], f"{self._mark} ".encode()
+        padded = head.count(spaced_mark) >= head.count(b"\n")
+        if self._quoted and (b'\\"' in content or (padded and spaced_mark + b'"' in content)):
             return None
         try:
             frame = pl.read_csv(
@@ -203,29 +193,24 @@ class _Body:
             styles.append(unquoted)
         errors = []
         for style in styles:
+            numbers: list[int] = []
             try:
-                numbers: list[int] = []
                 rows = self._rows(style, numbers)
-                batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])  # noqa: B023
-                frames = [
-                    pl.DataFrame(list(zip(*batch, strict=True)), self._schema, orient="col")
-                    for batch in batches
-                ]
-                frame = pl.concat([pl.DataFrame(schema=self._schema), *frames])
-                return frame.select(pl.all().replace("", None)), np.array(numbers, np.intp)
+                frames = [pl.DataFrame(schema=self._schema)]
+                while batch := list(islice(rows, _BATCH_ROWS)):
+                    columns = list(zip(*batch, strict=True))
+                    frames.append(pl.DataFrame(columns, self._schema, orient="col"))
             except LikemindError as error:
                 errors.append(error)
+            else:
+                frame = pl.concat(frames).select(pl.all().replace("", None))
+                return frame, np.array(numbers, np.intp)
         raise errors[0]
 
     def _rows(self, style: dict[str, Any], numbers: list[int]) -> Iterator[list[str]]:
         width, header = self._layout.width, self._layout.header
         allowed = width if header is None else len(header)
-        below = (
-            self._content.splitlines(keepends=True)[self._skipped :]
-            if self._skipped
-            else [self._content]
-        )
-        reader = _reader(b"".join(below), self._mark, **style)
+        reader = _reader(self._content, self._mark, self._skipped, **style)
         line = self._skipped + 1
         try:
             for row in reader:
@@ -248,9 +233,8 @@ class _Body:
         content = self._content
         if len(frame) < 2 or content.endswith((b"\n", b"\r")) or frame[-1, -1] is not None:
             return {}
-        before, last = content[content.rfind(b"\n", 0, content.rfind(b"\n")) + 1 :].rpartition(
-            b"\n"
-        )[::2]
+        two_lines = content[content.rfind(b"\n", 0, content.rfind(b"\n")) + 1 :]
+        before, _, last = two_lines.rpartition(b"\n")
         marks = last.count(self._mark.encode())
         short = marks < min(before.count(self._mark.encode()), self._layout.width - 1)
         return {len(frame) - 1: "cut off at the end of the file"} if short and last.strip() else {}

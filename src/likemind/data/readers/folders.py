@@ -63,10 +63,7 @@ class Folder:
         levels = _grouped(wanted, lambda source: chosen or source.name.count("/"))
         with Progress("Reading", len(wanted)) as progress:
             for level in sorted(levels, key=lambda level: level[0].name.count("/")):
-                if any(
-                    each.subject == "pairs" or each.label.suggests_interactions
-                    for each in self._found
-                ):
+                if any(each.may_be_interactions for each in self._found):
                     self._unread += [source.name for source in level]
                     continue
                 for source in level:
@@ -89,11 +86,8 @@ class Folder:
         parts, tests = self._interactions(), []
         if not self._chosen:
             sides = [each for each in parts if not _SPLIT_WORDS.isdisjoint(each.label.words)]
-            if (
-                0
-                < len(held_out := [each for each in sides if "test" in each.label.words])
-                < len(sides)
-            ):
+            held_out = [each for each in sides if "test" in each.label.words]
+            if 0 < len(held_out) < len(sides):
                 # Any other file of the kind is the whole, which would bring the test rows along.
                 parts, tests = [each for each in sides if each not in held_out], held_out
         used = {*parts, *tests}
@@ -143,15 +137,14 @@ class Folder:
                 f"{self._name} holds unlike tables that could be the interactions: "
                 f"{listed(same[0].table.name for same in groups)}. {remedy}"
             )
-        if self._failures or not found:
-            raise next(
-                iter(self._failures), LikemindError(f"{self._name} is empty: it holds no table.")
-            )
+        if self._failures:
+            raise self._failures[0]
+        if not found:
+            raise LikemindError(f"{self._name} is empty: it holds no table.")
         raise LikemindError(
             f"No table in {self._name} has both a user and an item column that likemind "
-            "recognises: "
-            f"{listed(each.table.name for each in found)}. Add --column user=NAME --column "
-            "item=NAME"
+            f"recognises: {listed(each.table.name for each in found)}. "
+            "Add --column user=NAME --column item=NAME"
         )
 
     def _refuse_strays(self, pairs: list[Found]) -> None:
@@ -175,12 +168,9 @@ class Folder:
                 table.with_frame(table.frame.with_columns(each))
                 for table, each in zip(tables, types, strict=True)
             ]
-        few = len(tables) <= _MOST_PARTS_NAMED
-        name = (
-            " + ".join(table.name for table in tables)
-            if few
-            else f"{len(tables)} parts of {self._name}"
-        )
+        name = f"{len(tables)} parts of {self._name}"
+        if len(tables) <= _MOST_PARTS_NAMED:
+            name = " + ".join(table.name for table in tables)
         if len({each.columns for each in parts}) > 1:
             return with_shared_names(tables, name, self._options)
         return stacked(tables, name)

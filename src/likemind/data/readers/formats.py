@@ -1,6 +1,6 @@
 """The tables in one file, whose format its first bytes tell."""
 
-import io
+import mmap
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -9,9 +9,10 @@ import polars as pl
 
 from likemind.data.readers import movielens
 from likemind.data.readers.delimited import read_delimited, read_if_plain
+from likemind.data.readers.encodings import as_utf8
 from likemind.data.readers.json_files import looks_like_json, read_json
 from likemind.data.readers.limits import check_shape
-from likemind.data.readers.sources import LARGE_FILE, Content, Source, as_utf8, is_zip, members
+from likemind.data.readers.sources import LARGE_FILE, Content, Source, is_zip, members
 from likemind.data.readers.subjects import Found, Label
 from likemind.data.readers.workbooks import read_workbook
 from likemind.data.readers.xml_files import looks_like_xml, read_xml
@@ -40,14 +41,13 @@ def tables_in(source: Source, content: Content, options: ReadOptions) -> list[Fo
     if is_zip(content) or content[:4] == _OLD_EXCEL:
         tables = read_workbook(content[:], name, options)
     elif content[:4] == b"PAR1" or content[:6] == b"ARROW1":
-        tables = {"": _columnar(content[:], name)}
+        tables = {"": _columnar(source, content)}
     else:
         tables = _text(source, content, options)
+    if len(tables) == 1:
+        tables = {source.file_name: tables.popitem()[1]}
     return [
-        Found(
-            Label(label if len(tables) > 1 else source.file_name), _with_partitions(table), options
-        )
-        for label, table in tables.items()
+        Found(Label(label), _with_partitions(table), options) for label, table in tables.items()
     ]
 
 
@@ -55,9 +55,7 @@ def _with_partitions(table: Table) -> Table:
     """A folder named `key=value` stands for a column, as Spark and Hive write them."""
     folders = (part.partition("=") for part in PurePosixPath(table.name).parent.parts)
     values = {key: pl.lit(value) for key, _, value in folders if value and key not in table.frame}
-    return (
-        table.with_frame(table.frame.with_columns(**values)) if values and table.headed else table
-    )
+    return table.with_frame(table.frame.with_columns(**values)) if table.headed else table
 
 
 def _text(source: Source, content: Content, options: ReadOptions) -> dict[str, Table]:
@@ -73,19 +71,23 @@ def _text(source: Source, content: Content, options: ReadOptions) -> dict[str, T
     is_large_text = len(content) >= LARGE_FILE and not is_json and b"\0" not in content[:100]
     if is_large_text and not options.encoding and (table := read_if_plain(content, name, options)):
         return {"": table}
-    content, notes = as_utf8(content[:], name, options.encoding)
+    content, warning = as_utf8(content[:], name, options.encoding)
     if re.fullmatch(rb"\s*", content):
         return {}
     if is_json or looks_like_json(content):
         tables = read_json(content, name)
     else:
         tables = {"": read_delimited(content, name, options)}
-    return {label: replace(table, notes=table.notes + notes) for label, table in tables.items()}
+    return {label: replace(table, warning=warning) for label, table in tables.items()}
 
 
-def _columnar(content: bytes, name: str) -> Table:
+def _columnar(source: Source, content: Content) -> Table:
+    name = source.name
+    # Polars reads a large file where it lies, unless it had to be unpacked.
+    where = source.path if source.path and isinstance(content, mmap.mmap) else content[:]
     try:
-        scan = (pl.scan_parquet if content[:4] == b"PAR1" else pl.scan_ipc)(io.BytesIO(content))
+        scanner = pl.scan_parquet if content[:4] == b"PAR1" else pl.scan_ipc
+        scan = scanner(where, glob=False, hive_partitioning=False)
         check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), name)
         return Table.of(flattened(scan.collect()), name)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
+from likemind.data.readers.layout import table_in_grid
 from likemind.data.readers.limits import DEEPEST_NESTING, check_lines, check_shape, too_deep
 from likemind.data.tables.frames import field_name, flattened, from_records
 from likemind.data.tables.options import ReadOptions
@@ -37,9 +37,7 @@ def read_json(content: bytes, name: str) -> dict[str, Table]:
     for line, value in _documents(content.decode(), name):
         lines.append(line)
         values.append(value)
-    if len(values) != 1:
-        return {"": _table(values, Part(name, np.array(lines, np.intp)))}
-    document = values[0]
+    document = values[0] if len(values) == 1 else None
     if isinstance(document, list):
         return {"": _listed(document, name)}
     if isinstance(document, dict) and (tables := _in_object(document, name)):
@@ -78,9 +76,9 @@ def _as_text(dtype: Any) -> Any:
 
 
 def _leaves(dtype: Any) -> int:
-    return (
-        sum(_leaves(field.dtype) for field in dtype.fields) if isinstance(dtype, pl.Struct) else 1
-    )
+    if isinstance(dtype, pl.Struct):
+        return sum(_leaves(field.dtype) for field in dtype.fields)
+    return 1
 
 
 def _documents(text: str, name: str) -> Iterator[tuple[int, Any]]:
@@ -115,18 +113,11 @@ def _in_object(document: dict[str, Any], name: str) -> dict[str, Table]:
     if columns and all(isinstance(each, dict) for each in columns):
         if not all(key.isdecimal() for key in columns[0]):
             return {"": _listed([{"id": key} | each for key, each in document.items()], name)}
-        rows = columns[0]
-        return {
-            "": _listed(
-                [{key: each.get(row) for key, each in document.items()} for row in rows], name
-            )
-        }
+        records = [{key: each.get(row) for key, each in document.items()} for row in columns[0]]
+        return {"": _listed(records, name)}
     if all(isinstance(each, list) for each in columns) and len(set(map(len, columns))) == 1:
-        return {
-            "": _listed(
-                [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)], name
-            )
-        }
+        records = [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
+        return {"": _listed(records, name)}
     return {}
 
 
@@ -135,9 +126,9 @@ def _listed(records: list[Any], name: str) -> Table:
 
 
 def _table(records: list[Any], part: Part) -> Table:
-    table = Table(pl.DataFrame(), part.name, (part,), textual=True)
     if records and all(isinstance(record, list) for record in records):
-        return _from_arrays(records, table)
+        return _from_arrays(records, part)
+    table = Table(pl.DataFrame(), part.name, (part,), textual=True)
     flat = []
     for row, record in enumerate(records):
         if not isinstance(record, dict):
@@ -150,30 +141,24 @@ def _table(records: list[Any], part: Part) -> Table:
     return table.with_frame(flattened(from_records(flat)))
 
 
-def _from_arrays(records: list[list[Any]], table: Table) -> Table:
-    rows = [["" if cell is None else str(cell) for cell in record] for record in records]
-    layout = find_layout(rows[:HEAD_ROWS], ReadOptions())._replace(width=max(map(len, rows)))
-    check_shape(len(rows), layout.width, table.name)
-    start = layout.above + (layout.header is not None)
-    padded = [(row + [""] * layout.width)[: layout.width] for row in rows[start:]]
-    frame = pl.DataFrame(
-        padded, dict.fromkeys(map(str, range(layout.width)), pl.String), orient="row"
+def _from_arrays(records: list[list[Any]], part: Part) -> Table:
+    check_shape(len(records), max(map(len, records)), part.name)
+    columns = (
+        pl.Series(str(place), ["" if cell is None else str(cell) for cell in cells])
+        for place, cells in enumerate(zip_longest(*records))
     )
-    part = table.parts[0]._replace(lines=table.parts[0].lines[start:])
-    return laid_out(replace(table, frame=frame, parts=(part,)), layout, rows[: layout.above])
+    return table_in_grid(pl.DataFrame(list(columns)), part, ReadOptions())
 
 
 def _fields(value: Any, path: str, depth: int, table: Table, row: int) -> Iterator[tuple[str, Any]]:
     """The values of a nested record under flat names. Records inside lists are left out."""
-    if depth > DEEPEST_NESTING:
+    if depth > DEEPEST_NESTING and isinstance(value, dict | list):
         raise too_deep(table.place(row))
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _fields(
-                each, field_name(path, key), depth + isinstance(each, dict | list), table, row
-            )
+            yield from _fields(each, field_name(path, key), depth + 1, table, row)
     elif isinstance(value, list) and any(isinstance(each, dict | list) for each in value):
         for each in value:
-            list(_fields(each, path, depth + isinstance(each, dict | list), table, row))
+            list(_fields(each, path, depth + 1, table, row))  # only to check the depth
     else:
         yield path, value

@@ -10,7 +10,7 @@ import polars as pl
 
 from likemind.data.tables.names import is_usual_name, rank
 from likemind.data.tables.options import ReadOptions
-from likemind.data.tables.table import Table, distinct_names
+from likemind.data.tables.table import Part, Table, distinct_names
 from likemind.data.tables.values import NO_VALUE
 from likemind.support.words import counted, name_key
 
@@ -28,6 +28,11 @@ class Layout(NamedTuple):
     above: int  # the rows before the header, or before the data if there is none
     header: Row | None
     width: int
+
+    @property
+    def first_row(self) -> int:
+        """Where the data begins."""
+        return self.above + (self.header is not None)
 
 
 def filled(row: Row) -> list[str]:
@@ -128,7 +133,15 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-def laid_out(table: Table, layout: Layout, above: Sequence[Row]) -> Table:
+def table_in_grid(cells: pl.DataFrame, part: Part, options: ReadOptions) -> Table:
+    """The table among cells of text, which may have a title and a header."""
+    rows = cells.head(HEAD_ROWS).fill_null("").rows()
+    layout = find_layout(rows, options)._replace(width=cells.width)
+    data = part._replace(lines=part.lines[layout.first_row :])
+    return laid_out(Table(cells[layout.first_row :], part.name, (data,)), layout, rows)
+
+
+def laid_out(table: Table, layout: Layout, first_rows: Sequence[Row]) -> Table:
     """Cells under their column names, with the rows around the data accounted for."""
     header = [cell.strip() for cell in layout.header or ()]
     header += [""] * (layout.width - len(header))
@@ -141,7 +154,7 @@ def laid_out(table: Table, layout: Layout, above: Sequence[Row]) -> Table:
             columns[name] = column
     frame = pl.DataFrame(columns)
     notes = table.notes
-    if titles := sum(bool(filled(row)) for row in above):
+    if titles := sum(bool(filled(row)) for row in first_rows[: layout.above]):
         notes += (f"Skipped {counted(titles, 'line')} above the table in {table.name}.",)
     flaws = {**table.flaws, **_totals(frame)}
     return replace(
@@ -157,7 +170,6 @@ def _totals(frame: pl.DataFrame) -> dict[int, str]:
                 return {row: "closing a code block"}
             is_sum = all(re.fullmatch(r"[-+\d.,eE\s]+", text) for text in texts[1:])
             alone = cells[0] is not None and is_sum and name_key(texts[0]) in _TOTALS
-            return (
-                {row: "of totals"} if alone and (frame.to_series() == cells[0]).sum() == 1 else {}
-            )
+            is_total = alone and (frame.to_series() == cells[0]).sum() == 1
+            return {row: "of totals"} if is_total else {}
     return {}

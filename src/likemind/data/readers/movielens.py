@@ -7,7 +7,8 @@ from dataclasses import replace
 import polars as pl
 
 from likemind.data.readers.delimited import read_delimited
-from likemind.data.readers.sources import Content, Source, as_utf8
+from likemind.data.readers.encodings import as_utf8
+from likemind.data.readers.sources import Content, Source
 from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.table import Table
 from likemind.support.words import spaced
@@ -41,7 +42,7 @@ def attribute_table(source: Source, content: Content) -> Table | None:
     separator, names, start = _TABLES[source.file_name]
     if not re.match(start, content):
         return None
-    text = as_utf8(content[:], source.name, None)[0]
+    text = as_utf8(content[:], source.name)[0]
     table = read_delimited(text, source.name, ReadOptions(separator=separator, header=False))
     frame = table.frame.rename({str(at): name for at, name in enumerate(names, 1)}, strict=False)
     if _GENRES[-1] in frame:
@@ -67,19 +68,17 @@ def needed(sources: Sequence[Source]) -> list[Source]:
 
 def with_folds(table: Table, sources: Sequence[Source]) -> Table:
     """With a column `fold` that says which of u1.test to u5.test holds each rating."""
-    pair = [pl.col(name).cast(pl.String) for name in table.frame.columns[:2]]
-    tests = [
-        read_delimited(
-            as_utf8(source.content()[:], source.name, None)[0], source.name, ReadOptions()
-        ).frame.select(*pair, fold=int(match[1]))
-        for source in sources
-        if table.name.endswith("u.data")
-        and not table.headed
-        and (match := _TEST_FOLD.fullmatch(source.file_name))
-    ]
-    if not tests:
+    if not table.name.endswith("u.data") or table.headed:
         return table
     keys = table.frame.columns[:2]
+    pair, tests = pl.col(keys).cast(pl.String), []
+    for source in sources:
+        if match := _TEST_FOLD.fullmatch(source.file_name):
+            text = as_utf8(source.content()[:], source.name)[0]
+            test = read_delimited(text, source.name, ReadOptions())
+            tests.append(test.frame.select(pair, fold=int(match[1])))
+    if not tests:
+        return table
     tested = pl.concat(tests).unique(keys, keep="first", maintain_order=True)
     folds = table.frame.select(pair).join(tested, keys, "left", maintain_order="left")["fold"]
     return table.with_frame(table.frame.with_columns(folds))

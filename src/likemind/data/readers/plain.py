@@ -1,4 +1,4 @@
-"""Large delimited files without quotes, read straight into integers and categories.
+"""Large delimited files with one row on each line, read straight into integers and categories.
 
 Holding each cell as text first would take several times the time and memory. Nothing is lost:
 a column becomes integers or moments only if each of its cells has the one plain spelling.
@@ -24,7 +24,9 @@ from likemind.kernels.pool import map_chunks, thread_count
 _BLOCK_BYTES = 2**19
 _MOST_BLOCKS_AT_ONCE = 512
 _MOST_COLUMNS = 32
+_SLOTS_IN_CACHE = 2**19
 _INTEGER = re.compile(r"0|[1-9]\d{0,17}")
+_STANDARD_QUOTES = r'^([^"]*|"([^"]|"")*")$'
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.0+)?(Z| UTC|\+00:?00)?", re.ASCII)
 
 
@@ -47,6 +49,8 @@ def read_plain(
         return None
     if len(set(separator)) > 1 or len(separator) > 2 or not separator.isascii():
         return None
+    if len(separator) > 1 and content.find(b'"', start) >= 0:
+        return None  # beside `::`, a quote is just text
     forms = {column: _form([row[column] for row in sample]) for column in range(width)}
     columns: dict[int, pl.Series] = {}
     try:
@@ -80,12 +84,12 @@ def _blocks(content: Content, start: int) -> list[Bytes]:
         edges.append(content.find(b"\n", place, place + _BLOCK_BYTES // 2) + 1)
         if not edges[-1]:
             raise _NotPlainError
-    if len(last := content[edges[-1] :].rstrip(b"\r\n")) < 8:
-        raise _NotPlainError
+    ending = b"\r\n" if content.find(b"\r\n", edges[-1]) >= 0 else b"\n"
+    last = content[edges[-1] :].rstrip(b"\r\n") + ending
     text = np.frombuffer(content, np.uint8)
     return [
         *(text[first:end] for first, end in pairwise(edges)),
-        np.frombuffer(last + b"\n", np.uint8),
+        np.frombuffer(last + bytes(cells.PADDING), np.uint8, len(last)),
     ]
 
 
@@ -130,17 +134,10 @@ class _Lines:
             column = read[place]
             if (pattern := forms[column].pattern) is None:
                 return _joined(out[column], [piece[column] for piece in pieces])
-            return (
-                pl.Series(out[column]).cast(pl.Datetime("us"))
-                if pattern
-                else pl.Series(out[column])
-            )
+            numbers = pl.Series(out[column])
+            return numbers.cast(pl.Datetime("us")) if pattern else numbers
 
-        return (
-            dict(zip(read, map_chunks(finished, len(read), 1, "Reading"), strict=True))
-            if read
-            else {}
-        )
+        return dict(zip(read, map_chunks(finished, len(read), 1), strict=True)) if read else {}
 
     def _find_cells(self, text: Bytes, starts: np.ndarray, rows: int) -> None:
         if not cells.find_cells(text, self._mark, self._width, rows, starts):
@@ -179,10 +176,11 @@ class _Vocabulary:
 
     def number(self, text: Bytes, starts: np.ndarray, column: int, width: int, out: Codes) -> None:
         words, most = self._words, self._count + len(out)
-        if (needed := words.starts[self._count] + len(text)) > len(words.pool):
+        if (needed := words.starts[self._count] + len(text) + cells.PADDING) > len(words.pool):
             words = words._replace(pool=_grown(words.pool, 2 * needed))
-        if 2 * most > len(words.slots):
-            size = 1 << (2 * most).bit_length()
+        # A sparse table has few collisions, and is worth its memory while it fits the cache.
+        if (room := max(2 * most, min(8 * most, _SLOTS_IN_CACHE))) > len(words.slots):
+            size = 1 << (room - 1).bit_length()
             words = words._replace(
                 slots=np.full(size, -1, np.int32), starts=_grown(words.starts, size)
             )
@@ -192,13 +190,17 @@ class _Vocabulary:
 
     def values(self) -> pl.Series:
         lines = self._words.pool[: self._words.starts[self._count]].tobytes()
-        if b'"' in lines or b"\r" in lines:
+        if b"\r" in (lines := lines.replace(b"\r\n", b"\n")):
             raise _NotPlainError
         try:
             text = pl.Series([lines[:-1]]).cast(pl.String)
         except pl.exceptions.PolarsError:  # it is not UTF-8
             raise _NotPlainError from None
         words: pl.Series = text.str.split("\n")[0]
+        if b'"' in lines:
+            if not words.str.contains(_STANDARD_QUOTES).all():
+                raise _NotPlainError
+            words = words.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"')
         return words.replace("", None)
 
 

@@ -39,8 +39,6 @@ _SIGNS_OF_DAMAGE = (
     NotImplementedError,
 )
 _BLOCK = 16 * 2**20
-# With more code pages to choose from, short Western text is often taken for another.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
 LARGE_FILE = 4 * 2**20  # bytes
 Content = bytes | mmap.mmap
 
@@ -50,6 +48,7 @@ class Source:
     name: str  # within its folder or archive
     load: Callable[[], Content]
     packed_size: int | None = None  # in its archive, if it is in one
+    path: Path | None = None  # if it is a file on disk
 
     @property
     def file_name(self) -> str:
@@ -118,31 +117,6 @@ def workbook_parts(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
             yield entry.filename, _member(archive, entry)
 
 
-def as_utf8(content: bytes, name: str, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
-    """Text without a byte-order mark, and a note if its code page was a guess."""
-    if encoding is not None:
-        try:
-            return content.decode(encoding).removeprefix("\ufeff").encode(), ()
-        except (UnicodeError, LookupError) as error:
-            raise LikemindError(f"{name} is not in {encoding}: {error}.") from None
-    if content.isascii():
-        return content, ()
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(
-        content, threshold=1, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
-    )
-    if not matches:
-        raise LikemindError(
-            f"{name} is not text in Unicode or a usual Windows code page. If it is text, name its "
-            "encoding, as in --encoding cp1250 or --encoding shift-jis."
-        )
-    # Bytes are hardly ever valid UTF-8 by chance, however odd the library finds their text.
-    match = max(matches, key=lambda each: each.encoding == "utf_8")
-    guess = f"Read {name} as {match.encoding}; --encoding names another."
-    return str(match).encode(), () if match.encoding.startswith("utf") else (guess,)
-
-
 def _file(name: str, path: Path) -> Source:
     def load() -> Content:
         with path.open("rb") as file:
@@ -150,7 +124,7 @@ def _file(name: str, path: Path) -> Source:
                 return file.read()
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
-    return Source(name, load)
+    return Source(name, load, path=path)
 
 
 def _in_memory(name: str, content: bytes) -> Source:

@@ -18,6 +18,7 @@ _INTERACTIONS = frozenset(
     )
 )
 _NOUNS = {"user": [*USER_NOUNS, "demographic"], "item": [*ITEM_NOUNS, "catalog", "catalogue"]}
+_FILLERS = ("data", "info", "metadata", "features")
 _TELLING_SUFFIXES = (".inter", ".user", ".item", ".train", ".test", ".data")
 _SET_ASIDE_COLUMNS = ["file", "line", "reason"]
 
@@ -29,14 +30,9 @@ class Label(str):
     def words(self) -> list[str]:
         """In the singular, and without `data` after another word."""
         path = PurePosixPath(self)
-        words = name_words(
-            re.sub(r"\d+", " ", self if path.suffix in _TELLING_SUFFIXES else path.stem)
-        )
-        if (
-            len(words) > 1
-            and words[-1] in ("data", "info", "metadata", "features")
-            and len(words[-2]) > 1
-        ):
+        name = self if path.suffix in _TELLING_SUFFIXES else path.stem
+        words = name_words(re.sub(r"\d+", " ", name))
+        if len(words) > 1 and words[-1] in _FILLERS and len(words[-2]) > 1:
             words.pop()
         return [word.removesuffix("s") for word in words]
 
@@ -52,40 +48,37 @@ class Label(str):
 
 @dataclass(frozen=True, eq=False)
 class Found:
+    """A table that a folder, an archive or a workbook holds."""
+
     label: Label
     table: Table
     options: ReadOptions
 
     @cached_property
     def subject(self) -> str | None:
-        """ "pairs", "user", "item", or None if nothing tells."""
-        table, label, given = self.table, self.label, given_roles(self.options)
-        named = next(
-            (
-                role
-                for role, nouns in _NOUNS.items()
-                if label.words[-1:] and label.words[-1] in nouns
-            ),
-            None,
-        )
+        """What each row describes: "pairs", "user" or "item". None if nothing tells."""
+        table, label = self.table, self.label
         if table.frame.columns[:3] == _SET_ASIDE_COLUMNS:
             return "rows that were set aside"
-        has = [
-            role
-            for role in _NOUNS
-            if table.headed
-            and (
-                (given.get(role) and table.find(given[role]))
-                or any(names_ids(role, name) for name in table.frame.columns)
-            )
-        ]
-        if len(has) == 2:
+        with_ids = [role for role in _NOUNS if table.headed and self._has_ids(role)]
+        if len(with_ids) == 2:
             return "pairs"
         if label.suggests_interactions:
             return None
-        if named and (named in has or table.find("id") or not table.headed):
-            return named
-        return next(iter(has), None)
+        for role, nouns in _NOUNS.items():
+            is_named = bool(label.words) and label.words[-1] in nouns
+            if is_named and (role in with_ids or table.find("id") or not table.headed):
+                return role
+        return next(iter(with_ids), None)
+
+    def _has_ids(self, role: str) -> bool:
+        if (given := given_roles(self.options).get(role)) and self.table.find(given):
+            return True
+        return any(names_ids(role, name) for name in self.table.frame.columns)
+
+    @property
+    def may_be_interactions(self) -> bool:
+        return self.subject == "pairs" or self.label.suggests_interactions
 
     @property
     def is_sheet(self) -> bool:

@@ -1,10 +1,9 @@
 """Excel and OpenDocument workbooks: a table for each sheet."""
 
 import re
+from typing import Any
 
-import polars as pl
-
-from likemind.data.readers.layout import HEAD_ROWS, find_layout, laid_out
+from likemind.data.readers.layout import table_in_grid
 from likemind.data.readers.limits import MOST_SHEET_CELLS, check_shape
 from likemind.data.readers.sources import is_zip, workbook_parts
 from likemind.data.tables.options import ReadOptions
@@ -12,6 +11,7 @@ from likemind.data.tables.table import Part, Table
 from likemind.support.errors import LikemindError
 
 _LETTERS = 26
+_AS_TEXT: dict[str, Any] = {"header_row": None, "skip_rows": 0, "dtypes": "string"}
 
 
 def read_workbook(content: bytes, name: str, options: ReadOptions) -> dict[str, Table]:
@@ -23,28 +23,21 @@ def read_workbook(content: bytes, name: str, options: ReadOptions) -> dict[str, 
     try:
         workbook = fastexcel.read_excel(content)
         sheets = {
-            sheet: workbook.load_sheet(
-                sheet, header_row=None, skip_rows=0, dtypes="string"
-            ).to_polars()
+            sheet: workbook.load_sheet(sheet, **_AS_TEXT).to_polars()
             for sheet in workbook.sheet_names
         }
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise LikemindError(f"Cannot read {name} as a workbook: {cause}.") from None
-    return {
-        sheet: _table(cells, name if len(sheets) == 1 else f"{name} [{sheet}]", options)
-        for sheet, cells in sheets.items()
-        if len(cells)
-    }
-
-
-def _table(cells: pl.DataFrame, name: str, options: ReadOptions) -> Table:
-    check_shape(1, cells.width, name)
-    rows = cells.head(HEAD_ROWS).fill_null("").rows()
-    layout = find_layout(rows, options)._replace(width=cells.width)
-    start = layout.above + (layout.header is not None)
-    table = Table(cells[start:], name, (Part(name, range(start + 1, len(cells) + 1), "row"),))
-    return laid_out(table, layout, rows[: layout.above])
+    tables = {}
+    for sheet, cells in sheets.items():
+        check_shape(1, cells.width, name)
+        label = name if len(sheets) == 1 else f"{name} [{sheet}]"
+        if len(cells):
+            tables[sheet] = table_in_grid(
+                cells, Part(label, range(1, len(cells) + 1), "row"), options
+            )
+    return tables
 
 
 def _check_extent(xml: bytes, name: str) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likemind.data.ids import id_text
-from likemind.data.tables.table import Table, distinct_names
+from likemind.data.ids import text_or_none
+from likemind.data.tables.table import Table, distinct_names, renamed
 from likemind.support.errors import LikemindError
 
 _LISTS = (list, tuple, set, np.ndarray)
@@ -53,7 +53,7 @@ def series_of(name: str, values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, _LISTS) for kind in kinds):
         lists = [each if each is None or isinstance(each, _LISTS) else [each] for each in values]
-        texts = [None if each is None else [*map(_text, each)] for each in lists]
+        texts = [None if each is None else [*map(text_or_none, each)] for each in lists]
         return pl.Series(name, texts, pl.List(pl.String))
     numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
     if len(kinds) > 1 and numeric and not any(abs(each or 0) > 2**53 for each in values):
@@ -62,7 +62,7 @@ def series_of(name: str, values: list[Any]) -> pl.Series:
         with suppress(pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
             if (column := pl.Series(name, values)).dtype != pl.Object:
                 return column
-    return pl.Series(name, [*map(_text, values)], pl.String)
+    return pl.Series(name, [*map(text_or_none, values)], pl.String)
 
 
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
@@ -75,21 +75,11 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
                 columns.append(part)
                 names.append(field_name(column.name, part.name) if nested else part.name)
         frame = pl.DataFrame(dict(zip(distinct_names(names), columns, strict=True)))
-    names = distinct_names(frame.columns)
-    if names == frame.columns:
-        return frame
-    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+    return renamed(frame, frame.columns)
 
 
 def field_name(record: str, field: str) -> str:
     return field if record in ("", "context") else f"{record}.{field}"
-
-
-def _text(value: Any) -> str | None:
-    # NaN is the one value that differs from itself.
-    return (
-        None if value is None or (isinstance(value, float) and value != value) else id_text(value)
-    )
 
 
 def _column(name: str, values: Any) -> pl.Series:

@@ -32,9 +32,8 @@ _COUNTS = (
 _OTHER_DATES = frozenset(
     spaced(
         "birth dob born release released signup sign ship shipped shipping delivery delivered due "
-        "expiry "
-        "expires first last account join joined registration registered launch publish published "
-        "publication cancelled return refund dwell watch play load lead run"
+        "expiry expires first last account join joined registration registered launch publish "
+        "published publication cancelled return refund dwell watch play load lead run"
     )
 )
 

@@ -2,12 +2,17 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import polars as pl
 
+from likemind.data.bulk import taken
+from likemind.data.ids import Coded
 from likemind.data.tables.names import ROLES, WEAKEST, best_named, is_code, rank
 from likemind.data.tables.options import ReadOptions
-from likemind.data.tables.samples import HIGHEST_USUAL_RATING, Sample, rough_numbers
+from likemind.data.tables.samples import Sample, rough_numbers
 from likemind.data.tables.table import Table
+from likemind.data.tables.wild_ratings import HIGHEST_USUAL_RATING, wild_values
+from likemind.kernels.arrays import Doubles
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.words import listed, name_key
 
@@ -107,14 +112,11 @@ def _by_values(table: Table, free: list[str], open_roles: list[str], known: Role
         if "value" in vague or Sample(table.frame[name]).has_event_types():
             roles.setdefault("event", name)
     amount = next((vague[key] for key in _VAGUE_AMOUNTS if key in vague), None)
+    is_amount = amount is not None and Sample(table.frame[amount]).has_numbers()
     if "event" in known | roles and "value" in vague:
         roles["rating"] = vague["value"]
-    elif amount and "rating" in open_roles and (known | roles).keys() <= _BARE:
-        roles |= (
-            {_amount_role(table, amount): amount}
-            if Sample(table.frame[amount]).has_numbers()
-            else {}
-        )
+    elif amount and is_amount and "rating" in open_roles and (known | roles).keys() <= _BARE:
+        roles[_amount_role(table, amount)] = amount
     return roles
 
 
@@ -123,25 +125,22 @@ def _by_position(table: Table, free: list[str], open_roles: list[str], known: Ro
     samples = {name: Sample(table.frame[name]) for name in free[: _MOST_UNNAMED_COLUMNS + 1]}
     ids = [role for role in ("user", "item") if role in open_roles]
     dated = [name for name in samples if samples[name].has_dates()]
-    roles, others = (
-        {"time": dated[0]} if dated else {},
-        [name for name in samples if name not in dated],
-    )
+    roles = {"time": dated[0]} if dated else {}
+    others = [name for name in samples if name not in dated]
     is_matrix = len(others) > 4 and all(samples[name].has_ratings() for name in others[1:])
-    if len(ids) == 2 and (
-        len(free) > _MOST_UNNAMED_COLUMNS or is_matrix or roles.get("time") == "2"
-    ):
+    is_unclear = len(free) > _MOST_UNNAMED_COLUMNS or is_matrix or roles.get("time") == "2"
+    if len(ids) == 2 and is_unclear:
         return {}
     roles |= dict(zip(ids, others, strict=False))
     for name in others[len(ids) :]:
-        sample, taken = samples[name], (known | roles).keys()
-        is_fourth = name == "4" == free[-1] and "rating" in taken
+        sample, found = samples[name], (known | roles).keys()
+        is_fourth = name == "4" == free[-1] and "rating" in found
         is_second_rating = sample.has_ratings() and len(table) >= _MANY_ROWS
         if sample.has_event_types():
             roles.setdefault("event", name)
         elif sample.has_epochs() or (is_fourth and sample.has_numbers() and not is_second_rating):
             roles.setdefault("time", name)
-        elif "rating" in open_roles and taken <= _BARE and len(sample.text):
+        elif "rating" in open_roles and found <= _BARE and len(sample.text):
             # Text in a third and last column is most likely a rating that is misspelt.
             role = _amount_role(table, name) if sample.has_numbers() else "rating"
             if len(free) <= 3 or (sample.has_numbers() and (role == "rating" or len(free) == 4)):
@@ -151,7 +150,7 @@ def _by_position(table: Table, free: list[str], open_roles: list[str], known: Ro
 
 def _amount_role(table: Table, name: str) -> str:
     """Whether numbers without a telling name are ratings or counts."""
-    values = rough_numbers(table.frame[name].unique().cast(pl.String)).to_numpy()
+    values = _distinct_amounts(table.frame[name])
     found, key = set(values[:3]), name_key(name)
     only_ones = found <= {1} and len(table) >= _MANY_ROWS
     if only_ones or key in ("weight", "strength") or (key == "label" and found <= {0, 1}):
@@ -167,6 +166,14 @@ def _amount_role(table: Table, name: str) -> str:
     )
 
 
+def _distinct_amounts(column: pl.Series) -> Doubles:
+    """A wild rating must not make ratings look like counts."""
+    coded = Coded.of(column)
+    values = rough_numbers(coded.values.cast(pl.String)).to_numpy()
+    wild = wild_values(taken(np.append(values, np.nan), coded.codes))
+    return np.setdiff1d(values[~np.isnan(values)], wild)
+
+
 def _no_column(table: Table, roles: Roles) -> LikemindError:
     if not (names := table.frame.columns):
         return LikemindError(f"{table.name} is empty.")
@@ -176,11 +183,8 @@ def _no_column(table: Table, roles: Roles) -> LikemindError:
         f"Its columns are: {listed(names, 30)}."
     )
     free = [name for name in names if name not in roles.values() or name == roles.get("basket")]
-    if (
-        table.from_file
-        and len(names) > 3
-        and sum(Sample(table.frame[name]).has_numbers() for name in free[-9:]) > 1
-    ):
+    numeric = sum(Sample(table.frame[name]).has_numbers() for name in free[-9:])
+    if table.from_file and len(names) > 3 and numeric > 1:
         message += " (For a matrix of users by items, add --matrix.)"
     if len(free) >= len(lacking):
         likely = sorted(free, key=lambda name: not is_code(name))

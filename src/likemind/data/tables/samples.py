@@ -4,8 +4,8 @@ import polars as pl
 
 from likemind.data.events import is_known_type
 from likemind.data.tables.values import NO_VALUE, blank_as_null
+from likemind.data.tables.wild_ratings import HIGHEST_USUAL_RATING
 
-HIGHEST_USUAL_RATING = 10
 _ROWS = 1000
 _EARLIEST_EPOCH = 1e8  # 1973
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -58,5 +58,6 @@ class Sample:
 
 
 def rough_numbers(text: pl.Series) -> pl.Series:
+    """Enough to tell what a column holds. Null stands for anything but a finite number."""
     values = text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-    return values.filter(values.is_finite())
+    return values.set(~values.is_finite().fill_null(False), None)

@@ -33,6 +33,7 @@ class Table:
     separator: str | None = None
     flaws: Mapping[int, str] = field(default_factory=dict)  # rows that are no records, and why
     notes: tuple[str, ...] = ()
+    warning: str | None = None  # a guess about the file that the user should check
 
     @staticmethod
     def of(frame: pl.DataFrame, name: str, from_file: bool = True) -> "Table":
@@ -54,6 +55,13 @@ class Table:
         parts = zip(self.parts, np.split(kept, ends[:-1]), strict=True)
         lines = tuple(part._replace(lines=_as_array(part.lines)[rows]) for part, rows in parts)
         return replace(self, frame=self.frame.filter(kept), parts=lines, flaws={})
+
+    def blanked(self, rows: Mask) -> "Table":
+        """With nothing in these rows, so that what they held cannot raise an error."""
+        if not rows.any() or not self.frame.width:
+            return self
+        others = pl.when(pl.Series(~rows)).then(pl.all()).name.keep()
+        return self.with_frame(self.frame.select(others))
 
     def find(self, name: object) -> str | None:
         """The column of this name, in any letter case and spacing, or else at this position."""
@@ -88,9 +96,8 @@ class Table:
         if len(rows):
             value = shown(self.frame[column][int(rows[0])])
             more = f" (and {counted(len(rows) - 1, 'more row')})" if len(rows) > 1 else ""
-            raise LikemindError(
-                f"{self.place(rows[0])}, column {column!r}: {value}{more} {problem}"
-            )
+            place = f"{self.place(rows[0])}, column {column!r}"
+            raise LikemindError(f"{place}: {value}{more} {problem}")
 
     def column_option(self, roles: Mapping[str, str]) -> str:
         """How to assign these roles, as the user would type it."""
@@ -98,10 +105,28 @@ class Table:
             return f"columns={dict(roles)!r}"
         return " ".join(f"--column {shlex.quote(f'{role}={name}')}" for role, name in roles.items())
 
+    def scale_option(self, low: float, high: float) -> str:
+        low_text, high_text = (np.format_float_positional(each, trim="-") for each in (low, high))
+        if self.from_file:
+            return f"--scale={low_text}..{high_text}"
+        return f"scale=({low_text}, {high_text})"
+
     def option(self, name: str, value: str) -> str:
         if self.from_file:
             return f"--{name.replace('_', '-')} {shlex.quote(value)}"
         return f"{name}={value!r} in likemind.load"
+
+
+def blank_rows(frame: pl.DataFrame) -> Mask:
+    blank = np.ones(len(frame), np.bool_)
+    for column in frame:
+        filled = (
+            column.str.strip_chars() != "" if column.dtype == pl.String else column.is_not_null()
+        )
+        blank &= ~filled.fill_null(False).to_numpy()
+        if not blank.any():
+            break
+    return blank
 
 
 def distinct_names(names: Iterable[object]) -> list[str]:
@@ -115,6 +140,10 @@ def distinct_names(names: Iterable[object]) -> list[str]:
     return list(taken)
 
 
+def renamed(frame: pl.DataFrame, names: Iterable[object]) -> pl.DataFrame:
+    return frame.rename(dict(zip(frame.columns, distinct_names(names), strict=True)))
+
+
 def stacked(tables: Sequence[Table], name: str) -> Table:
     """One table of several, whose columns are matched by name."""
     if len(tables) == 1:
@@ -125,10 +154,7 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
     frames, start = [], 0
     for table in tables:
         names = (spellings.setdefault(name_key(each), each) for each in table.frame.columns)
-        frame = table.frame.rename(
-            dict(zip(table.frame.columns, distinct_names(names), strict=True))
-        )
-        frames.append(frame := frame.cast({pl.Enum: pl.String}))
+        frames.append(frame := renamed(table.frame, names).cast({pl.Enum: pl.String}))
         for column in frame:
             if column.null_count() < len(column):
                 types.setdefault(column.name, set()).add(column.dtype)
@@ -136,18 +162,13 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
         start += len(table)
     # Left to itself, Polars would join integers and dates, or round long ids to floats.
     mixed = {
-        column: pl.String
+        column
         for column, found in types.items()
         if len(found) > 1 and not all(each.is_integer() or each.is_nested() for each in found)
     }
     try:
-        whole = pl.concat(
-            [
-                frame.cast({each: mixed[each] for each in mixed if each in frame})
-                for frame in frames
-            ],
-            how="diagonal_relaxed",
-        )
+        alike = [frame.cast(dict.fromkeys(mixed & {*frame.columns}, pl.String)) for frame in frames]
+        whole = pl.concat(alike, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise LikemindError(f"The parts of {name} do not fit together: {error}") from None
     return replace(
@@ -158,6 +179,7 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
         textual=any(table.textual for table in tables),
         flaws=flaws,
         notes=tuple(note for table in tables for note in table.notes),
+        warning=next((table.warning for table in tables if table.warning), None),
     )
 
 

@@ -1,16 +1,17 @@
 """Times, however they are spelt, as seconds since 1970 in UTC."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import date
 
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import taken
+from likemind.data.bulk import bounds, taken, to_array
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.tables.options import ReadOptions
+from likemind.data.tables.samples import WORKBOOK_DAY
 from likemind.data.tables.table import Table
 from likemind.data.tables.values import NO_VALUE, blank_as_null, numbers, require_single_values
 from likemind.kernels.arrays import Doubles
@@ -37,7 +38,24 @@ _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _SERIAL_OF_1970, _SERIALS = 25_569, (20_000, 80_000)  # a spreadsheet's days, from 1954 to 2119
 _MOST_SECONDS = 1e11  # the year 5138: a larger number counts in a smaller unit
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_799
 _FIRST_CENTURY_YEAR = 69  # of two-digit years, as in POSIX
+
+
+def read_times(table: Table, roles: Mapping[str, str], options: ReadOptions) -> Doubles | None:
+    """The time column, with the time of day added where that has a column of its own."""
+    if "time" not in roles:
+        return None
+    times = seconds(table, roles["time"], options)
+    first, last = bounds(times)
+    if first < _YEAR_1 or last > _YEAR_10000:
+        impossible = (times < _YEAR_1) | (times > _YEAR_10000)
+        table.refuse(roles["time"], impossible, "is too far from today to be a time.")
+    if (clock := roles.get("clock")) is None or np.nansum(times % SECONDS_PER_DAY):
+        return times
+    text = table.frame[clock].cast(pl.String).str.strip_chars().str.replace(WORKBOOK_DAY, "")
+    on_first_day = table.with_frame(("1970-01-01 " + text).to_frame(clock))
+    return times + np.nan_to_num(seconds(on_first_day, clock, options))
 
 
 def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
@@ -45,7 +63,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
     require_single_values(table, name)
     column = table.frame[name]
     if column.dtype in (pl.Datetime, pl.Date):
-        return np.asarray(column.dt.epoch("us").to_numpy() / 1e6)
+        return _from_moments(column)
     if column.dtype.is_numeric():
         return _from_numbers(numbers(table, name, None), table)
     if column.dtype == pl.String and (quick := _uniform(column, table)) is not None:
@@ -80,16 +98,13 @@ def _uniform(text: pl.Series, table: Table) -> Doubles | None:
         gap, zone = match.groups()
         clock = f"{gap}%H:%M:%S%.f" if gap else ""
         ending = "" if zone is None else zone if zone[0] in "Z " else "%z"
-        parsed = (
-            text.to_frame()
-            .select(
-                pl.first().str.to_datetime(f"%Y-%m-%d{clock}{ending}", time_unit="us", strict=False)
-            )
-            .to_series()
+        moment = pl.first().str.to_datetime(
+            f"%Y-%m-%d{clock}{ending}", time_unit="us", strict=False
         )
+        parsed = text.to_frame().select(moment).to_series()
         # Polars would also take 03-04-20 as the year 3.
         if parsed.null_count() == text.null_count() and (parsed.dt.year() > 999).all():
-            return np.asarray(parsed.dt.epoch("us").to_numpy() / 1e6)
+            return _from_moments(parsed)
     elif re.fullmatch(_NUMBER, first):
         parsed = text.cast(pl.Float64, strict=False)
         if parsed.null_count() == text.null_count() and parsed.is_finite().all():
@@ -97,20 +112,22 @@ def _uniform(text: pl.Series, table: Table) -> Doubles | None:
     return None
 
 
+def _from_moments(column: pl.Series) -> Doubles:
+    return to_array(column, np.float64, lambda part: part.dt.epoch("us").to_numpy() / 1e6)
+
+
 def _from_numbers(column: pl.Series, table: Table) -> Doubles:
-    values = np.asarray(column.to_numpy(), np.float64)
+    values = to_array(column, np.float64)
     if column.null_count() == len(column):
         return values
-    low, high = (float(bound) for bound in (column.min(), column.max()))  # type: ignore[arg-type]
+    low, high = bounds(values)
     digits = len(str(int(high)))
-    if (
-        digits in _DIGIT_FORMATS
-        and 1900 <= low // 10 ** (digits - 4) <= high // 10 ** (digits - 4) < 2200
-    ):
+    year = 10 ** (digits - 4)  # in a number such as 20200425
+    if digits in _DIGIT_FORMATS and 1900 * year <= low <= high < 2200 * year:
         text = column.cast(pl.Int64).cast(pl.String)
         parsed = text.str.to_datetime(_DIGIT_FORMATS[digits], time_unit="us", strict=False)
         if parsed.null_count() == column.null_count():
-            return np.asarray(parsed.dt.epoch("us").to_numpy() / 1e6)
+            return _from_moments(parsed)
     if table.textual and _SERIALS[0] < low and high < _SERIALS[1]:
         return np.round((values - _SERIAL_OF_1970) * SECONDS_PER_DAY, 3)
     if max(high, -low) >= _MOST_SECONDS:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from likemind.data.bulk import taken
+from likemind.data.bulk import bounds, taken, to_array
 from likemind.data.ids import Coded
 from likemind.data.tables.table import Table
 from likemind.kernels.arrays import Floats
@@ -73,13 +73,8 @@ def amounts(table: Table, name: str, role: str, decimal: str | None) -> Floats:
     """Ratings or quantities in single precision, with NaN where there is none."""
     column = table.frame[name]
     if column.dtype.is_numeric():
-        plain = (
-            column
-            if column.dtype.is_integer() or column.dtype.is_float()
-            else column.cast(pl.Float64)
-        )
-        with np.errstate(over="ignore"):
-            values: Floats = plain.to_numpy().astype(np.float32, copy=False)
+        plain = column.cast(pl.Float64) if column.dtype.is_decimal() else column
+        values: Floats = to_array(plain, np.float32)
         checked = values
     else:
         coded, parsed, wrong = _spelt_numbers(table, name, decimal, small=role == "rating")
@@ -90,7 +85,7 @@ def amounts(table: Table, name: str, role: str, decimal: str | None) -> Floats:
             )
         checked = np.append(parsed.cast(pl.Float32).to_numpy(), np.float32("nan"))
         values = taken(checked, coded.codes)
-    if (checked > _LARGEST).any() or (checked < -_LARGEST).any():
+    if max(map(abs, bounds(checked))) > _LARGEST:
         table.refuse(name, np.abs(values) > _LARGEST, "is too large.")
     return values
 

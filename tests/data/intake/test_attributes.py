@@ -92,3 +92,9 @@ def test_filters_on_attributes(items):
     assert found.matching({"genres": "b", "price": {"max": "3"}}).tolist() == [True, False, False]
     with pytest.raises(lm.LikemindError, match="cannot be compared"):
         found.matching({"price": "cheap"})
+
+
+def test_attributes_from_the_log_describe_a_user_without_listing_them():
+    data = lm.Dataset({"user": [1, 1, 2], "item": [1, 2, 1], "country": ["NO", "NO", None]})
+    assert data.users.described.tolist() == [True, False]
+    assert data.take(np.array([2])).users.ids.to_list() == [2]

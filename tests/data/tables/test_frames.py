@@ -97,3 +97,10 @@ def test_changing_the_frame_later_changes_nothing():
 def test_what_is_no_table_is_refused(frame):
     with pytest.raises(lm.LikemindError):
         lm.Dataset(frame)
+
+
+@pytest.mark.parametrize("first", [0, 500_000_000, 2**64 - 9])
+def test_ids_in_a_narrow_range_and_in_several_chunks(first):
+    ids = pl.Series([first + 5, first, first + 2], dtype=pl.UInt64)
+    frame = pl.concat([pl.DataFrame({"user": ids, "item": item}) for item in "ab"], rechunk=False)
+    assert lm.Dataset(frame).to_frame().equals(frame.sort("user", "item"))

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.data import bulk
+from likemind.data import bulk, ordering
 
 
 def dataset(names, rows, **options):
@@ -162,6 +162,8 @@ def test_kernels_threads_and_row_order_change_nothing(monkeypatch, columns):
     expected = lm.Dataset(frame)
     assert lm.Dataset.of(expected, rows=expected.rows.sorted()).fingerprint == expected.fingerprint
     monkeypatch.setattr(bulk, "MANY_ROWS", 10)
+    monkeypatch.setattr(ordering, "MANY_ROWS", 10)
+    monkeypatch.setattr(ordering, "_BUCKET_ROW_BITS", 8)
     monkeypatch.setattr(bulk, "_CHUNK_ROWS", 300)
     for threads in (1, 3):
         with lm.threads(threads):
