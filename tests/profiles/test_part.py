@@ -12,27 +12,28 @@ from tests.profiles.slow_part import SlowPART
 SIZES = {"count": None, "amount": None, "colour": 3, "shop": 30}
 
 
-def random_table(seed, missing):
+def random_table(seed, missing, classes):
     random = np.random.default_rng(seed)
     count, amount = random.integers(8, size=80), random.normal(size=80).round(2)
     colour, shop = random.integers(3, size=80), random.integers(30, size=80)
-    labels = np.where(random.random(80) < 0.2, shop, (count > 3) + (amount > 0) * colour) % 3
+    labels = np.where(random.random(80) < 0.2, shop, (count > 3) + (amount > 0) * colour)
+    labels %= classes
     rows = zip(*(each.tolist() for each in (count, amount, colour, shop)), strict=True)
     return [[None if random.random() < missing else v for v in row] for row in rows], labels
 
 
-@pytest.mark.parametrize("missing", [0, 0.15])
+@pytest.mark.parametrize(("missing", "classes"), [(0, 2), (0, 3), (0.15, 2), (0.15, 3)])
 @pytest.mark.parametrize(
     ("seed", "min_leaf", "confidence"), [(s, 1 + s % 3, 0.1 + s % 5 / 10) for s in range(10)]
 )
-def test_agrees_with_the_definition(seed, min_leaf, confidence, missing):
-    rows, labels = random_table(seed, missing)
+def test_agrees_with_the_definition(seed, min_leaf, confidence, missing, classes):
+    rows, labels = random_table(seed, missing, classes)
     frame = pl.DataFrame(rows, list(SIZES), orient="row").with_columns(
         pl.col(name).cast(pl.String).cast(pl.Enum(map(str, range(size))))
         for name, size in SIZES.items()
         if size
     )
-    slow = SlowPART(rows, labels, list(SIZES.values()), 3, min_leaf, confidence)
+    slow = SlowPART(rows, labels, list(SIZES.values()), classes, min_leaf, confidence)
 
     part = lm.PART(min_leaf, confidence).fit(frame, labels)
 

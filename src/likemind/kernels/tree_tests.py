@@ -27,6 +27,7 @@ class Examples(NamedTuple):
     classes: Indices
     class_count: int
     min_leaf: float
+    is_plain: bool  # two classes and no missing value, so that every row weighs 1
     whole_terms: Doubles  # x log2 x for x = 0, 1, 2 and so on up to the number of rows
 
 
@@ -98,28 +99,23 @@ def _nominal_test(examples: Examples, table: Doubles, totals: Doubles) -> tuple[
 
 
 @inline
-def _numeric_test(
-    examples: Examples, values: Doubles, order: Indices, row_weights: Doubles, totals: Doubles
-) -> tuple[float, float, float]:
-    """The same for the best cut, and the point midway between the values on either side of it."""
-    classes, whole_terms, weight = examples.classes, examples.whole_terms, totals.sum()
-    known, left, count = totals.copy(), np.zeros(len(totals)), len(order)
-    while count > 0 and np.isnan(values[order[count - 1]]):
-        count -= 1
-        known[classes[order[count]]] -= row_weights[order[count]]
-    known_weight = known.sum()
-    least = 0.1 * known_weight / len(totals)
-    if least - examples.min_leaf < EPSILON:
-        least = examples.min_leaf
-    elif least - _LARGEST_LEAST_SIDE > EPSILON:
-        least = _LARGEST_LEAST_SIDE
-    if 2 * least - count > EPSILON:
-        return np.nan, 0.0, 0.0
-
-    before, margin = information(known, whole_terms), EPSILON * weight
-    cuts, best, best_gain, best_left = 0, np.int64(0), 0.0, 0.0
+def _best_cut(
+    examples: Examples,
+    values: Doubles,
+    order: Indices,
+    row_weights: Doubles,
+    known: Doubles,
+    least: float,
+    margin: float,
+) -> tuple[int, int, float, float]:
+    """The number of cuts that leave `least` on each side. Of the best: its place in `order`, or 0,
+    its gain, and the weight on its left. A cut must beat the earlier ones by `margin`.
+    """
+    classes, whole_terms, known_weight = examples.classes, examples.whole_terms, known.sum()
+    before, left = information(known, whole_terms), np.zeros(len(known))
+    cuts, best, best_gain, best_left = 0, 0, 0.0, 0.0
     left_weight, previous = 0.0, np.inf
-    for place in range(np.uint64(count)):
+    for place in range(len(order)):
         row = order[place]
         value = values[row]
         if previous + _SMALLEST_GAP < value and least - left_weight < EPSILON:
@@ -132,10 +128,63 @@ def _numeric_test(
                 gain += _term(left[label], whole_terms)
                 gain += _term(known[label] - left[label], whole_terms)
             if gain - best_gain > margin and gain * known_weight >= margin:
-                best, best_gain, best_left = np.int64(place), gain, left_weight
+                best, best_gain, best_left = place, gain, left_weight
         left[classes[row]] += row_weights[row]
         left_weight += row_weights[row]
         previous = value
+    return cuts, best, best_gain, best_left
+
+
+@inline
+def _best_plain_cut(
+    examples: Examples, values: Doubles, order: Indices, known: Doubles, least: float, margin: float
+) -> tuple[int, int, float, float]:
+    """The same for a plain table, whose weights are counts that can stay in registers."""
+    classes, terms = examples.classes, examples.whole_terms
+    before = information(known, terms)
+    count, ones, fewest = np.uint64(len(order)), np.uint64(known[1]), int(least - EPSILON) + 1
+    cuts, best, best_gain = 0, 0, 0.0
+    left_ones, previous = np.uint64(0), values[order[fewest - 1]]
+    for place in range(fewest):
+        left_ones += classes[order[place]]
+    for left in range(np.uint64(fewest), np.uint64(len(order) - fewest + 1)):
+        row = order[left]
+        if previous + _SMALLEST_GAP < values[row]:
+            cuts, right, right_ones = cuts + 1, count - left, ones - left_ones
+            gain = before - terms[left] + terms[left_ones] + terms[left - left_ones]
+            gain += terms[right_ones] + terms[right - right_ones] - terms[right]
+            if gain - best_gain > margin:
+                best, best_gain = int(np.int64(left)), gain
+        left_ones += classes[row]
+        previous = values[row]
+    return cuts, best, best_gain, float(best)
+
+
+@inline
+def _numeric_test(
+    examples: Examples, values: Doubles, order: Indices, row_weights: Doubles, totals: Doubles
+) -> tuple[float, float, float]:
+    """The same for the best cut, and the point midway between the values on either side of it."""
+    classes, whole_terms, weight = examples.classes, examples.whole_terms, totals.sum()
+    known, count = totals.copy(), len(order)
+    while count > 0 and np.isnan(values[order[count - 1]]):
+        count -= 1
+        known[classes[order[count]]] -= row_weights[order[count]]
+    known_weight = known.sum()
+    least = 0.1 * known_weight / len(totals)
+    if least - examples.min_leaf < EPSILON:
+        least = examples.min_leaf
+    elif least - _LARGEST_LEAST_SIDE > EPSILON:
+        least = _LARGEST_LEAST_SIDE
+    if 2 * least - count > EPSILON:
+        return np.nan, 0.0, 0.0
+
+    margin = EPSILON * weight
+    if examples.is_plain:
+        found = _best_plain_cut(examples, values, order, known, least, margin)
+    else:
+        found = _best_cut(examples, values, order[:count], row_weights, known, least, margin)
+    cuts, best, best_gain, best_left = found
     if best == 0 or best_gain - np.log2(cuts) < margin:
         return np.nan, 0.0, 0.0
 
