@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
 import likemind as lm
+from likemind.models.engine import best_of, score_table
+from likemind.models.queries import Queries
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +45,15 @@ def test_an_unknown_value_gets_the_fallback(data):
 def test_an_unknown_attribute_is_refused(data):
     with pytest.raises(lm.LikemindError, match="Did you mean 'region'"):
         lm.model("segment:attributes=plan+regoin").fit(data)
+
+
+@pytest.mark.parametrize(("n", "share_allowed"), [(5, 1), (5, 0.02), (300, 1)])
+def test_lists_from_a_large_catalogue_are_those_of_all_scores(n, share_allowed):
+    data = lm.load("demo:kind=ratings,rows=20k,users=300,items=3000")
+    model, queries = lm.Segment().fit(data), Queries(data, np.arange(300, dtype=np.int32))
+    allowed = np.random.default_rng(0).random(3000) < share_allowed
+    table = np.where(allowed, score_table(model, queries), -np.inf)
+    expected = best_of(table, queries, n, repeats=False)[0]
+    lists = model.lists(queries, n, allowed)
+    assert np.array_equal(lists.items[expected >= 0], expected[expected >= 0])
+    assert np.array_equal(lists.from_model, (expected >= 0).sum(axis=1))

@@ -6,6 +6,8 @@ Each attribute weighs the same, and a number belongs in part to the levels near 
 smoothed as if the segment had `smoothing` more users, who choose as everyone does.
 """
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 from scipy.sparse import vstack
@@ -13,6 +15,7 @@ from scipy.sparse import vstack
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
+from likemind.kernels.head_first import Head, HeadFirstProduct
 from likemind.kernels.products import SparseProduct
 from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
@@ -23,6 +26,8 @@ from likemind.models.needs import USER_ATTRIBUTES
 from likemind.models.queries import Queries
 from likemind.support.errors import unknown_name
 from likemind.support.settings import Range, Settings, setting
+
+_HEAD_ITEMS, _LARGE_CATALOGUE = 256, 2048
 
 
 class SegmentSettings(Settings):
@@ -85,7 +90,13 @@ class Segment(Model):
         return self._weights(self._segments(queries.own_attributes))
 
     def score(self, queries: Queries) -> Scores:
-        return SparseProduct(self._weights_of(queries), self.choosers)
+        if len(self.data.items) < _LARGE_CATALOGUE:
+            return SparseProduct(self._weights_of(queries), self.choosers)
+        return HeadFirstProduct(self._weights_of(queries), self.choosers, self._most_popular)
+
+    @cached_property
+    def _most_popular(self) -> Head:
+        return Head.of(self.choosers, self.data.popular_order[:_HEAD_ITEMS])
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         segments, weights = self._weights_of(query).row(0)
