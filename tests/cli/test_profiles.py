@@ -51,6 +51,7 @@ def test_the_page_looks_up_users_and_keeps_their_text(cli, tmp_path, page):  # n
         ([SHOP, "--user", "nobody"], "no user 'nobody'"),
         ([SHOP, "--setting", "lyft=2"], "Did you mean 'lift'"),
         ([SHOP, "--write-profiles", "out.csv"], ".json or .xml"),
+        ([SHOP, "--write-profiles", f"{__file__}/out.json"], "not a writable folder"),
         (["log.json", "--write-profiles", "./log.json"], "already an input"),
     ],
 )

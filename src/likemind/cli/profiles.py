@@ -45,13 +45,8 @@ def run(
     reading = reading or DataOptions()
     given = assignments(setting, "--setting") | ({"labels": str(labels)} if labels else {})
     settings = GroupSettings.parse("profiles", given)
-    inputs = (data, settings.labels, reading.users, reading.items)
-    taken = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)}
-    for target in filter(None, (write_profiles, write_transactions)):
-        documents.document_format(target)
-        if (path := target.expanduser().resolve()) in taken:
-            raise LikemindError(f"{target} is already an input or an output. Name another file.")
-        taken.add(path)
+    outputs = [path for path in (write_profiles, write_transactions) if path]
+    _check_outputs(outputs, [data, settings.labels, reading.users, reading.items])
 
     dataset = reading.load(data)
     extractor = ProfileExtractor.learn(dataset, settings)
@@ -89,3 +84,16 @@ def run(
             for heading, lines in sections:
                 print(printable("\n    ".join([f"  {heading}", *lines])))
     notice(f"Page: {folder.written['profiles.html']}")
+
+
+def _check_outputs(outputs: list[Path], inputs: list[object]) -> None:
+    from likemind.profiles.documents import document_format
+    from likemind.support.files import check_writable
+
+    taken = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)}
+    for output in outputs:
+        document_format(output)
+        check_writable(output)
+        if (path := output.expanduser().resolve()) in taken:
+            raise LikemindError(f"{output} is already an input or an output. Name another file.")
+        taken.add(path)
