@@ -33,7 +33,7 @@ def test_habits_equal_a_count_by_hand():
     for pair, (user, item) in enumerate(zip(habits.user, habits.item, strict=True)):
         days = np.unique([day for u, i, day in rows if (u, i) == (user, item)])
         visits = np.unique([day for u, _, day in rows if u == user])
-        assert habits.count[pair] == len(days)
+        assert habits.times_bought[pair] == len(days)
         assert habits.slots_since_last[pair] == 45 - days[-1]
         assert habits.visits_since_last[pair] == (visits > days[-1]).sum()
         assert habits.visits_since_first[pair] == (visits > days[0]).sum()

@@ -35,7 +35,7 @@ class Habits(NamedTuple):
 
     user: Codes
     item: Codes
-    count: Codes
+    times_bought: Codes
     faded_counts: Doubles  # a row for each half-life
     recent_counts: Codes  # a row for each of the last few visits, then periods
     slots_since_first: Codes
@@ -100,7 +100,7 @@ def count_habits(
                 out.log_gap_sums[pair] += log_gap
                 out.log_gap_squares[pair] += log_gap**2
             out.slots_since_last[pair], out.visits_since_last[pair] = age, visit
-            out.count[pair] += 1
+            out.times_bought[pair] += 1
             out.weekday_lift[pair] += lifts[row]
             for life in range(len(HALF_LIVES)):
                 out.faded_counts[life, pair] += fading[life, visit]
@@ -112,7 +112,7 @@ def count_habits(
         usual_lift = _pooled(lifts[first:end].sum(), end - first, 0.0, PAIR_PRIOR)
         for own in range(first_pair, pair + 1):
             total = out.weekday_lift[own]
-            out.weekday_lift[own] = _pooled(total, out.count[own], usual_lift, PAIR_PRIOR)
+            out.weekday_lift[own] = _pooled(total, out.times_bought[own], usual_lift, PAIR_PRIOR)
         traits[user, 0], traits[user, -3] = np.log1p(len(visits)), np.log1p(visits[0])
         traits[user, -2], traits[user, -1] = np.log1p(pair + 1 - first_pair), np.log1p(end - first)
     return traits
@@ -125,7 +125,7 @@ def blank_habits(pairs: int) -> Habits:
     return Habits(
         user=counts(),
         item=counts(),
-        count=counts(),
+        times_bought=counts(),
         faded_counts=np.zeros((len(HALF_LIVES), pairs)),
         recent_counts=counts(_RECENT_VISITS + _RECENT_PERIODS),
         slots_since_first=counts(),
@@ -152,7 +152,7 @@ def _count_below(rising: Positions, value: int) -> int:
 @kernel
 def usual_log_gap(habits: Habits, pair: int, norms: ItemNorms) -> tuple[float, float]:
     """The mean and spread of a pair's log interval, pooled with the item's."""
-    item, gaps = habits.item[pair], habits.count[pair] - 1
+    item, gaps = habits.item[pair], habits.times_bought[pair] - 1
     mean = _pooled(habits.log_gap_sums[pair], gaps, norms.log_gap[item], PAIR_PRIOR)
     square = _pooled(habits.log_gap_squares[pair], gaps, norms.log_gap_square[item], PAIR_PRIOR)
     return mean, np.sqrt(max(square - mean**2, _LEAST_VARIANCE))
@@ -190,7 +190,7 @@ def pair_features(
     features = np.empty((len(pairs), _FEATURES), np.float32)
     for place in range(len(pairs)):
         row, pair = features[place], pairs[place]
-        item, gaps = habits.item[pair], habits.count[pair] - 1.0
+        item, gaps = habits.item[pair], habits.times_bought[pair] - 1.0
         since_first, since_last = habits.slots_since_first[pair], habits.slots_since_last[pair]
         visits, skipped = (
             habits.visits_since_first[pair],

@@ -25,6 +25,7 @@ from likemind.profiles.extractor import ProfileSettings
 from likemind.support.settings import Range, setting
 
 _SPREAD_PLACES = 50
+_CELLS_PER_BATCH = 1 << 17  # two such tables stay in the CPU's cache
 
 
 class ProfileRerankSettings(ProfileSettings):
@@ -104,7 +105,7 @@ class ProfileRerank(ProfiledModel):
 
     @property
     def batch_size(self) -> int:
-        return min(super().batch_size, self.base.batch_size)
+        return min(max(_CELLS_PER_BATCH // len(self.data.items), 4), self.base.batch_size)
 
     @property
     def predicts_ratings(self) -> bool:

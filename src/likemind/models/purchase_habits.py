@@ -113,13 +113,13 @@ def item_norms(habits: Habits, pools: Sparse) -> ItemNorms:
         means: Doubles = pooled(sums, counts, members @ by_pool / pools.lengths(), ITEM_PRIOR)
         return means
 
-    buyers, purchases = by_item(None), by_item(habits.count)
+    buyers, purchases = by_item(None), by_item(habits.times_bought)
     gaps = purchases - buyers
     return ItemNorms(
         log_gap=mean(by_item(habits.log_gap_sums), gaps),
         log_gap_square=mean(by_item(habits.log_gap_squares), gaps),
         repeat_rate=mean(gaps, by_item(habits.visits_since_first)),
-        repeaters=mean(by_item(habits.count > 1), buyers),
+        repeaters=mean(by_item(habits.times_bought > 1), buyers),
         trends=np.array([mean(by_item(faded), purchases) for faded in habits.faded_counts]),
         buyers=buyers,
     )

@@ -193,7 +193,7 @@ class Recurrent(Model):
         pair = int(np.searchsorted(habits.item, item))
         usual = np.exp(usual_log_gap(habits, pair, self.norms)[0])
         reason = (
-            f"bought on {habits.count[pair]:,} of the user's visits, last "
+            f"bought on {habits.times_bought[pair]:,} of the user's visits, last "
             f"{self.clock.in_words(habits.slots_since_last[pair])} ago; "
             f"the usual gap is {self.clock.in_words(usual)}"
         )

@@ -62,7 +62,7 @@ class UPE2(ProfiledModel, UPE):
             self.interest_in_words(found, group)
             if found.interested[0, group]
             else f"{self.extractor.categories[group]} (the likeliest: no rule finds an interest)"
-            for group in np.flatnonzero(self.groups_of(query).searched[0, :-1])
+            for group in np.flatnonzero(self.groups_of(query).searched[0, :-1]).tolist()
         ]
         among = f"those interested in {' or '.join(groups)}" if groups else "everyone"
         return [Part(f"{reason} among {among}", score)]

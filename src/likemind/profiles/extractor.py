@@ -185,12 +185,12 @@ class ProfileExtractor:
                 user,
                 present(described[place]),
                 tuple(done[starts[place] : starts[place + 1]]),
-                self._interests(found, place),
+                self.interests_of(found, place),
             )
             for place, user in enumerate(ids)
         ]
 
-    def _interests(self, found: Interests, row: int) -> tuple[Interest, ...]:
+    def interests_of(self, found: Interests, row: int) -> tuple[Interest, ...]:
         """One user's categories of interest, the likeliest first."""
         return tuple(
             Interest(
