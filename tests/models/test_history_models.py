@@ -163,7 +163,7 @@ def test_ials_reaches_a_minimum_of_its_loss():
     mean_penalty = 0.4 * 4 * (np.sqrt(x.sum() / 150) + np.sqrt(x.sum() / 40))
 
     def best_vectors(rows, others):
-        weights = (rows + 1).sum(axis=1)
+        weights = (3 * rows + 1).sum(axis=1)
         systems = np.einsum("rc,ci,cj->rij", rows + 1, others, others)
         systems += (mean_penalty * weights / weights.mean())[:, None, None] * np.eye(5)
         return np.linalg.solve(systems, (rows @ others)[..., None])[..., 0]

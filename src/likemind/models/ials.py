@@ -8,10 +8,11 @@ s(u, i) = p(u) . q(i), where the vectors minimise
 
 c(u, i) = confidence * x(u, i) * (|H(u)| / typical |H|)^-normalization
 
-A vector's penalty is in proportion to the weight of its terms in the first two sums. The average
-one is regularization * confidence * (sqrt(mean x per user) + sqrt(mean x per item)). The last
-factor is about the largest singular value that noise alone would give x, so that one
-regularization suits data of many shapes.
+A vector's penalty is in proportion to its number of pairs plus three times its sum of c, since
+most of the noise lies with heavy users and popular items. The average penalty is
+regularization * confidence * (sqrt(mean x per user) + sqrt(mean x per item)). The last factor is
+about the largest singular value that noise alone would give x, so that one regularization suits
+data of many shapes.
 """
 
 from functools import cached_property
@@ -28,6 +29,7 @@ from likemind.support.settings import Range, setting
 
 _TRAINING_STEPS, _MOST_FOLD_IN_STEPS = 3, 100
 _INITIAL_LENGTH = 0.1
+_PENALTY_PER_CONFIDENCE = 3
 _ENTRIES_PER_CHUNK, _MOST_CHUNKS = 1 << 15, 256
 _ROWS_PER_ROTATION = 4096
 
@@ -42,7 +44,7 @@ class IALSSettings(FactorSettings):
         search=Range(0.3, 1.2, log=True),
     )
     confidence: float = setting(
-        5.0,
+        4.0,
         "The weight of a chosen item against that of any item.",
         ge=1e-3,
         le=1e6,
@@ -153,5 +155,5 @@ def _for_solver(spectrum: np.ndarray) -> Floats:
 
 
 def _weights(confidences: Sparse) -> Floats:
-    """The total weight of each row's terms in the loss."""
-    return (confidences.row_sums() + confidences.width).astype(np.float32)
+    """What each row's penalty is in proportion to."""
+    return (_PENALTY_PER_CONFIDENCE * confidences.row_sums() + confidences.width).astype(np.float32)
