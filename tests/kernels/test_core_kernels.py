@@ -104,3 +104,12 @@ def test_the_pool_survives_concurrent_callers_and_a_fork():
         assert list(callers.map(chunk_starts, range(20))) == [[0, 3, 6, 9]] * 20
     with multiprocessing.get_context("fork").Pool(1) as child:
         assert child.apply_async(chunk_starts).get(120) == [0, 3, 6, 9]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_large_transpose_is_the_same_on_any_number_of_threads(count):
+    matrix = random_array((3000, 900), density=0.3, dtype=np.float32, rng=0)
+    with threads(count):
+        turned = Sparse.from_scipy(matrix).transposed()
+    for ours, expected in zip(turned, Sparse.from_scipy(matrix.T), strict=True):
+        assert np.array_equal(ours, expected)

@@ -8,10 +8,11 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles, Floats, Indices
 from likemind.kernels.compiler import kernel
-from likemind.kernels.pool import map_chunks
+from likemind.kernels.pool import map_chunks, thread_count
 
 MOST_ENTRIES = 2**32 - 1
 _ENTRIES_WORTH_A_THREAD = 1 << 22
+_ENTRIES_PER_BLOCK = 1 << 18
 
 
 class Sparse(NamedTuple):
@@ -105,7 +106,26 @@ class Sparse(NamedTuple):
         return Sparse(*_take(self, rows), self.width)
 
     def transposed(self) -> "Sparse":
-        return Sparse(*_transposed(self), self.height)
+        """By a counting sort, in which each thread takes a block of rows."""
+        entries = len(self.columns)
+        blocks = min(thread_count(), entries // max(_ENTRIES_PER_BLOCK, self.width) + 1)
+        shares = np.linspace(0, entries, blocks + 1).astype(np.uint32)
+        edges = np.searchsorted(self.starts, shares).tolist()
+        cursors = np.zeros((blocks, self.width), np.uint32)
+        # NumPy asks for huge pages, unlike Numba, and scattered writes are much faster in those.
+        arrays = np.empty(entries, np.uint32), np.empty(entries, np.float32)
+        out = Sparse(np.empty(self.width + 1, np.uint32), *arrays, self.height)
+
+        def count(block: int, after: int) -> None:
+            _count_columns(self.block(edges[block], edges[after]).columns, cursors[block])
+
+        def deal(block: int, after: int) -> None:
+            _deal_entries(self, edges[block], edges[after], cursors[block], out)
+
+        map_chunks(count, blocks, 1)
+        _counts_to_cursors(cursors, out.starts)
+        map_chunks(deal, blocks, 1)
+        return out
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
@@ -161,21 +181,28 @@ def _take(matrix: Sparse, rows: Codes) -> tuple[Indices, Indices, Floats]:
 
 
 @kernel
-def _transposed(matrix: Sparse) -> tuple[Indices, Indices, Floats]:
-    starts, columns, values, width = matrix
-    # A counting sort. The spare slot in front lets the write cursors end up as the row starts.
-    cursors = np.zeros(width + 2, np.uint32)
+def _count_columns(columns: Indices, counts: Indices) -> None:
     for entry in range(len(columns)):
-        cursors[columns[entry] + 2] += 1
-    for column in range(2, width + 2):
-        cursors[column] += cursors[column - 1]
-    new_columns = np.empty(len(columns), np.uint32)
-    new_values = np.empty(len(columns), np.float32)
-    for row in range(len(starts) - 1):
+        counts[columns[entry]] += 1
+
+
+@kernel
+def _counts_to_cursors(counts: Indices, starts: Indices) -> None:
+    """Turn each block's count of a column into the place where it writes its first entry."""
+    total = np.uint32(0)
+    for column in range(counts.shape[1]):
+        starts[column] = total
+        for block in range(len(counts)):
+            counts[block, column], total = total, np.uint32(total + counts[block, column])
+    starts[-1] = total
+
+
+@kernel
+def _deal_entries(matrix: Sparse, first: int, last: int, cursors: Indices, out: Sparse) -> None:
+    starts, columns, values, _ = matrix
+    _, new_columns, new_values, _ = out
+    for row in range(first, last):
         for entry in range(starts[row], starts[row + 1]):
-            slot = columns[entry] + 1
-            place = cursors[slot]
-            cursors[slot] = place + 1
-            new_columns[place] = row
-            new_values[place] = values[entry]
-    return cursors[: width + 1], new_columns, new_values
+            place = cursors[columns[entry]]
+            cursors[columns[entry]] = place + 1
+            new_columns[place], new_values[place] = row, values[entry]
