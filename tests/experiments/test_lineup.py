@@ -30,7 +30,7 @@ def test_what_is_left_out_has_a_reason(shop):
 
 
 def test_large_data_keeps_the_quick_models(shop, monkeypatch):
-    size = lineup.Size(100, 100, 100, 1, 0.1, 3e4, 5e6, 1e5, 2000)
+    size = lineup.Size(100, 100, 100, 1, 0.1, 0.1, 3e4, 5e6, 1e5, 2000)
     monkeypatch.setattr(lineup.Size, "of", lambda _: size)
     chosen, left_out = lineup.default_lineup(shop, BOTH, folds=1)
     assert {"item-knn", "mf", "ials"} <= set(chosen)

@@ -74,7 +74,7 @@ def test_nothing_that_changed_is_served_from_the_cache(ratings, tmp_path, fits, 
     assert is_fitted_anew()
     monkeypatch.setattr(cache, "_package_digest", lambda: "edited")
     assert is_fitted_anew()
-    for entry in tmp_path.rglob("*.zip"):
+    for entry in tmp_path.rglob("*.npz"):
         entry.write_bytes(entry.read_bytes()[:200])
     assert is_fitted_anew()
     assert not is_fitted_anew()

@@ -73,7 +73,7 @@ def test_ratings_and_lists_are_tuned_apart_and_trials_resume(ratings, fits, tmp_
     best = first.trials.filter(model="ease").sort("value")["spec"][-1]
     assert first.by_fold.filter(model="ease")["fitted"].item() == best
 
-    entries = sorted(tmp_path.rglob("*.zip"))
+    entries = sorted(tmp_path.rglob("*.npz"))
     for entry in entries[::3]:
         entry.unlink()
     fits.clear()

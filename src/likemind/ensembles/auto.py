@@ -44,7 +44,8 @@ _WITH_RECENCY = ("popular", "ease", "ials")
 _HALF_LIVES_IN_SPAN = 6
 _SELF_TUNING = ("bayesian-fm", "mf", "recurrent")
 _TUNED_MODELS, _MOST_TRIALS = 2, 16
-_TUNING_SECONDS = 60  # for each model, on one core, as estimated from the data's shape
+_FARTHEST_BEHIND = 0.25  # as a share of the best value: tuning makes up no more
+_TUNING_SECONDS = 32  # for each model, on one core, as estimated from the data's shape
 
 
 class AutoSettings(ValidationSettings):
@@ -73,6 +74,8 @@ class Auto(Stack):
         goals = self.goals(data)
         self.findings.insert(0, _data_in_words(data, self.for_repeats))
         _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
+        if validation.is_sample:
+            left_out["user-knn"] = TOO_SLOW  # to serve, since each answer searches all users
         lineup, slow = {}, set()
         for kind, goal in goals.items():
             models = [registry.model(spec) for spec in _candidates(kind, data, validation.folds)]
@@ -104,7 +107,12 @@ class _Contest:
         best_of_each: dict[str, Trial] = {}
         for trial in screened:
             best_of_each.setdefault(trial.model.name, trial)
-        tuned = map(self._tuned, list(best_of_each.values())[:_TUNED_MODELS])
+        leaders, best = list(best_of_each.values())[:_TUNED_MODELS], screened[0].value
+        tuned = [
+            self._tuned(each)
+            for each in leaders
+            if abs(each.value - best) <= _FARTHEST_BEHIND * best
+        ]
         return [*(trial.model for trial in screened), *filter(None, tuned)]
 
     def _out_of_time(self) -> bool:

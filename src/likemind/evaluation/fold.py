@@ -83,7 +83,7 @@ class Fold:
 
     @cached_property
     def listed_users(self) -> int:
-        return len(np.unique(self.list_test.owners))
+        return len(_distinct(self.list_test.owners))
 
     @cached_property
     def skipped_users(self) -> int:
@@ -118,8 +118,8 @@ class Fold:
         asked, firsts, lists = np.unique(situations[wanted], return_index=True, return_inverse=True)
         owners = rows.user[wanted][firsts]
         # Codes of `test` tell the unknown items apart, which are all -1 in those of `train`.
-        counts = np.bincount(np.unique(pair_keys(lists, original.item[wanted])) >> 32)
-        relevant = np.unique(pair_keys(lists, rows.item[wanted]))
+        counts = np.bincount(_distinct(pair_keys(lists, original.item[wanted])) >> 32)
+        relevant = _distinct(pair_keys(lists, rows.item[wanted]))
         queries = replace(
             self._queries(self.users[owners]),
             context=None if rows.context is None else _agreed(rows.context, situations)[asked],
@@ -157,6 +157,11 @@ class Fold:
         if self.judging.events and rows.event is not None:
             relevant &= np.isin(self.test.event_types, self.judging.events)[rows.event]
         return relevant
+
+
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """Sorted. Asked for the values alone, NumPy hashes them, which takes far longer."""
+    return np.unique_counts(keys).values
 
 
 def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> Mask:

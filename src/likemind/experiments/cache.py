@@ -6,6 +6,7 @@ the source code and the libraries' versions. Nothing is ever looked up by less.
 
 import hashlib
 import inspect
+import json
 import os
 import platform
 import re
@@ -23,7 +24,6 @@ from likemind.evaluation.evaluate import Measurement
 from likemind.experiments.folder import file_digest
 from likemind.experiments.tasks import Outcome, Task
 from likemind.models.model import SUBCLASSES, Model
-from likemind.support.archive import read_archive, write_archive
 
 _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn", "optuna")
 _SETTING_VALUE = re.compile(r"=(\([^()=]*\)|[^,()=]+)")
@@ -46,16 +46,17 @@ class Cache:
         work = task.fold, task.is_trial, [metric.name for metric in task.metrics]
         settings = model.spec, model.settings.model_dump_json(), _files_named(model)
         described = repr((self.experiment, work, settings, code, versions()))
-        return self.folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.zip"
+        return self.folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.npz"
 
     def read(self, path: Path | None) -> Outcome | None:
         """None if it is absent or damaged, so that the work is done again."""
         if path is None or self.fresh:
             return None
         try:
-            facts, members = read_archive(path)
-            terms = dict(zip(facts.pop("by_user"), members["terms.npy"], strict=True))
-        except (OSError, zipfile.BadZipFile, KeyError, ValueError):
+            with path.open("rb") as file, np.load(file) as saved:
+                facts = json.loads(saved["facts"].tobytes())
+                terms = dict(zip(facts.pop("by_user"), saved["terms"], strict=True))
+        except (OSError, EOFError, zipfile.BadZipFile, KeyError, ValueError):
             return None
         values = facts.pop("values")
         measurements = {name: Measurement(values[name], *terms.get(name, ())) for name in values}
@@ -76,7 +77,8 @@ class Cache:
             "samples": outcome.samples,
             "overview": outcome.overview,
         }
-        write_archive(path, facts, {"terms.npy": np.array(list(terms.values()))})
+        # Its checksums expose a file that was cut short, so there is no need to wait for the disk.
+        np.savez(path, facts=json.dumps(facts).encode(), terms=list(terms.values()))
 
 
 @cache

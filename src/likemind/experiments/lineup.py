@@ -24,6 +24,7 @@ class Size(NamedTuple):
     ratings: float
     users: float
     items: float
+    dense: float  # rows of the matrix that ease would invert
     item_meetings: float  # pairs of items within one user's history
     user_meetings: float  # pairs of one item's users
     judged_meetings: float  # those of them whose first user is judged
@@ -40,12 +41,18 @@ class Size(NamedTuple):
             len(data.ratings.values),
             users,
             items,
+            min(users, np.count_nonzero(data.popularity > 2)),
             np.square(data.history.lengths(), dtype=np.float64).sum(),
             user_meetings,
             user_meetings * judged / users,
             judged * items,
         )
         return Size(*(float(count) / 1e6 for count in counts))
+
+
+def _regressing(size: Size, whole: float) -> float:
+    """`whole` is for one dense matrix. Past 20,000 rows, ease and slim solve groups instead."""
+    return whole if size.dense <= 0.02 else size.items * (200 + 70 * size.pairs)
 
 
 # Rough seconds of one core for a fold, fitted to timings. They follow from the data's shape alone,
@@ -55,18 +62,20 @@ _COSTS: dict[str, Callable[[Size], float]] = {
     "item-knn": lambda size: size.item_meetings / 400,
     "content": lambda size: size.ratings / 2 + 1000 * size.items**2 * (4 if size.ratings else 1),
     "demographic": lambda size: size.pairs + (4000 * size.items**2 if size.ratings else 0),
-    "frequentist": lambda size: 1.5 * size.pairs + size.cells / 1000,
+    "frequentist": lambda size: 2.2 * size.pairs + size.cells / 400,
     "recurrent": lambda size: 2 * size.rows + size.cells / 200,
     "upe": lambda size: size.user_meetings / 500,
     "upe2": lambda size: size.user_meetings / 800 + size.rows / 2,
-    "segment": lambda size: size.cells / 200,
+    "segment": lambda size: size.pairs / 4,
     "profile-rerank": lambda size: size.item_meetings / 400 + size.rows / 2 + size.cells / 200,
     "mf": lambda size: size.ratings / 4 + size.cells / 600,
-    "bayesian-fm": lambda size: 6 * size.ratings + 100 * (size.users + size.items),
+    "bayesian-fm": lambda size: 6 * size.ratings + 50 * (size.users + size.items),
     "ials": lambda size: size.pairs / 2 + 5 * (size.users + size.items) + size.cells / 600,
-    "ease": lambda size: size.item_meetings / 400 + size.cells / 200,
+    "ease": lambda size: (
+        size.item_meetings / 400 + size.cells / 200 + _regressing(size, 6e6 * size.dense**3)
+    ),
     "rp3beta": lambda size: size.item_meetings / 400,
-    "slim": lambda size: size.item_meetings / 150 + 50 * size.items,
+    "slim": lambda size: size.item_meetings / 150 + _regressing(size, 50 * size.items),
     "bpr": lambda size: 4 * size.pairs + size.cells / 600,
 }
 
