@@ -227,24 +227,27 @@ class UPE(NeighbourhoodModel):
         """With new weights for the pairs that have a user who is `due`."""
         if not due.any():
             return weights
-        k, again = self.settings.k, np.flatnonzero(due).astype(np.int32)
-        members, searched = self.groups
-        to_the_due = self._nearest_in(
-            GroupedIndex(self.preferences, members & due[:, None], self.measure)
-        )
+        k, (members, searched) = self.settings.k, self.groups
+        again, exact = np.flatnonzero(due).astype(np.int32), self.settings.m == 0
+        index_of_due = GroupedIndex(self.preferences, members & due[:, None], self.measure)
+        to_the_due = self._nearest_in(index_of_due)
+        if len(again) <= k and np.array_equal(members, searched) and not exact:
+            # No weight to the due was cut off, and those from them differ only by rounding.
+            found = strongest(to_the_due.transposed().take(again), k)
+        else:
+            found = self._nearest_in(self.index, again)
+        from_the_due = with_rows(Sparse.empty(*weights.shape), again, found)
 
         def patch(start: int, stop: int) -> Sparse:
             rows = union(weights.block(start, stop), to_the_due.block(start, stop), due)
-            return strongest(rows, k)
+            anew = from_the_due.block(start, stop)
+            return _chosen_rows(strongest(rows, k), anew, due[start:stop])
 
         patched = Sparse.stack(map_chunks(patch, len(due), _USERS_PER_CHUNK, "Updating"))
-        if self.settings.m == 0:
-            doubtful = due | may_miss_neighbours(weights, patched, k)
-            again = np.flatnonzero(doubtful).astype(np.int32)
-        elif len(again) <= k and np.array_equal(members, searched):
-            # No weight to the due was cut off, and the weights from them are the same.
-            return with_rows(patched, again, strongest(to_the_due.transposed().take(again), k))
-        return with_rows(patched, again, self._nearest_in(self.index, again))
+        if not exact:
+            return patched
+        doubtful = np.flatnonzero(may_miss_neighbours(weights, patched, k) & ~due).astype(np.int32)
+        return with_rows(patched, doubtful, self._nearest_in(self.index, doubtful))
 
 
 def _chosen_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:
