@@ -8,6 +8,8 @@ import likemind as lm
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.conformance import sample_tables
+from likemind.models.engine import score_table
+from likemind.models.queries import Queries
 
 ROWS, USERS, ITEMS = sample_tables()
 # In a family's company, ratings are a point lower.
@@ -66,6 +68,23 @@ def test_a_lists_score_is_popularity_times_lift_times_liking(model):
     liking = model.distribution("u4", lists["item"]).to_numpy() @ (DATA.mean_rating <= LEVELS)
     expected = (DATA.popularity[items] + 0.5) * (choices.categories[items] @ lifts) * liking
     assert lists["score"].to_numpy() == pytest.approx(expected, rel=1e-3)
+
+
+def test_short_lists_hold_the_best_of_all_scores():
+    data = lm.load("demo:kind=ratings,rows=20k,users=300,items=2000")
+    model = lm.Frequentist().fit(data)
+    queries = Queries(data, np.arange(300, dtype=np.int32))
+    best = -np.sort(-score_table(model, queries))[:, :5]
+    assert model.lists(queries, 5, repeats=True).scores == pytest.approx(best, rel=1e-4)
+
+
+def test_a_dwindling_category_does_not_take_over_the_lists():
+    data = lm.load("demo:kind=ratings,rows=40k,users=8000,items=1500,seed=5")
+    ours, popular = (
+        mean_over_folds(spec, data, "holdout", "ndcg@10")
+        for spec in ("frequentist:refine=40", "popular")
+    )
+    assert ours > 1.5 * popular
 
 
 def test_plain_lists_rank_by_rating_then_popularity():

@@ -10,9 +10,9 @@ from likemind.kernels.compiler import kernel
 from likemind.kernels.dense import aligned_zeros
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.vectors import load, store, zeros
+from likemind.kernels.vectors import CACHE_LINE_BYTES, load, store, zeros
 
-_STRIP = 32
+LANES = 32  # the columns of a table that a kernel takes at once
 _ENTRIES_PER_CHUNK = 1 << 18
 
 
@@ -20,11 +20,20 @@ def rows_per_chunk(matrix: Sparse) -> int:
     return max(matrix.height * _ENTRIES_PER_CHUNK // max(len(matrix.values), 1), 1)
 
 
+def in_lanes(table: np.ndarray) -> Floats:
+    """With two dimensions, and the last one padded with zeros. It may be the table itself."""
+    rows = table.reshape(-1, table.shape[-1])
+    fits = rows.dtype == np.float32 and rows.flags.c_contiguous and rows.shape[1] % LANES == 0
+    if fits and rows.ctypes.data % CACHE_LINE_BYTES == 0:
+        return rows
+    padded = aligned_zeros(len(rows), -(-rows.shape[1] // LANES) * LANES)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
 def times_table(matrix: Sparse, table: np.ndarray) -> Floats:
     """`matrix @ table`, for a narrow table, on all cores."""
-    padded = aligned_zeros(len(table), -(-table.shape[1] // _STRIP) * _STRIP)
-    padded[:, : table.shape[1]] = table
-    out = np.empty((matrix.height, table.shape[1]), np.float32)
+    padded, out = in_lanes(table), aligned_zeros(matrix.height, table.shape[1])
     map_chunks(
         lambda start, stop: _times_table(matrix.block(start, stop), padded, out[start:stop]),
         matrix.height,
@@ -37,10 +46,10 @@ def times_table(matrix: Sparse, table: np.ndarray) -> Floats:
 def _times_table(matrix: Sparse, table: Floats, out: Floats) -> None:
     starts, columns, values, _ = matrix
     for row in range(len(out)):
-        for first in range(0, out.shape[1], _STRIP):
-            total = zeros(_STRIP)
+        for first in range(0, out.shape[1], LANES):
+            total = zeros(LANES)
             for entry in range(starts[row], starts[row + 1]):
-                total += values[entry] * load(table, columns[entry], first, _STRIP)
+                total += values[entry] * load(table, columns[entry], first, LANES)
             store(out, row, first, total)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.kernels.compiler import kernel
+from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.dense import aligned_zeros, multiply, padded_zeros, product
 from likemind.kernels.ranking import (
     LOWEST_SCORE,
@@ -96,6 +96,7 @@ class ItemVectors:
 class Dots(Deferred):
     users: Floats
     items: ItemVectors
+    discounts: "Dots | None" = None  # factors up to 1, for scores that are never negative
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -105,16 +106,32 @@ class Dots(Deferred):
         table = product(self.users, self.items.by_factor, self.shape[1])
         if self.items.offsets is not None:
             table += self.items.offsets
+        if self.discounts is not None:
+            table *= self.discounts.table().clip(max=1)
         table[np.isnan(self.users[:, 0])] = -np.inf
         return table
 
     def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
-        _top_of_dots(self.users, self.items.shelves, rules, items, scores)
+        discounts = self.discounts and (self.discounts.users, self.discounts.items.vectors)
+        _top_of_dots(self.users, self.items.shelves, discounts, rules, items, scores)
+
+
+@inline
+def _discount(users: Floats, user: int, items: Floats, item: int) -> np.float32:
+    total = np.float32(0)
+    for factor in range(items.shape[1]):
+        total += users[user, factor] * items[item, factor]
+    return min(total, np.float32(1))
 
 
 @kernel
 def _top_of_dots(
-    users: Floats, shelves: _Shelves, rules: Rules, out_items: Codes, out_scores: Floats
+    users: Floats,
+    shelves: _Shelves,
+    discounts: tuple[Floats, Floats] | None,
+    rules: Rules,
+    out_items: Codes,
+    out_scores: Floats,
 ) -> None:
     items, vectors, offsets, centre, radii, top_offsets = shelves
     excluded, allowed, tie_rank, by_rank = rules
@@ -150,6 +167,8 @@ def _top_of_dots(
                         if line[step] >= bar:
                             item = items[np.uint64(shelf * _SHELF) + step]
                             if allowed[item] and not is_excluded(excluded, row, item):
+                                if discounts is not None:
+                                    line[step] *= _discount(discounts[0], row, discounts[1], item)
                                 bar = offer(heap, line[step], tie_rank[item])
             bars[row] = bar
     for row in range(len(users)):

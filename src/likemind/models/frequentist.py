@@ -21,6 +21,8 @@ import polars as pl
 from likemind.clustering.description import Description
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
+from likemind.kernels.dots import BATCH_SIZE, Dots, ItemVectors
+from likemind.kernels.scores import Scores
 from likemind.models import asking
 from likemind.models.answers import Part
 from likemind.models.frequencies import overview
@@ -96,22 +98,46 @@ class Frequentist(Model):
         choices = self.choices or self.main
         return choices, choices.lifts
 
-    def _weighed(self, queries: Queries, scores: Floats) -> Floats:
-        if self.settings.rank_by == "choice":
-            scores *= self.data.popularity + _HEAD_START
-        if self.choices is not None:
-            levels = self.main.outcomes
-            liked = levels >= min(self.data.mean_rating, levels[-1])
-            scores *= self.main.of_every_item(queries, self.main.weighing(liked))
-        return scores
+    @cached_property
+    def _item_weights(self) -> Floats:
+        if self.settings.rank_by == "rating":
+            return np.ones(len(self.data.items), np.float32)
+        return self.data.popularity + _HEAD_START
 
-    def score(self, queries: Queries) -> Floats:
+    @cached_property
+    def _ranked_items(self) -> ItemVectors:
+        vectors = self._ranking[0].categories[:-1] * self._item_weights[:, None]
+        return ItemVectors(vectors, vectors.shape[1])
+
+    @cached_property
+    def _rated_items(self) -> ItemVectors:
+        return ItemVectors(self.main.categories[:-1], self.main.categories.shape[1])
+
+    def _likings(self, queries: Queries) -> Floats:
+        """Queries x the main categories."""
+        levels = self.main.outcomes
+        liked = levels >= min(self.data.mean_rating, levels[-1])
+        return self.main.of_categories(queries, self.main.weighing(liked))
+
+    def score(self, queries: Queries) -> Scores:
         mixture, read = self._ranking
-        return self._weighed(queries, mixture.of_every_item(queries, read))
+        values = mixture.of_categories(queries, read)
+        if self.choices is None:
+            return self._ranked_items.dots(values)
+        likings = self._likings(queries)
+        # The nearer a discount is to 1, the fewer items a list has to look at.
+        most = likings.max(axis=1, keepdims=True)
+        return Dots(values * most, self._ranked_items, self._rated_items.dots(likings / most))
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         mixture, read = self._ranking
-        weight = self._weighed(query, np.ones((1, len(self.data.items)), np.float32))[0, item]
+        weight = self._item_weights[item]
+        if self.choices is not None:
+            weight *= self._likings(query)[0] @ self.main.categories[item]
         values = mixture.of_categories(query, read)[0]
         if self.settings.rank_by == "choice":
             verdict = "pick {} {:.1f} times as often as others do"

@@ -4,16 +4,19 @@ A table is groups x categories x rating levels, and each cell's levels add up to
 is groups x 1 x categories: there the outcome is the category that a group picks from.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.clusters import in_lanes
 from likemind.kernels.dense import aligned_zeros
-from likemind.kernels.memberships import NOTHING, expect, in_lanes
+from likemind.kernels.memberships import NOTHING, Runs, expect, normalise_rows, runs_by_key
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 
-_MOST_CHUNKS, _FEWEST_CHUNK_ROWS, _ROWS_PER_SUM = 16, 1 << 14, 16
-_RAREST = np.float32(1e-6)
+_MOST_CHUNKS, _FEWEST_TO_SPLIT, _ROWS_PER_SUM = 16, 1 << 15, 32
 
 
 def likelihoods(tables: Floats, sizes: Floats | None) -> Floats:
@@ -29,39 +32,61 @@ def as_tables(cells: Floats, sizes: Floats | None) -> Floats:
     return np.moveaxis(cells, -3, -1) if sizes is None else cells.swapaxes(-2, -3)
 
 
-def share_out(
-    rows: Sparse,
-    keys: Codes,
-    cells: Floats,
-    groups: Floats,
-    categories: Floats,
-    priors: Floats = NOTHING,
-) -> tuple[Floats, Floats]:
-    """Share each row among the cells of its key, by how well they explain it.
+class Shares(NamedTuple):
+    """The rows that each part of the model accounts for."""
 
-    Gives the rows in each of `cells`, and in each category of each item. Only with `priors` is
-    the latter counted, and `groups` then moves on by one step.
-    """
-    table, padded = in_lanes(cells), in_lanes(categories)
+    cells: Floats  # keys x groups x categories
+    groups: Floats  # each user's, with the prior's, as probabilities
+    categories: Floats  # each item's
 
-    def gains(start: int, stop: int) -> tuple[Floats, Floats]:
-        of_items = aligned_zeros(*padded.shape) if len(priors) else NOTHING
-        of_cells = aligned_zeros(*table.shape)
-        own_keys = keys[rows.starts[start] : rows.starts[stop]]
-        own = groups[start:stop], priors[start:stop]
-        expect(rows.block(start, stop), own_keys, table, padded, *own, 1, of_items, of_cells)
-        return of_cells, of_items
 
-    # Each chunk has sums of its own, so it must have enough rows to pay for them.
-    worthwhile = len(keys) // max(_ROWS_PER_SUM * (len(padded) + len(table)), _FEWEST_CHUNK_ROWS)
-    chunks = min(1 << max(worthwhile.bit_length() - 1, 0), _MOST_CHUNKS)
-    (of_cells, of_items), *others = map_chunks(gains, rows.height, -(-rows.height // chunks))
-    for more_of_cells, more_of_items in others:
-        of_cells += more_of_cells
-        of_items += more_of_items
-    width = categories.shape[1]
-    counts = of_cells[:, :width].reshape(cells.shape) * cells
-    return counts, of_items[:, :width] * categories if len(priors) else NOTHING
+class KeyedRows:
+    """Users' weighted rows, each of which has a key or -1, in chunks for the threads."""
+
+    def __init__(self, rows: Sparse, keys: Codes, shape: tuple[int, ...]) -> None:
+        """`shape` is that of the cells: keys, which may have several axes, groups, categories."""
+        self._shape = shape
+        # Each chunk has sums of its own, so it must have enough rows to pay for them.
+        worthwhile = len(keys) // (_ROWS_PER_SUM * (rows.width + math.prod(shape[:-1])))
+        chunks = min(1 << max(worthwhile.bit_length() - 1, 1), _MOST_CHUNKS)
+        self._size = -(-rows.height // chunks) if len(keys) > _FEWEST_TO_SPLIT else rows.height
+
+        def runs(start: int, stop: int) -> Runs:
+            own_keys = keys[rows.starts[start] : rows.starts[stop]]
+            return runs_by_key(rows.block(start, stop), own_keys, math.prod(shape[:-2]))
+
+        self._runs = map_chunks(runs, rows.height, self._size)
+
+    def count(self, groups: Floats, categories: Floats) -> Floats:
+        """The rows in each cell, going by the memberships alone."""
+        return self.share_out(np.ones(self._shape, np.float32), groups, categories).cells
+
+    def share_out(
+        self, cells: Floats, groups: Floats, categories: Floats, priors: Floats = NOTHING
+    ) -> Shares:
+        """Share each row among the cells of its key, by how well they explain it.
+
+        Groups and categories are counted only with `priors`, which are the users' imagined rows.
+        """
+        table, padded = in_lanes(cells), in_lanes(categories)
+        new_groups = groups.copy() if len(priors) else groups
+
+        def gains(start: int, stop: int) -> tuple[Floats, Floats]:
+            of_items = aligned_zeros(*padded.shape) if len(priors) else NOTHING
+            of_cells = aligned_zeros(*table.shape)
+            own = new_groups[start:stop], priors[start:stop]
+            expect(self._runs[start // self._size], table, padded, *own, of_items, of_cells)
+            return of_cells, of_items
+
+        (of_cells, of_items), *others = map_chunks(gains, len(groups), self._size)
+        for more_of_cells, more_of_items in others:
+            of_cells += more_of_cells
+            of_items += more_of_items
+        if len(priors):
+            of_items *= padded
+        width = categories.shape[1]
+        counts = of_cells[:, :width].reshape(cells.shape) * cells
+        return Shares(counts, new_groups, of_items[:, :width])
 
 
 def smoothed(counts: Floats, prior: Floats, strength: float) -> Floats:
@@ -89,7 +114,6 @@ def scaled_to_margin(
 
 def normalised(weights: np.ndarray) -> Floats:
     """The last axis as probabilities, none of which is quite 0."""
-    totals = np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(np.float32).tiny)
-    shares: Floats = np.maximum(weights / totals, _RAREST, dtype=np.float32, order="C")
-    shares /= shares.sum(axis=-1, keepdims=True)
+    shares = np.array(weights, np.float32, order="C")
+    normalise_rows(shares.reshape(-1, shares.shape[-1]))
     return shares

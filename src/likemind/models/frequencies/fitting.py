@@ -15,13 +15,15 @@ from likemind.clustering.description import Side
 from likemind.clustering.measures import MeasureName
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.memberships import leap
+from likemind.kernels.pool import map_chunks
 from likemind.models.frequencies.context import ContextTables
 from likemind.models.frequencies.counting import (
+    KeyedRows,
     as_tables,
     likelihoods,
     normalised,
     scaled_to_margin,
-    share_out,
     smoothed,
 )
 from likemind.models.frequencies.mixture import Mixture
@@ -38,12 +40,13 @@ class _Defaults(NamedTuple):
     membership_smoothing: float
 
 
-_FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 45, 2.5), _Defaults("cosine", 25, 5.0)
+_FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 15, 2.5), _Defaults("cosine", 11, 5.0)
 # EM fits the noise of little data sooner: powers of ten of rows, and factors on the rounds.
 _MORE_ROUNDS = (4, 5, 6), (0.6, 1.1, 1.6)
 # Smoothing must not drown what little data there is, so it has fewer cells and imagined rows.
 _MOST_CLUSTERS, _CLUSTER_GROWTH, _ROWS_PER_IMAGINED_ROW = 32, 0.35, 4
 _OPENNESS = 0.5  # EM cannot move a membership of 0, so this share starts out spread over all
+_STRETCH, _MOMENTUM, _ROWS_PER_LEAP = 0.3, 0.75, 1 << 14
 _CONTEXT_ROUNDS, _CALIBRATIONS = 2, 6
 _COPIES_OF_CONTEXT_TABLES = 12
 
@@ -83,17 +86,16 @@ class _Fitting:
             len(self.users.clusters),
             len(self.items.clusters),
         )
-        self._recount(self._plain_cells(self.row_levels, self.shape))
+        self._rows_by_item = by_item.astype(np.float32)
+        self._by_level = KeyedRows(self.rows, self.row_levels, self.shape)
+        self._recount(self._by_level.count(*self._memberships))
 
-    def _cells(self, keys: Codes, cells: Floats) -> Floats:
-        return share_out(self.rows, keys, cells, self.users.memberships, self.items.memberships)[0]
-
-    def _plain_cells(self, keys: Codes, shape: tuple[int, ...]) -> Floats:
-        """Where every cell explains a row equally well, its shares are the memberships."""
-        return self._cells(keys, np.ones(shape, np.float32))
+    @property
+    def _memberships(self) -> tuple[Floats, Floats]:
+        return self.users.memberships, self.items.memberships
 
     def _recount(self, cells: Floats) -> None:
-        self.sizes = None if self.rated else normalised(cells.sum(axis=(0, 1)))
+        self.sizes = None if self.rated else normalised(self._rows_by_item @ self.items.memberships)
         self.counts = np.ascontiguousarray(as_tables(cells, self.sizes))
         overall = normalised(self.counts.sum(axis=(0, 1)))
         self.table = smoothed(self.counts, overall, self.settings.smoothing)
@@ -102,43 +104,53 @@ class _Fitting:
         users, items, rounds = self.users, self.items, self.rounds
         users.open()
         items.open()
+        groups, categories, table = starts = [*map(np.copy, (*self._memberships, self.table))]
         for step in steps("Refining groups and categories", rounds):
             if step in (rounds // 3, 2 * rounds // 3):
                 users.learn_prior()
                 items.learn_prior()
-            cells, by_item = share_out(
-                self.rows,
-                self.row_levels,
-                likelihoods(self.table, self.sizes),
-                users.memberships,
-                items.memberships,
-                users.pull,
+            before = (*self._memberships, self.table)
+            sizes = None if self.rated else normalised(self._rows_by_item @ categories)
+            shares = self._by_level.share_out(
+                likelihoods(table, sizes), groups, categories, users.pull
             )
-            items.memberships = normalised(by_item + items.pull)
-            self._recount(cells)
-        self.table = self._calibrated(self.table, self.row_levels, self.settings.smoothing)
+            users.memberships = shares.groups
+            items.memberships = normalised(shares.categories + items.pull)
+            self._recount(shares.cells)
+            for each in zip(starts, (*self._memberships, self.table), before, strict=True):
+                _leap(*each, _MOMENTUM if step else 0.0)
+        self.table = self._calibrated(self.table, self._by_level, self.settings.smoothing)
 
     def in_situations(self, situations: Codes, priors: Floats) -> Floats:
         """A table for each of `priors`, from the rows that have its position in `situations`."""
         job = f"Counting {len(priors):,} contexts"
         require_memory(priors.nbytes * _COPIES_OF_CONTEXT_TABLES, job, "Ask for fewer groups.")
         keys = np.where(situations >= 0, situations * self.shape[0] + self.row_levels, -1)
+        rows = KeyedRows(self.rows, keys, (len(priors), *self.shape))
         strength, tables = self.settings.context_smoothing, priors
         if not self.rounds:
-            cells = self._plain_cells(keys, (len(priors), *self.shape))
-            return smoothed(as_tables(cells, self.sizes), priors, strength)
+            return smoothed(as_tables(rows.count(*self._memberships), self.sizes), priors, strength)
         for _ in range(_CONTEXT_ROUNDS):
-            cells = self._cells(keys, likelihoods(tables, self.sizes))
+            cells = rows.share_out(likelihoods(tables, self.sizes), *self._memberships).cells
             tables = smoothed(as_tables(cells, self.sizes), priors, strength)
-        return self._calibrated(tables, keys, strength)
+        return self._calibrated(tables, rows, strength)
 
-    def _calibrated(self, tables: Floats, keys: Codes, strength: float) -> Floats:
+    def _calibrated(self, tables: Floats, rows: KeyedRows, strength: float) -> Floats:
         """So that each rating is predicted as often as it occurs, which EM does not ensure."""
         if self.rated:
-            counts = as_tables(self._plain_cells(keys, (*tables.shape[:-3], *self.shape)), None)
+            counts = as_tables(rows.count(*self._memberships), None)
             for _ in range(_CALIBRATIONS):
                 tables = scaled_to_margin(tables, counts, strength)
         return tables
+
+
+def _leap(start: Floats, result: Floats, before: Floats, momentum: float) -> None:
+    tables = [each.reshape(-1, start.shape[-1]) for each in (start, result, before)]
+
+    def of_rows(first: int, stop: int) -> None:
+        leap(*(each[first:stop] for each in tables), _STRETCH, momentum)
+
+    map_chunks(of_rows, len(tables[0]), _ROWS_PER_LEAP)
 
 
 class _Side:

@@ -8,8 +8,8 @@ import numpy as np
 
 from likemind.clustering.clusters import Clusters
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.dense import padded_zeros, product
-from likemind.kernels.memberships import expect, in_lanes, mix_cells
+from likemind.kernels.clusters import in_lanes
+from likemind.kernels.memberships import expect, mix_cells, runs_by_key
 from likemind.kernels.pool import map_chunks
 from likemind.models.frequencies.context import ContextTables
 from likemind.models.frequencies.counting import likelihoods
@@ -72,10 +72,6 @@ class Mixture:
             out[rows] = np.einsum("ug,gc->uc", groups[rows], read(table)[0])
         return out
 
-    def of_every_item(self, queries: Queries, read: Reader) -> Floats:
-        by_category = self.of_categories(queries, read)
-        return product(by_category, self._items_by_category, len(self.categories) - 1)
-
     def groups_of(self, queries: Queries) -> Floats:
         if not queries.changed and queries.own_attributes is None:
             return self.groups[queries.users]
@@ -87,7 +83,8 @@ class Mixture:
         groups = np.where(queries.users[:, None] >= 0, self.groups[queries.users], priors)
         priors *= self.prior.strength
         fixed = self._padded_table, self._padded_categories
-        expect(seen.rows, seen.levels, *fixed, groups, priors, _NEWCOMER_ROUNDS)
+        runs = runs_by_key(seen.rows, seen.levels, len(self.outcomes))
+        expect(runs, *fixed, groups, priors, rounds=_NEWCOMER_ROUNDS)
         return groups
 
     def _mixed(self, cells: Floats, groups: Floats, users: Codes, items: Codes) -> Floats:
@@ -111,9 +108,3 @@ class Mixture:
     @cached_property
     def _padded_categories(self) -> Floats:
         return in_lanes(self.categories)
-
-    @cached_property
-    def _items_by_category(self) -> Floats:
-        table = padded_zeros(*self.categories.T.shape)
-        table[:, : len(self.categories)] = self.categories.T
-        return table

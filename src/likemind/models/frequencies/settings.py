@@ -39,7 +39,7 @@ class FrequentistSettings(MethodSettings):
     measure: MeasureName | None = setting(  # type: ignore[assignment]
         None, "How clustering compares. By default, euclidean for ratings and cosine for choices."
     )
-    iterations: int = setting(8, "The most rounds of clustering.", ge=1)
+    iterations: int = setting(4, "The most rounds of clustering.", ge=1)
     refine: int | None = setting(
         None,
         "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
