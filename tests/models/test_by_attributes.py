@@ -8,6 +8,7 @@ import pytest
 
 import likemind as lm
 from likemind.data.features import AttributeEncoder
+from likemind.models import by_attributes
 from likemind.similarity.measures import SimilarityName
 
 USERS, ITEMS = 30, 20  # the last of each has attributes and no ratings
@@ -170,6 +171,24 @@ def test_an_item_without_attributes_is_like_no_other(name):
 def test_demographic_needs_no_item_attributes():
     found = lm.Demographic().fit(lm.Dataset(ROWS, USER_TABLE)).predict(1, range(ITEMS - 1))
     assert found == pytest.approx(lm.Demographic(item_k=1).fit(DATA).predict(1, range(ITEMS - 1)))
+
+
+def test_an_item_comes_before_its_twins_as_its_own_neighbour():
+    twins = pl.DataFrame({"item": range(ITEMS), "genre": ["jazz", "folk"] * (ITEMS // 2)})
+    model = lm.Demographic(item_k=3).fit(lm.Dataset(ROWS, USER_TABLE, twins))
+    items = np.arange(ITEMS - 1, dtype=np.int32)
+    found = model.item_neighbours(items).columns.reshape(-1, 3)
+    assert (found == items[:, None]).any(axis=1).all()
+
+
+@pytest.mark.parametrize("similarity", ["cosine", "euclidean", "adjusted-cosine"])
+@pytest.mark.parametrize("name", ["content", "demographic"])
+def test_narrow_indexes_give_the_same_ratings(name, similarity, monkeypatch):
+    model = lm.model(f"{name}:k=4,similarity={similarity}").fit(DATA)
+    whole = model.predict(*EVERY_PAIR)
+    monkeypatch.setattr(by_attributes, "_RATINGS_PER_BATCH", 8)
+    monkeypatch.setattr(by_attributes, "_COST_OF_A_BATCH", -1e6)  # so that batches always pay
+    assert model.predict(*EVERY_PAIR) == pytest.approx(whole, abs=1e-5)
 
 
 def test_missing_attributes_are_named():

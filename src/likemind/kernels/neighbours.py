@@ -45,11 +45,11 @@ def _cut(bits: Codes, first: np.uint64, last: np.uint64, k: int) -> tuple[np.int
 
 def strongest(rows: Sparse, k: int) -> Sparse:
     """The k largest positive entries of each row, in their order. Ties go to the lower column."""
-    return Sparse(*_strongest(rows, min(k, rows.width)), rows.width)
+    return Sparse(*strongest_entries(rows, min(k, rows.width)), rows.width)
 
 
 @kernel
-def _strongest(rows: Sparse, k: int) -> tuple[Indices, Indices, Floats]:
+def strongest_entries(rows: Sparse, k: int) -> tuple[Indices, Indices, Floats]:
     starts, columns, values, width = rows
     bits = values.view(np.int32)
     capacity = min(len(values), (len(starts) - 1) * k)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.keys import pair_keys
 from likemind.kernels.products import SparseProduct
 from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
@@ -24,7 +24,7 @@ from likemind.models.answers import Part
 from likemind.models.by_attributes import AttributeModel, AttributeSettings
 from likemind.models.model import stored
 from likemind.models.needs import ITEM_ATTRIBUTES
-from likemind.models.neighbourhood import Asked, shared_similarities
+from likemind.models.neighbourhood import shared_similarities
 from likemind.models.queries import Pairs, Queries
 from likemind.similarity.attributes import AttributeIndex, distinct_rows
 from likemind.similarity.index import Targets
@@ -69,11 +69,9 @@ class Content(AttributeModel):
         return self.ratings_from(sums, self.bases(queries, pairs, "item"))
 
     def _sums(self, pairs: Pairs, residuals: Sparse) -> Floats:
-        asked = Asked.group(pairs.item, pairs.query)
-        targets = Targets(self.item_vectors.take(asked.targets), asked.targets)
-        key = "content", self.measure
-        whole = shared_similarities(self.data, key, self.index, lambda: self.item_vectors)
-        return self.sums(self.index, targets, asked, residuals, whole)
+        items = Targets(self.item_vectors, np.arange(len(self.data.items), dtype=np.int32))
+        whole = shared_similarities(self.data, "content", self.index, lambda: self.item_vectors)
+        return self.pair_sums(self.index, items, pairs.item, pairs.query, residuals, whole)
 
     @stored
     def neighbours(self) -> Neighbours:
@@ -93,12 +91,8 @@ class Content(AttributeModel):
         likings = history.values
         if self.data.has_ratings and low < high:
             ratings, likings = queries.ratings, likings.copy()
-            keys = (
-                Interactions(each.entry_rows(), each.columns.view(np.int32)).pair_keys()
-                for each in (history, ratings)
-            )
-            rated = np.searchsorted(next(keys), next(keys))
-            likings[rated] *= ((ratings.values - low) / (high - low)).clip(0, 1)
+            had, rated = (pair_keys(each.entry_rows(), each.columns) for each in (history, ratings))
+            likings[had.searchsorted(rated)] *= ((ratings.values - low) / (high - low)).clip(0, 1)
         kinds, weights = self.neighbours
         return Sparse(
             history.starts, kinds[history.columns].view(np.uint32), likings, weights.height

@@ -20,9 +20,8 @@ from likemind.kernels.products import SparseProduct
 from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
-from likemind.models.by_attributes import AttributeModel, AttributeSettings
+from likemind.models.by_attributes import AttributeModel, AttributeSettings, places_among
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
-from likemind.models.neighbourhood import Asked
 from likemind.models.queries import Pairs, Queries
 from likemind.similarity.attributes import AttributeIndex
 from likemind.similarity.index import Targets
@@ -60,8 +59,7 @@ class Demographic(AttributeModel):
         super().learn(data)
         self.user_encoder = encoder_of(data.users)
         activity = data.history.lengths() * (self.user_vectors.lengths() > 0)
-        size = min(max(np.count_nonzero(activity), 1), self.settings.pool)
-        self.pool = np.argsort(-activity, kind="stable")[:size].astype(np.int32)
+        self.pool = _by_falling_count(activity)[: self.settings.pool]
 
     @cached_property
     def user_vectors(self) -> Sparse:
@@ -73,7 +71,7 @@ class Demographic(AttributeModel):
 
     @cached_property
     def places(self) -> Codes:
-        return _places(self.pool, len(self.data.users))
+        return places_among(self.pool, len(self.data.users))
 
     @cached_property
     def residuals_by_item(self) -> Sparse:
@@ -84,13 +82,17 @@ class Demographic(AttributeModel):
         return self.data.history.take(self.pool).ones()
 
     @cached_property
-    def rated_items(self) -> tuple[Codes, AttributeIndex]:
-        """The items that can be neighbours, most rated first."""
-        counts = self.residuals_by_item.lengths()
-        items = np.argsort(-counts, kind="stable")[: max(np.count_nonzero(counts), 1)].astype(
-            np.int32
-        )
-        return items, AttributeIndex.of(self.item_vectors.take(items), self.measure)
+    def rated_items(self) -> Codes:
+        """The items that can be neighbours. The most rated come first, and so win ties."""
+        return _by_falling_count(self.residuals_by_item.lengths())
+
+    @cached_property
+    def item_places(self) -> Codes:
+        return places_among(self.rated_items, len(self.data.items))
+
+    @cached_property
+    def item_index(self) -> AttributeIndex:
+        return AttributeIndex.of(self.item_vectors.take(self.rated_items), self.measure)
 
     def _people(self, queries: Queries) -> Targets:
         if queries.own_attributes is None:
@@ -99,24 +101,26 @@ class Demographic(AttributeModel):
 
     def item_neighbours(self, items: Codes) -> Sparse:
         """A row for each of these items. One that nobody rated has only others to go by."""
-        settings, width = self.settings, len(self.data.items)
-        own = settings.own_item & (self.residuals_by_item.lengths()[items] > 0)
-        rows, columns, values = np.flatnonzero(own), items[own], np.ones(own.sum(), np.float32)
+        settings, places = self.settings, self.item_places[items]
+        own = settings.own_item & (places >= 0)
+        # Above 1, so that an item comes before others with the same attributes.
+        rows, columns, values = np.flatnonzero(own), places[own], np.full(own.sum(), 2, np.float32)
         wanting = np.flatnonzero(~own | (settings.item_k > 1))
         if self.item_encoder.width and len(wanting):
-            rated, index = self.rated_items
-            targets = Targets(
-                self.item_vectors.take(items[wanting]), _places(rated, width)[items[wanting]]
-            )
-            nearest = index.nearest(targets, settings.item_k)
+            targets = Targets(self.item_vectors.take(items[wanting]), places[wanting])
+            nearest = self.item_index.nearest(targets, settings.item_k)
             rows = np.append(rows, wanting[nearest.entry_rows()])
-            columns = np.append(columns, rated[nearest.columns])
-            values = np.append(values, nearest.values.clip(max=1))
-        order = np.argsort(rows, kind="stable")
-        owners = rows[order].astype(np.int32)
-        found = Sparse.from_sorted(owners, columns[order], values[order], (len(items), width))
+            columns = np.append(columns, nearest.columns.view(np.int32))
+            values = np.append(values, nearest.values)
+        order, shape = np.argsort(rows, kind="stable"), (len(items), len(self.data.items))
+        found = Sparse.from_sorted(
+            rows[order].astype(np.int32), columns[order], values[order], shape
+        )
         found = strongest(found, settings.item_k)
-        return found.ones() if settings.estimator == "mean" else found
+        found = found._replace(columns=self.rated_items[found.columns].view(np.uint32))
+        if settings.estimator == "mean":
+            return found.ones()
+        return found.with_values(found.values.clip(max=1))
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         people, sums = self._people(queries), np.zeros((len(pairs), 3), np.float32)
@@ -128,13 +132,12 @@ class Demographic(AttributeModel):
         most = len(pairs) * int(neighbours.lengths().max())
         for part in np.array_split(order, most // _MOST_SUMS + 1):
             near = neighbours.take(positions[part].astype(np.int32))
-            owners = near.entry_rows()
+            owners, others = near.entry_rows(), near.columns.view(np.int32)
             if not len(owners):
                 continue
-            asked = Asked.group(pairs.query[part][owners], near.columns.view(np.int32))
-            targets = Targets(people.vectors.take(asked.targets), people.own[asked.targets])
-            by_item = self.sums(self.index, targets, asked, self.residuals_by_item)
-            by_item[:, 0] += by_item[:, 1] * self.item_offsets[near.columns] * new[part][owners]
+            users = pairs.query[part][owners]
+            by_item = self.pair_sums(self.index, people, users, others, self.residuals_by_item)
+            by_item[:, 0] += by_item[:, 1] * self.item_offsets[others] * new[part][owners]
             by_item[:, :2] *= near.values[:, None]
             sums[part] = np.column_stack(
                 [np.bincount(owners, each, len(part)) for each in by_item.T]
@@ -152,8 +155,7 @@ class Demographic(AttributeModel):
         return [Part(reason, float(similarities[had_it].sum()))]
 
 
-def _places(members: Codes, count: int) -> Codes:
-    """Each code's position among `members` or -1, and a last -1 for the code -1."""
-    places = np.full(count + 1, -1, np.int32)
-    places[members] = np.arange(len(members))
-    return places
+def _by_falling_count(counts: Codes) -> Codes:
+    """Those whose count is above 0. An index cannot be empty, so there is always one."""
+    order = np.argsort(-counts, kind="stable").astype(np.int32)
+    return order[: max(np.count_nonzero(counts), 1)]

@@ -7,12 +7,16 @@ on each side give the same products: (x - a(x) m) . (y - a(y) m) is the product 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.cluster import spread_chunks
+from likemind.kernels.nearest import Shelves, nearest_on_shelves
+from likemind.kernels.neighbours import strongest
 from likemind.kernels.similarity import COSINE, EUCLIDEAN, vector_sizes
 from likemind.kernels.sparse import Sparse
 from likemind.similarity.index import SimilarityIndex, Targets
@@ -20,6 +24,7 @@ from likemind.similarity.measures import Measure
 
 _BY_COLUMN, _BY_ROW = ("adjusted-cosine", "pearson-baseline"), ("centered-cosine", "pearson")
 _FAR_AWAY = 1e30
+_TARGETS_PER_CHUNK = 1024
 
 
 class _Centred(NamedTuple):
@@ -67,6 +72,38 @@ class AttributeIndex(SimilarityIndex):
             rows = super().rows(Targets(extended, targets.own))
             factors = scales / vector_sizes(extended, COSINE).clip(np.float32(1e-20))
         return rows.with_values(rows.values * factors.repeat(rows.lengths()))
+
+    def nearest(self, targets: Targets, k: int) -> Sparse:
+        """Targets with the same attributes share a search, which finds one more for themselves."""
+        examples, kinds = distinct_rows(targets.vectors)
+        vectors, wanted = targets.vectors.take(examples), min(k + 1, self.inverted.width)
+        if (shelves := self._shelves) is None:
+            found = super().nearest(Targets(vectors, np.full_like(examples, -1)), wanted)
+        else:
+
+            def search(start: int, stop: int) -> Sparse:
+                return nearest_on_shelves(vectors.block(start, stop), shelves, wanted)
+
+            label = "Finding neighbours"
+            found = Sparse.stack(spread_chunks(search, len(examples), _TARGETS_PER_CHUNK, label))
+        found = found.take(kinds)
+        others = found.columns != targets.own.repeat(found.lengths())
+        return strongest(found.with_values(found.values * others), k)
+
+    def among(self, members: Codes) -> "AttributeIndex":
+        """An index of only these vectors, which gives the same similarities."""
+        inverted = self._vectors.take(members).transposed()
+        return replace(self, inverted=inverted, sizes=self.sizes[members])
+
+    @cached_property
+    def _vectors(self) -> Sparse:
+        return self.inverted.transposed()
+
+    @cached_property
+    def _shelves(self) -> Shelves | None:
+        """Only the plain cosine has the bounds that they need."""
+        is_plain = self.origin is None and self.measure in (Measure(), Measure(min_overlap=0))
+        return Shelves.of(self._vectors) if is_plain else None
 
 
 def _centred(vectors: Sparse, origin: Floats, by_row: bool) -> _Centred:
