@@ -95,7 +95,11 @@ def benchmark(
     models = [models] if isinstance(models, str | Model) else list(models or ())
     command = _call(data, models, test, options)
     data = _dataset(data)
-    test = None if test is None else _dataset(test, like=data)
+    test = (
+        None
+        if test is None
+        else _dataset(test, context=list(data.context) or None, weights=data.given_weights)
+    )
     with cluster(scheduler, shared_folder):
         found = compare(data, models, options, command, test, out, fresh)
     if out is not None:
@@ -144,12 +148,9 @@ def _shown(source: Any, variable: str) -> str:
     return repr(str(source)) if named else variable
 
 
-def _dataset(source: Any, like: Dataset | None = None) -> Dataset:
+def _dataset(source: Any, **options: Any) -> Dataset:
     if isinstance(source, Dataset):
         return source
-    options: dict[str, Any] = {}
-    if like is not None:
-        options = {"context": list(like.context) or None, "weights": like.given_weights}
     if isinstance(source, str | os.PathLike):
         from likemind.loading import load
 

@@ -96,6 +96,21 @@ def test_large_data_is_compared_on_a_sample_and_learned_whole(data, monkeypatch)
     assert all(member.data is data for member in auto.members)
 
 
+def test_a_named_split_is_used_as_written_and_a_benchmark_still_judges():
+    shop = lm.load("demo:rows=5k")
+    cut = int(np.median(shop.rows.time))
+    blend = lm.Blend(split=f"time:cut={cut}")
+    blend.follow(choose_protocol(shop, events=["purchase"]), [])
+    (fold,) = blend.validation_folds(shop)
+    assert (len(fold.train), fold.judging.events) == ((shop.rows.time < cut).sum(), ("purchase",))
+    assert len(lm.Blend(split="kfold:folds=3").validation_folds(shop)) == 3
+
+
+def test_small_data_is_drawn_several_times_but_cut_once(data):
+    assert len({fold.test.fingerprint for fold in lm.Blend().validation_folds(data)}) == 5
+    assert len(lm.Blend().validation_folds(lm.load("demo:rows=5k"))) == 1
+
+
 def test_a_misspelt_member_is_refused_at_once():
     with pytest.raises(lm.LikemindError, match="Did you mean 'ease'"):
         lm.model("blend:models=easy+ials")

@@ -176,6 +176,14 @@ def test_implicit_ratings_are_inferred_on_each_side_alone():
     assert fold.rating_test.ratings.tolist() == [viewed]
 
 
+def test_separate_test_events_get_ratings_as_the_training_events_did():
+    train = dataset([("u", "a", "purchase"), ("v", "b", "view")], "event").with_implicit_ratings()
+    test = pl.DataFrame({"user": ["u"], "item": ["b"], "event": ["view"]})
+    bought, viewed = train.rows.rating
+    table = lm.benchmark(train, "mean", test=test, metrics="mae").table
+    assert table.filter(model="mean")["mae"].item() == pytest.approx((bought - viewed) / 2)
+
+
 def test_compiling_is_not_timed(shop):
     class Compiling(lm.Popular):
         def learn(self, data):

@@ -15,7 +15,9 @@ CHARTS = {
     "box": lambda name, values: plots.box_plot({name: values}, name, {name: 1.0}),
     "bar": lambda name, values: plots.bar_plot([Estimate(name, v) for v in values], name),
     "interval": lambda name, values: plots.interval_plot([Estimate(name, v) for v in values], name),
-    "line": lambda name, values: plots.line_plot([name] * len(values), {name: values}, name, name),
+    "line": lambda name, values: plots.line_plot(
+        [name] * len(values), {name: values}, name, name, {name: "red"}
+    ),
     "scatter": lambda name, values: plots.scatter_plot(
         [Point(v, v, name, name) for v in values], name, name
     ),
@@ -74,8 +76,19 @@ def test_higher_cells_are_darker_and_missing_ones_blank():
     assert lightness[0] > lightness[1] > lightness[2]
 
 
+def test_names_in_capitals_or_wide_characters_get_more_room():
+    def margin(name):
+        return float(
+            elements(plots.heat_map([[1.0]], {name: ""}, {"c": ""}, "x"), "text")[0].get("x")
+        )
+
+    assert margin("lunch bag") < margin("LUNCH BAG") < margin("\N{HIRAGANA LETTER A}" * 9)
+
+
 def test_the_names_of_lines_that_end_together_do_not_overlap():
-    svg = plots.line_plot(["1", "2"], {name: [1.0, 0.0] for name in "abcd"}, "x", "y")
+    svg = plots.line_plot(
+        ["1", "2"], {name: [1.0, 0.0] for name in "abcd"}, "x", "y", dict.fromkeys("abcd", "red")
+    )
     heights = sorted(float(t.get("y")) for t in elements(svg, "text") if t.text in list("abcd"))
     assert min(lower - upper for upper, lower in pairwise(heights)) >= 13
 

@@ -76,17 +76,21 @@ class Auto(Stack):
         _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
         if validation.is_sample:
             left_out["user-knn"] = TOO_SLOW  # to serve, since each answer searches all users
-        lineup, slow = {}, set()
+        slow = [
+            name
+            for name in left_out
+            if left_out[name] == TOO_SLOW and name in _FOR_RATINGS + _FOR_LISTS
+        ]
+        if slow:
+            self.findings.append(f"Left out as slow on this data: {', '.join(slow)}.")
+        lineup = {}
         for kind, goal in goals.items():
-            models = [registry.model(spec) for spec in _candidates(kind, data, validation.folds)]
-            slow |= {model.name for model in models if left_out.get(model.name) == TOO_SLOW}
-            models = [model for model in models if model.name not in left_out]
+            candidates = map(registry.model, _candidates(kind, data, validation.folds))
+            models = [model for model in candidates if model.name not in left_out]
             if folds := validation.usable(kind):
                 contest = _Contest(validation, folds, goal, deadline, self.settings, self.findings)
                 models = contest.run(models)
             lineup[kind] = models
-        if slow:
-            self.findings.insert(1, f"Left out as slow on this data: {', '.join(sorted(slow))}.")
         return lineup
 
 

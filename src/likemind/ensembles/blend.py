@@ -38,7 +38,8 @@ class Blend(Stack):
         self._models()  # a misspelt member is refused at once
 
     def _models(self) -> list[Model]:
-        return [registry.model(spec) for spec in dict.fromkeys(self.settings.models)]
+        each_once = {model.spec: model for model in map(registry.model, self.settings.models)}
+        return list(each_once.values())
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         needs = (need for model in self._models() for need in model.unmet_needs(data))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,11 @@ from likemind.ensembles.stacking import (
 from likemind.ensembles.validation import Validation
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
-from likemind.experiments.tuning import variant
 from likemind.kernels.arrays import Floats
 from likemind.kernels.blending import add_standard_scores
 from likemind.kernels.scores import Scores
 from likemind.kernels.sparse import Sparse
+from likemind.models import registry
 from likemind.models.answers import Part
 from likemind.models.engine import score_table
 from likemind.models.model import Model
@@ -33,6 +33,14 @@ from likemind.support.progress import steps
 
 MOST_ROWS_TO_CHOOSE_ON = 3_000_000
 Lineup = dict[str, list[Model]]  # the members for "rating" and for "list"
+
+
+class _Mix(NamedTuple):
+    weights: dict[str, float]  # by spec
+    extra: float  # as in `Weights`
+
+    def in_order(self, specs: list[str]) -> Floats:
+        return np.array([self.weights.get(spec, 0) for spec in specs], np.float32)
 
 
 class Stack(SelfValidating):
@@ -55,47 +63,40 @@ class Stack(SelfValidating):
 
     def learn(self, data: Dataset) -> None:
         self.findings = []
-        chosen = self._choose(data)
-        untrained = {model.spec: model for models, _ in chosen.values() for model in models}
-        weights = {kind: dict.fromkeys(untrained, 0.0) for kind in ("rating", "list")}
-        for kind, (models, found) in chosen.items():
-            weights[kind] |= zip((model.spec for model in models), found.members, strict=True)
-        used = [spec for spec in untrained if weights["rating"][spec] or weights["list"][spec]]
-        self.rating_weights = np.array([weights["rating"][spec] for spec in used], np.float32)
-        self.list_weights = np.array([weights["list"][spec] for spec in used], np.float32)
-        self.rating_intercept = chosen["rating"][1].extra if "rating" in chosen else 0.0
-        self.popularity_weight = chosen["list"][1].extra if "list" in chosen else 0.0
+        mixes = self._choose(data)
+        ratings, lists = (mixes.get(kind, _Mix({}, 0.0)) for kind in ("rating", "list"))
+        specs = list(ratings.weights | lists.weights)
+        self.rating_weights, self.rating_intercept = ratings.in_order(specs), ratings.extra
+        self.list_weights, self.popularity_weight = lists.in_order(specs), lists.extra
         self.members = [
-            variant(untrained[used[place]]).fit(data)
-            for place in steps("Fitting members", len(used))
+            registry.model(specs[place]).fit(data) for place in steps("Fitting members", len(specs))
         ]
 
-    def _choose(self, data: Dataset) -> dict[str, tuple[list[Model], Weights]]:
+    def _choose(self, data: Dataset) -> dict[str, _Mix]:
         sample = sample_of_users(data, MOST_ROWS_TO_CHOOSE_ON, self.settings.seed)
-        validation = Validation(self.validation_folds(sample), is_sample=sample is not data)
-        folds = validation.folds
+        folds = self.validation_folds(sample)
+        validation = Validation(folds, is_sample=sample is not data)
         self.for_repeats = folds[0].judging.repeats if folds else bool(self.settings.repeats)
         if validation.is_sample:
             self.findings.append(
                 f"Models were compared on a random {sample.has_history.sum():,} users, with "
                 f"{len(sample):,} rows. The chosen ones then learned from all rows."
             )
-        return {
-            kind: (models, self._weigh(kind, models, validation))
-            for kind, models in self.lineup(data, validation).items()
-        }
+        lineup = self.lineup(data, validation)
+        return {kind: self._weigh(kind, models, validation) for kind, models in lineup.items()}
 
-    def _weigh(self, kind: str, models: list[Model], validation: Validation) -> Weights:
+    def _weigh(self, kind: str, models: list[Model], validation: Validation) -> _Mix:
         folds = validation.usable(kind)
         if not folds or len(models) == 1:
             why = "" if folds else ": too few rows could be held out to compare models"
             self.findings.append(f"{kind.title()}s come from {models[0].spec} alone{why}.")
-            return Weights(np.eye(len(models), dtype=np.float32)[0], 0.0, np.nan)
+            return _Mix({models[0].spec: 1.0}, 0.0)
         gather: Any = RatingEvidence.gather if kind == "rating" else ListEvidence.gather
         parts = [gather([validation.fitted(each, fold) for each in models], fold) for fold in folds]
         weights, alone = learn_weights(joined(parts), len(models))
         self.findings.append(_in_words(kind, models, weights, alone))
-        return weights
+        weighted = zip(models, weights.members.tolist(), strict=True)
+        return _Mix({model.spec: weight for model, weight in weighted if weight}, weights.extra)
 
     def _counted(self, weights: Floats) -> list[tuple[Model, np.float32]]:
         weighted = zip(self.members, weights, strict=True)
@@ -183,10 +184,8 @@ def _main_reason(member: Model, query: Queries, item: int) -> str:
 
 
 def _in_words(kind: str, models: Sequence[Model], weights: Weights, alone: Weights) -> str:
-    metric, best = (
-        "RMSE" if kind == "rating" else "nDCG@10",
-        models[int(alone.members.argmax())].spec,
-    )
+    metric = "RMSE" if kind == "rating" else "nDCG@10"
+    best = models[int(alone.members.argmax())].spec
     if weights is alone:
         return (
             f"{kind.title()}s come from {best} alone, at {metric} {abs(alone.loss):.4f} on "

@@ -46,7 +46,7 @@ class Protocol:
         if self.split is None:
             if test is None:
                 raise LikemindError("A protocol without a split needs test data.")
-            return Fold(Dataset.of(data), test, self.judging)
+            return Fold(Dataset.of(data), _rated_like(data, test), self.judging)
         division = _divided(self.split, data, number)
         shown = None if division.shown is None else _part(data, division.shown)
         timed = isinstance(self.split, Last)
@@ -54,16 +54,18 @@ class Protocol:
             data.take(division.train), _part(data, division.test), self.judging, shown, timed
         )
 
-    def validation_fold(self, train: Dataset) -> Fold:
-        """A fold inside a training set, which is made and judged like the outer ones."""
-        split, seed = self.split, self.judging.seed
-        if split is not None and not isinstance(split, Given):
-            split = split.validation()
+    def inside(self, train: Dataset) -> "Protocol":
+        """A protocol with one fold for a training set, which splits and judges like this one."""
+        if self.split is not None and not isinstance(self.split, Given):
+            split = self.split.validation()
         elif _suits_a_cut(train):
             split = Time()
         else:
-            split = Holdout(by="row" if self.judging.repeats else "pair", seed=seed)
-        return Protocol(split, self.judging).fold(train)
+            split = Holdout(by="row" if self.judging.repeats else "pair", seed=self.judging.seed)
+        return Protocol(split, self.judging)
+
+    def validation_fold(self, train: Dataset) -> Fold:
+        return self.inside(train).fold(train)
 
 
 def choose_protocol(
@@ -165,9 +167,12 @@ def _is_log(data: Dataset) -> bool:
 
 def _part(data: Dataset, rows: Mask) -> Dataset:
     """Some of the rows under the same codes, with implicit ratings from these rows alone."""
-    part = Dataset.of(data, rows=data.rows.take(rows))
+    return _rated_like(data, Dataset.of(data, rows=data.rows.take(rows)))
+
+
+def _rated_like(data: Dataset, test: Dataset) -> Dataset:
+    """With ratings inferred from its events, if those of `data` are."""
     if data.implicit is None:
-        return part
-    return Dataset.of(part, declared_scale=data.scale).with_implicit_ratings(
-        data.implicit.half_life
-    )
+        return test
+    scaled = Dataset.of(test, declared_scale=data.scale)
+    return scaled.with_implicit_ratings(data.implicit.half_life)

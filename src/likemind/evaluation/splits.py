@@ -58,6 +58,10 @@ class Split(Settings):
         """A split of the same kind with one fold, for use inside a training set."""
         return self
 
+    def reseeded(self, seed: int) -> Self:
+        """Another draw, or this split again if nothing in it is random."""
+        return self.model_copy(update={"seed": seed}) if "seed" in type(self).model_fields else self
+
 
 class _RandomSplit(Split):
     by: Literal["pair", "row"] = setting("pair", _BY)

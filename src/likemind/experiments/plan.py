@@ -46,6 +46,10 @@ class Candidate(NamedTuple):
     lists: bool = True  # whether its lists are judged
 
     @property
+    def summary(self) -> str:
+        return (type(self.model).__doc__ or "").strip().partition("\n")[0]
+
+    @property
     def is_baseline(self) -> bool:
         return any(self.model.name in names for names in BASELINES.values())
 
@@ -160,8 +164,8 @@ def _shortcuts(whole: Dataset, data: Dataset, left_out: dict[str, str]) -> Itera
     if data is not whole:
         yield (
             f"Used a random {len(data) / len(whole):.1%} of the data: all {len(data):,} rows of "
-            f"{data.has_history.sum():,} users (to choose, --sample). Models that train on all of "
-            "it will differ."
+            f"{data.has_history.sum():,} users (to choose, --sample). "
+            "Figures on all of it will differ."
         )
     if slow := [name for name, reason in left_out.items() if reason == TOO_SLOW]:
         yield f"Left out as slow on this data: {', '.join(slow)} (to run one, -m)."

@@ -70,6 +70,7 @@ class Results:
     shortcuts: list[str]  # sentences: what was sampled or left out to save time
     left_out: dict[str, str]  # a model of the default line-up, and why
     failures: dict[str, str]  # a model, and its error
+    summaries: dict[str, str]  # a family of models, and what it does
     overviews: dict[str, dict[str, Any]]  # what `Model.overview` gave on the first fold
     command: str  # repeats the run
     seed: int

@@ -55,6 +55,7 @@ def run_plan(plan: Plan, command: str, cache_folder: Path | None, fresh: bool) -
         shortcuts=plan.shortcuts + judged_sample_notes(record.folds),
         left_out=plan.left_out | {label: errors[label] for label in declined},
         failures=plan.refused | {label: errors[label] for label in errors if label not in declined},
+        summaries={each.model.name: each.summary for each in record.outcomes},
         overviews={task.candidate.label: each.overview for task, each in done if each.overview},
         command=command,
         seed=plan.options.seed,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold
+from likemind.evaluation.fold import Fold, Judging
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, repeat_share
 from likemind.models.model import Model
@@ -52,40 +52,32 @@ class SelfValidating(Model):
 
     def validation_folds(self, data: Dataset) -> list[Fold]:
         """Several for small data, so that choices do not follow noise. None for too few rows."""
+        # Given folds are for testing, and say nothing of how the model will be used.
+        data = Dataset.of(data, rows=replace(data.rows, fold=None))
+        seed = self.settings.seed
+        if self.settings.split:
+            named = choose_protocol(data, self.settings.split, seed=seed)
+            return list(Protocol(named.split, self._judging(named)).folds(data))
         try:
-            protocol = self._validation_protocol(data)
-            seeded = protocol.split is None or "seed" in type(protocol.split).model_fields
-            count = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS) if seeded else 1
-            return [
-                _reseeded(protocol, self.settings.seed + repeat).validation_fold(data)
-                for repeat in range(count)
-            ]
+            inner = (self._protocol or _usual_protocol(data)).inside(data)
+            assert inner.split is not None
+            draws = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS)
+            splits = dict.fromkeys(inner.split.reseeded(seed + draw) for draw in range(draws))
+            return [Protocol(split, self._judging(inner)).fold(data) for split in splits]
         except LikemindError:
-            if self.settings.split:
-                raise
             return []
 
-    def _validation_protocol(self, data: Dataset) -> Protocol:
-        settings, protocol = self.settings, self._protocol
-        if protocol is None or settings.split:
-            # Given folds are for testing, and say nothing of how the model will be used.
-            data = Dataset.of(data, rows=replace(data.rows, fold=None))
-            has_visits = data.event_types or data.rows.basket is not None or repeat_share(data)
-            usual = None if has_visits and len(data) > 1 else "holdout:by=row"
-            protocol = choose_protocol(data, settings.split or usual)
-        judging = protocol.judging
+    def _judging(self, protocol: Protocol) -> Judging:
+        """That of the benchmark, if there is one."""
+        judging, repeats = (self._protocol or protocol).judging, self.settings.repeats
         return replace(
-            protocol,
-            judging=replace(
-                judging,
-                repeats=judging.repeats if settings.repeats is None else settings.repeats,
-                test_users=min(judging.test_users or _MOST_JUDGED_USERS, _MOST_JUDGED_USERS),
-            ),
+            judging,
+            repeats=judging.repeats if repeats is None else repeats,
+            test_users=min(judging.test_users or _MOST_JUDGED_USERS, _MOST_JUDGED_USERS),
+            seed=self.settings.seed,
         )
 
 
-def _reseeded(protocol: Protocol, seed: int) -> Protocol:
-    split = protocol.split
-    if split is not None and "seed" in type(split).model_fields:
-        split = split.model_copy(update={"seed": seed})
-    return Protocol(split, replace(protocol.judging, seed=seed))
+def _usual_protocol(data: Dataset) -> Protocol:
+    has_visits = data.event_types or data.rows.basket is not None or repeat_share(data)
+    return choose_protocol(data, None if has_visits and len(data) > 1 else "holdout:by=row")

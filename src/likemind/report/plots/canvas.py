@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from unicodedata import east_asian_width
 
 from markupsafe import Markup
 
@@ -15,7 +16,6 @@ ACCENT, PALE_ACCENT, CONTRAST = "#1f62b8", "#d6e4f7", "#c8551b"
 # Lines and points carry their names too, so that nothing depends on telling these apart.
 SERIES = (ACCENT, CONTRAST, "#00896a", "#b0559a", "#b58500", "#2fa0cf", "#6a4bc4", "#7a4b2a", INK)
 
-_CHARACTER_WIDTH = 0.55 * FONT_SIZE
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -120,7 +120,9 @@ class Axis:
 
 def text_width(text: str) -> float:
     """An estimate, since no font is at hand."""
-    return len(text) * _CHARACTER_WIDTH
+    return FONT_SIZE * sum(
+        1 if east_asian_width(mark) in "WF" else 0.72 if mark.isupper() else 0.55 for mark in text
+    )
 
 
 def shortened(text: str, most: int) -> str:

@@ -1,7 +1,7 @@
 """Charts with two axes."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -10,7 +10,6 @@ from likemind.report.plots.canvas import (
     ACCENT,
     INK,
     MUTED,
-    SERIES,
     WIDTH,
     Axis,
     Canvas,
@@ -97,7 +96,7 @@ def line_plot(
     lines: Mapping[str, Sequence[float]],
     x_label: str,
     y_label: str,
-    colours: Mapping[str, str] | None = None,
+    colours: Mapping[str, str],
 ) -> Markup:
     """A line over the named steps for each name, which stands at its end. NaN leaves a step out."""
     canvas = Canvas()
@@ -115,7 +114,7 @@ def line_plot(
         canvas.text(place, _BOTTOM + 10 + 12 * (crowding > 1 and number % 2), step, fill=MUTED)
     canvas.text((_LEFT + right) / 2, _BOTTOM + 36, x_label, fill=MUTED)
 
-    colours, ends = colours or dict(zip(lines, cycle(SERIES))), []
+    ends = []
     for name, values in lines.items():
         colour, dashes = colours[name], "4 3" if colours[name] == MUTED else "none"
         known = [point for point in zip(places, values, steps, strict=True) if is_known(point[1])]
