@@ -139,3 +139,20 @@ def test_a_url_is_never_repeated(files):
     with pytest.raises(lm.LikemindError) as raised:
         lm.load("ratings", items="sqlite://name:secret@/shop.db")
     assert "secret" not in str(raised.value)
+
+
+def test_ids_that_a_gap_turned_into_floats_are_the_same_ids():
+    train = {"user": [1, 2], "item": ["7", "b"], "rating": [4, 3]}
+    test = {"user": np.array([1, np.nan]), "item": [7.0, 8.0], "rating": [4.5, 3]}
+    assert lm.load(train, test=test).to_frame().rows() == [(1, "7", 4), (1, "7", 4.5), (2, "b", 3)]
+
+
+def test_a_dataset_can_be_given_another_catalogue():
+    data = lm.load("demo:rows=500", items={"item": ["sku-1"], "name": ["Lamp"]})
+    assert data.items.titles[0] == "Lamp"
+
+
+@pytest.mark.parametrize("option", [{"scale": 5}, {"scale": (5, 1)}, {"columns": ["user"]}])
+def test_an_option_of_the_wrong_form(option):
+    with pytest.raises(lm.LikemindError, match=next(iter(option))):
+        lm.load({"user": [1], "item": [1]}, **option)

@@ -96,7 +96,10 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     elif all(each is None for each in (users, items, test)) and options == ReadOptions():
         return Reading(ready)
     else:
-        (tables, options), name = _taken_apart(ready, options), ready.name
+        (tables, options), name = (
+            _taken_apart(ready, options, keeps_items=items is None),
+            ready.name,
+        )
     if test is not None:
         tables.test = tables_at(test, replace(options, sheet=None)).main
     if tables.test is not None:
@@ -170,16 +173,14 @@ def _ready_made(source: Any) -> Dataset | None:
         return None
     if source.startswith(("http://", "https://", "s3://", "gs://")):
         raise LikemindError("likemind reads local files and event stores. Download the file first.")
-    try:
-        from likemind.store.reading import read_dataset
-    except ModuleNotFoundError as error:
-        raise LikemindError(
-            f"An event store needs {error.name}: install likemind with its extra `serve`."
-        ) from None
+    from likemind.store.reading import read_dataset
+
     return read_dataset(source)
 
 
-def _taken_apart(data: Dataset, options: ReadOptions) -> tuple[Tables, ReadOptions]:
+def _taken_apart(
+    data: Dataset, options: ReadOptions, keeps_items: bool
+) -> tuple[Tables, ReadOptions]:
     """The tables behind a dataset, and the options that would rebuild it, under those given."""
 
     def described(entities: Entities, role: str) -> list[Table]:
@@ -195,6 +196,7 @@ def _taken_apart(data: Dataset, options: ReadOptions) -> tuple[Tables, ReadOptio
     if rows.fold is not None:
         frame = frame.with_columns(fold=rows.fold)
     named = {"title": data.items.title_column, "category": data.items.category_column}
+    named = named if keeps_items else {}
     options = replace(
         options,
         columns={**named, **options.columns},

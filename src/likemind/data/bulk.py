@@ -4,8 +4,8 @@ On such columns, the first touch of fresh memory costs more than the arithmetic.
 copy of a whole column but the one that they return.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,9 @@ from likemind.kernels.arrays import Mask
 from likemind.kernels.grouping import look_up, mark_present
 from likemind.kernels.pool import map_chunks
 
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
 # Below this many rows, loading a kernel takes longer than it saves.
 MANY_ROWS = 200_000
 _CHUNK_ROWS = 2**17
@@ -22,6 +25,16 @@ _CHUNK_ROWS = 2**17
 
 def in_chunks(work: Callable[[slice], object], total: int) -> None:
     map_chunks(lambda start, stop: work(slice(start, stop)), total, _CHUNK_ROWS, "Indexing")
+
+
+def side_by_side(
+    work: Callable[[Key], Result], keys: Sequence[Key], rows: int
+) -> dict[Key, Result]:
+    """The result for each key. If the work is on many `rows`, each has a thread."""
+    if rows < MANY_ROWS or len(keys) < 2:
+        return {key: work(key) for key in keys}
+    results = map_chunks(lambda place, _: work(keys[place]), len(keys), 1, "Indexing")
+    return dict(zip(keys, results, strict=True))
 
 
 def to_array(
@@ -45,11 +58,19 @@ def taken(
     if len(places) < MANY_ROWS:
         return table.take(places, out=out)
     out = np.empty(len(places), table.dtype) if out is None else out
-    # A kernel for each size of value will do, whatever its type.
-    unsigned = f"u{table.itemsize}"
-    source, target = np.ascontiguousarray(table).view(unsigned), out.view(unsigned)
-    in_chunks(lambda rows: look_up(source, places[rows], target[rows]), len(places))
+    table = np.ascontiguousarray(table)
+    in_chunks(lambda rows: take_into(table, places[rows], out[rows]), len(places))
     return out
+
+
+def take_into(table: NDArray[Any], places: NDArray[Any], out: NDArray[Any]) -> None:
+    """`taken` for one chunk."""
+    if table.ndim > 1:
+        table.take(places, axis=0, out=out, mode="clip")
+    else:
+        # A kernel for each size of value will do, whatever its type.
+        unsigned = f"u{table.itemsize}"
+        look_up(table.view(unsigned), places, out.view(unsigned))
 
 
 def present(numbers: NDArray[Any], size: int) -> Mask:

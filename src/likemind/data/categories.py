@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.entities import Entities
-from likemind.data.tables.values import as_text
+from likemind.data.ids import as_text
 from likemind.kernels.sparse import Sparse
 
 

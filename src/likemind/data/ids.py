@@ -34,16 +34,31 @@ def as_ids(values: Any) -> pl.Series:
     ids: pl.Series = values
     if ids.dtype.is_float():
         # A column of whole numbers with a gap arrives from pandas as floats.
-        ids = ids.fill_nan(None)
-        if ((whole := ids.cast(pl.Int64, strict=False)).eq_missing(ids)).all():
+        if (whole := as_integers(ids)) is not None:
             return whole
         return pl.Series([text_or_none(value) for value in ids], dtype=pl.String)
     return ids if ids.dtype.is_integer() else ids.cast(pl.String)
 
 
+def as_integers(numbers: pl.Series) -> pl.Series | None:
+    """The same numbers as integers, with null for NaN, if all are whole."""
+    numbers = numbers.fill_nan(None) if numbers.dtype.is_float() else numbers
+    whole = numbers.cast(pl.Int64, strict=False)
+    return whole if whole.eq_missing(numbers).all() else None
+
+
 def text_or_none(value: object) -> str | None:
-    missing = value is None or (isinstance(value, float) and np.isnan(value))
-    return None if missing else id_text(value)
+    """None for the missing values of Python, NumPy and pandas."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    return None if isinstance(value, float | np.floating) and np.isnan(value) else id_text(value)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any single values as text, and whole numbers without a `.0`."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)
 
 
 def encode(ids: pl.Series) -> "Coded":
@@ -69,10 +84,12 @@ class Coded(NamedTuple):
         if isinstance(column.dtype, pl.Enum):
             return Coded(column.dtype.categories, _numbered(column)).compacted()
         if column.dtype in (pl.String, pl.Categorical, pl.Null):
-            categories = pl.Categories.random()
-            column = column.cast(pl.String).cast(pl.Categorical(categories))
+            column = column.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+            codes = _numbered(column)
             # Threads may leave gaps as they number the categories.
-            return Coded(categories.to_series(), _numbered(column)).compacted()
+            numbers = pl.int_range(codes.max(initial=-1) + 1, dtype=pl.UInt32, eager=True)
+            used = Coded(numbers, codes).compacted()
+            return used._replace(values=used.values.cat.to(column.dtype).cast(pl.String).rename(""))
         values = column.drop_nulls().unique().sort().rename("")
         positions = pl.int_range(len(values), dtype=pl.Int32, eager=True)
         found = column.replace_strict(values, positions, default=-1, return_dtype=pl.Int32)

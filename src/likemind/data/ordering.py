@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from likemind.data.bulk import MANY_ROWS
+from likemind.data.bulk import MANY_ROWS, take_into
 from likemind.data.interactions import Interactions
 from likemind.kernels import grouping
 from likemind.kernels.arrays import Positions
@@ -38,10 +38,10 @@ def by_pair(rows: Interactions, user_count: int, item_count: int) -> tuple[Inter
             order.sort()
         grouping.unpack_keys(order, bucket, layout, user, item)
         if rows.time is not None:
-            times = rows.time.take(order, out=new["time"][part], mode="clip")
-            grouping.sort_pairs_by_time(user, item, times, order)
+            take_into(rows.time, order, new["time"][part])
+            grouping.sort_pairs_by_time(user, item, new["time"][part], order)
         for name in old.keys() - {"time"}:
-            old[name].take(order, axis=0, out=new[name][part], mode="clip")
+            take_into(old[name], order, new[name][part])
 
     map_chunks(sort, len(ends), 1, "Sorting")
     return Interactions(**new), keys

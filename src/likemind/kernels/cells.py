@@ -109,7 +109,7 @@ def margins(text: Bytes, starts: Indices, column: int, width: int, rows: int) ->
 @inline
 def _octet(text: Bytes, start: Any, count: Any) -> Any:
     """The first `count` bytes from `start`, or eight of them, as one number."""
-    return _load(text, start) & _FIRST_BYTES[np.uint64(max(min(np.int64(count), 8), 0))]
+    return _load(text, start) & _FIRST_BYTES[max(min(int(np.int64(count)), 8), 0)]
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -7,6 +7,7 @@ import polars as pl
 
 from likemind.data.categories import category_names
 from likemind.data.dataset import Dataset
+from likemind.data.ids import as_text
 from likemind.data.readers.formats import tables_in
 from likemind.data.readers.sources import sources_at
 from likemind.data.tables.frames import table_of
@@ -14,7 +15,7 @@ from likemind.data.tables.id_columns import read_ids
 from likemind.data.tables.names import best_named
 from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.table import Table
-from likemind.data.tables.values import as_text, blank_as_null, tidy
+from likemind.data.tables.values import blank_as_null, tidy
 from likemind.kernels.arrays import Codes, Doubles
 from likemind.kernels.behaviour import COUNT, earlier_rows
 from likemind.kernels.noise import uniform_pairs

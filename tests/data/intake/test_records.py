@@ -102,6 +102,8 @@ def test_rows_without_a_basket_are_not_all_one_basket():
         [(1, 1, 5, None), (1, 2, 5, None), (1, 3, 6, None), (2, 1, 5, "a")],
     )
     assert data.rows.basket.tolist() == [1, 1, 2, 0]
+    blank = dataset("user item order_id", [(1, 1, None), (2, 1, " ")])
+    assert blank.rows.basket.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

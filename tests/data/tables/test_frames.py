@@ -104,3 +104,13 @@ def test_ids_in_a_narrow_range_and_in_several_chunks(first):
     ids = pl.Series([first + 5, first, first + 2], dtype=pl.UInt64)
     frame = pl.concat([pl.DataFrame({"user": ids, "item": item}) for item in "ab"], rechunk=False)
     assert lm.Dataset(frame).to_frame().equals(frame.sort("user", "item"))
+
+
+def test_the_gaps_of_pandas_and_numpy_in_a_list_are_no_ids():
+    data = lm.Dataset({"user": ["a", pd.NA, pd.NaT, np.float32("nan")], "item": [1, 2, 3, 4]})
+    assert data.users.ids.to_list() == ["a"]
+
+
+def test_a_column_name_is_never_a_pattern():
+    frame = {"user": [1, None], "item": [1, 2], "*": [4, 5], "^u.*$": ["a", "b"]}
+    assert lm.Dataset(frame, columns={"rating": "*"}).to_frame().rows() == [(1, 1, 4)]

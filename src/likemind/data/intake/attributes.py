@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.entities import Entities
-from likemind.data.ids import Coded
+from likemind.data.ids import Coded, as_integers, as_text
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.tables.id_columns import read_ids
 from likemind.data.tables.names import best_named, is_code, rank
@@ -18,7 +18,7 @@ from likemind.data.tables.roles import given_roles
 from likemind.data.tables.samples import Sample
 from likemind.data.tables.table import Table, blank_rows
 from likemind.data.tables.times import seconds
-from likemind.data.tables.values import as_text, blank_as_null, labels, parse_numbers, tidy
+from likemind.data.tables.values import blank_as_null, labels, parse_numbers, tidy
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.words import counted, listed, name_key, name_words, spaced
 
@@ -224,8 +224,8 @@ class Catalogue:
                 f"{table.name}, column {text.name!r}: {counted(len(others), 'value')} such as "
                 f"{others[0][:40]!r} among the numbers, read as missing."
             )
-        whole = numbers.cast(pl.Int64, strict=False)
-        return (whole if whole.eq_missing(numbers).all() else numbers).rename(text.name)
+        whole = as_integers(numbers)
+        return (numbers if whole is None else whole).rename(text.name)
 
 
 def _most_specific(attributes: pl.DataFrame) -> str | None:

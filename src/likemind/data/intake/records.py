@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from likemind.data.bulk import bounds
+from likemind.data.bulk import bounds, side_by_side
 from likemind.data.events import NEGATIVE_TYPES, event_type
 from likemind.data.ids import Coded
 from likemind.data.intake.sieve import Sieve
@@ -97,7 +97,9 @@ class Records:
         return None if unknown.all() else np.where(unknown, np.nanmin(self.time), self.time)
 
     def _ids(self, table: Table) -> tuple[Coded, Coded]:
-        ids = {role: read_ids(table, self._roles[role], role) for role in ("user", "item")}
+        ids = side_by_side(
+            lambda role: read_ids(table, self._roles[role], role), ("user", "item"), len(table)
+        )
         for row, reason in table.flaws.items():
             self.sieve.set_aside(reason, np.array([row]))
         for role, coded in ids.items():
@@ -194,7 +196,7 @@ class Records:
             keys: dict[str, Any] = {"user": self.user.codes[loose]}
             keys["when"] = self.item.codes[loose] if self.time is None else self.time[loose]
             ranks = pl.DataFrame(keys).select(pl.struct(pl.all()).rank("dense")).to_series()
-            baskets.codes[loose] = len(baskets.values) - 1 + ranks.to_numpy()
+            baskets.codes[loose] = len(baskets.values) + (ranks.to_numpy() - 1)
         return baskets.codes
 
     def _nothing_left(self, table: Table) -> LikemindError:

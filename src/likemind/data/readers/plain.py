@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind.data.bulk import side_by_side
 from likemind.data.ids import Coded
 from likemind.data.readers.sources import Content
 from likemind.kernels import cells
@@ -24,7 +25,6 @@ from likemind.kernels.pool import map_chunks, thread_count
 _BLOCK_BYTES = 2**19
 _MOST_BLOCKS_AT_ONCE = 512
 _MOST_COLUMNS = 32
-_SLOTS_IN_CACHE = 2**19
 _INTEGER = re.compile(r"0|[1-9]\d{0,17}")
 _STANDARD_QUOTES = r'^([^"]*|"([^"]|"")*")$'
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.0+)?(Z| UTC|\+00:?00)?", re.ASCII)
@@ -128,16 +128,15 @@ class _Lines:
 
         size = min(-(-len(self._blocks) // thread_count()), _MOST_BLOCKS_AT_ONCE)
         pieces = map_chunks(read_blocks, len(self._blocks), size, "Reading")
-        read = [column for column in forms if column not in failed]
 
-        def finished(place: int, _: int) -> pl.Series:
-            column = read[place]
+        def finished(column: int) -> pl.Series:
             if (pattern := forms[column].pattern) is None:
                 return _joined(out[column], [piece[column] for piece in pieces])
             numbers = pl.Series(out[column])
             return numbers.cast(pl.Datetime("us")) if pattern else numbers
 
-        return dict(zip(read, map_chunks(finished, len(read), 1), strict=True)) if read else {}
+        read = [column for column in forms if column not in failed]
+        return side_by_side(finished, read, self._rows[-1])
 
     def _find_cells(self, text: Bytes, starts: np.ndarray, rows: int) -> None:
         if not cells.find_cells(text, self._mark, self._width, rows, starts):
@@ -178,9 +177,8 @@ class _Vocabulary:
         words, most = self._words, self._count + len(out)
         if (needed := words.starts[self._count] + len(text) + cells.PADDING) > len(words.pool):
             words = words._replace(pool=_grown(words.pool, 2 * needed))
-        # A sparse table has few collisions, and is worth its memory while it fits the cache.
-        if (room := max(2 * most, min(8 * most, _SLOTS_IN_CACHE))) > len(words.slots):
-            size = 1 << (room - 1).bit_length()
+        if 2 * most > len(words.slots):
+            size = 1 << (2 * most).bit_length()
             words = words._replace(
                 slots=np.full(size, -1, np.int32), starts=_grown(words.starts, size)
             )
@@ -217,5 +215,6 @@ def _joined(codes: Codes, pieces: list[_Vocabulary]) -> pl.Series:
         codes[piece.rows] += offset
     every = pl.concat(values, rechunk=True)
     if len(every) < len(codes) / 4:
+        # In the order of ids, so that their codes need no second pass.
         every = every.cast(pl.Enum(Coded.by_sorting(every).values))
     return every.gather(pl.Series(codes.view(np.uint32)))

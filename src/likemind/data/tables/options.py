@@ -2,9 +2,10 @@
 
 import codecs
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any
 
 from likemind.support.errors import LikemindError, unknown_name
 
@@ -31,11 +32,10 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if isinstance(self.context, str):
             object.__setattr__(self, "context", [self.context])
-        if self.scale is not None and not (
-            len(self.scale) == 2
-            and all(map(_is_finite, self.scale))
-            and self.scale[0] < self.scale[1]
-        ):
+        for option in ("columns", "weights"):
+            if not isinstance(given := getattr(self, option), Mapping):
+                raise LikemindError(f"{option} should be a dict, not {given!r}.")
+        if self.scale is not None and not _is_scale(self.scale):
             raise LikemindError(
                 f"A scale is the lowest rating and then the highest: {self.scale} is not."
             )
@@ -46,9 +46,7 @@ class ReadOptions:
             raise unknown_name("date order", self.date_order, DATE_ORDERS)
         if self.decimal not in (None, *DECIMAL_MARKS):
             raise unknown_name("decimal mark", self.decimal, DECIMAL_MARKS)
-        if self.separator is not None and (
-            not self.separator or set(self.separator) & set('"\r\n')
-        ):
+        if self.separator == "" or set(self.separator or "") & set('"\r\n'):
             raise LikemindError(f"{self.separator!r} cannot be a separator.")
         if self.encoding is not None:
             try:
@@ -57,6 +55,11 @@ class ReadOptions:
                 raise LikemindError(
                     f"Unknown encoding {self.encoding!r}. Examples: utf-8, cp1250, shift-jis."
                 ) from None
+
+
+def _is_scale(scale: Any) -> bool:
+    is_pair = isinstance(scale, Collection) and len(scale) == 2
+    return is_pair and all(map(_is_finite, scale)) and bool(scale[0] < scale[1])
 
 
 def _is_finite(value: object) -> bool:

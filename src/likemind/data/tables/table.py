@@ -1,5 +1,6 @@
 """A table as it was read, which can say where each of its rows came from."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind.data.ids import as_integers, as_text
 from likemind.kernels.arrays import Mask, Positions
 from likemind.support.errors import LikemindError
 from likemind.support.words import counted, name_key, shown
@@ -134,6 +136,8 @@ def distinct_names(names: Iterable[object]) -> list[str]:
     taken: dict[str, None] = {}
     for place, name in enumerate(names, 1):
         label = str(name).strip() or str(place)
+        if re.fullmatch(r"\*|\^.*\$", label):  # which Polars would take for a pattern
+            label = f"({label})"
         while label in taken:
             label = f"{label} ({place})"
         taken[label] = None
@@ -160,15 +164,11 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
                 types.setdefault(column.name, set()).add(column.dtype)
         flaws |= {start + row: reason for row, reason in table.flaws.items()}
         start += len(table)
-    # Left to itself, Polars would join integers and dates, or round long ids to floats.
-    mixed = {
-        column
-        for column, found in types.items()
-        if len(found) > 1 and not all(each.is_integer() or each.is_nested() for each in found)
-    }
     try:
-        alike = [frame.cast(dict.fromkeys(mixed & {*frame.columns}, pl.String)) for frame in frames]
-        whole = pl.concat(alike, how="diagonal_relaxed")
+        for label in (label for label, found in types.items() if len(found) > 1):
+            alike = iter(_alike([frame[label] for frame in frames if label in frame]))
+            frames = [each.with_columns(next(alike)) if label in each else each for each in frames]
+        whole = pl.concat(frames, how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
         raise LikemindError(f"The parts of {name} do not fit together: {error}") from None
     return replace(
@@ -181,6 +181,18 @@ def stacked(tables: Sequence[Table], name: str) -> Table:
         notes=tuple(note for table in tables for note in table.notes),
         warning=next((table.warning for table in tables if table.warning), None),
     )
+
+
+def _alike(parts: list[pl.Series]) -> list[pl.Series]:
+    """Left to itself, Polars would join integers and dates, or round long ids to floats.
+
+    A part whose ids have a gap may hold them as floats, and its 7.0 is the 7 of the others.
+    """
+    wholes = (as_integers(part) if part.dtype.is_float() else None for part in parts)
+    parts = [part if whole is None else whole for part, whole in zip(parts, wholes, strict=True)]
+    if all(part.dtype.is_integer() or part.dtype.is_nested() or not part.count() for part in parts):
+        return parts
+    return [as_text(part) for part in parts]
 
 
 def _as_array(lines: range | Positions) -> Positions:

@@ -129,7 +129,8 @@ def _from_numbers(column: pl.Series, table: Table) -> Doubles:
         if parsed.null_count() == column.null_count():
             return _from_moments(parsed)
     if table.textual and _SERIALS[0] < low and high < _SERIALS[1]:
-        return np.round((values - _SERIAL_OF_1970) * SECONDS_PER_DAY, 3)
+        values = (values - _SERIAL_OF_1970) * SECONDS_PER_DAY
+        return values.round(3)
     if max(high, -low) >= _MOST_SECONDS:
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
             values = np.where(np.abs(values) >= _MOST_SECONDS, values / 1000, values)

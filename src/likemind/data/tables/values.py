@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from likemind.data.bulk import bounds, taken, to_array
-from likemind.data.ids import Coded
+from likemind.data.ids import Coded, as_text
 from likemind.data.tables.table import Table
 from likemind.kernels.arrays import Floats
 from likemind.support.tables import unescaped
@@ -23,6 +23,8 @@ _THOUSANDS = r"^-?[1-9]\d{0,2}(MARK\d{3})+(POINT\d*)?$"
 
 def tidy(text: pl.Series, table: Table) -> pl.Series:
     """Without outer spaces, and with one spelling of each accented letter."""
+    if not text.str.contains(r"^[ =']| $|[^ -~]").any():
+        return text
     cell = pl.first().str.strip_chars().str.strip_chars("\0\ufeff").str.normalize("NFC")
     if table.separator:
         cell = cell.str.replace(r'^="(.*)"$', "$1")  # how exports keep a leading zero from Excel
@@ -31,13 +33,6 @@ def tidy(text: pl.Series, table: Table) -> pl.Series:
 
 def blank_as_null(text: pl.Series, markers: tuple[str, ...] = MISSING) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(markers).fill_null(False), None)
-
-
-def as_text(column: pl.Series) -> pl.Series:
-    """Any single values as text, and whole numbers without a `.0`."""
-    if column.dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return column.cast(pl.String)
 
 
 def labels(table: Table, name: str) -> Coded:
