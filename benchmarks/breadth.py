@@ -2,7 +2,7 @@
 
 python -m benchmarks.breadth [--shapes NAME...] [--parts PART...] [--models SPEC...]
 
-The HTTP routes are timed by `benchmarks.service`, and the readers by `benchmarks.loading`.
+The HTTP routes are timed by `benchmarks.routes`, and the readers by `benchmarks.loading`.
 """
 
 import argparse

@@ -1,126 +1,115 @@
-"""likemind beside its peers: seconds, quality and peak memory of each model job.
+"""likemind beside its peers: speed, quality and peak memory on each job, as a Markdown table.
 
-python -m benchmarks.compare [JOB...] [--size 1m|10m] [--only TOOL]...
+python -m benchmarks.compare [JOB...] [--size SIZE]... [--only TOOL]... [--limit SECONDS]
 """
 
 import argparse
-import json
-import os
-import signal
-import subprocess
+import math
+import shutil
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-import polars as pl
+from benchmarks.jobs import grid, http, models, part
+from benchmarks.jobs.outcome import Outcome
 
-from benchmarks.environments import CACHE, public_set, python_of
-
-GENERATED = "demo:kind=ratings,rows=10M,users=70k,items=12k"
+NAMES = {name.lower(): name for name in ("Cornac", "LensKit", "myFM", "Surprise", "Weka")}
 
 
-KNN_PEERS = {"1m": ("cornac", "lenskit", "surprise"), "10m": ("lenskit",)}
-LIST_PEERS = ("similaripy", "implicit", "irspack")
-# Each job's peers by size. The larger size leaves out the slow ones.
-JOBS = {
-    "user-knn": KNN_PEERS,
-    "item-knn": KNN_PEERS,
-    "item-knn-lists": {"1m": (*LIST_PEERS, "lenskit"), "10m": LIST_PEERS},
-    "ials": {"1m": ("irspack", "implicit", "lenskit"), "10m": ("irspack", "implicit")},
-    "ease": {"1m": ("irspack", "lenskit"), "10m": ("irspack",)},
-    "rp3beta": {"1m": ("irspack",), "10m": ("irspack",)},
-    "slim": {"1m": ("irspack",), "10m": ("irspack",)},
-    "bpr": {"1m": ("implicit",), "10m": ("implicit",)},
-    "mf": {"1m": ("cornac", "surprise", "lenskit"), "10m": ("cornac",)},
-    "bayesian-fm": {"1m": ("myfm",)},
-}
+class Job(NamedTuple):
+    name: str
+    size: str
+    goal: float  # the ratio to the fastest peer
+    peers: tuple[str, ...]
+    measure: Callable[[str, str, int], Outcome]
 
 
-class Outcome(NamedTuple):
-    seconds: float
-    quality: str
-    memory: str
-    finished: bool = True
+def model_job(name: str, size: str, goal: float, *peers: str) -> Job:
+    return Job(name, size, goal, peers, partial(models.measure, name))
 
 
-def split_folder(size: str) -> Path:
-    """MovieLens 1M or generated ratings, with a random fifth of the rows held out."""
-    folder = CACHE / f"data-{size}"
-    if not (folder / "test.parquet").exists():
-        import likemind as lm
+# The larger size leaves out the peers that were far behind at the smaller, or cannot fit.
+JOBS = (
+    model_job("user-knn", "1m", 30, "cornac", "lenskit", "surprise"),
+    model_job("item-knn", "1m", 30, "cornac", "lenskit", "surprise"),
+    model_job("item-knn-lists", "1m", 2.5, "similaripy", "implicit", "irspack", "lenskit"),
+    model_job("ials", "1m", 2, "irspack", "implicit", "lenskit"),
+    model_job("ease", "1m", 5, "irspack", "lenskit"),
+    model_job("rp3beta", "1m", 2, "irspack"),
+    model_job("slim", "1m", 2, "irspack"),
+    model_job("bpr", "1m", 2, "implicit"),
+    model_job("mf", "1m", 4, "cornac", "surprise", "lenskit"),
+    model_job("bayesian-fm", "1m", 3, "myfm"),
+    Job("http", "1m", 2, ("cornac",), http.measure),
+    Job("grid", "100k", 30, ("surprise",), grid.measure),
+    Job("part", "10k", 10, ("weka",), part.measure),
+    model_job("item-knn-lists", "10m", 2, "similaripy", "implicit", "irspack"),
+    model_job("ials", "10m", 2, "irspack", "implicit"),
+    model_job("ease", "10m", 5, "irspack"),
+    model_job("rp3beta", "10m", 2, "irspack"),
+    model_job("slim", "10m", 2, "irspack"),
+    model_job("bpr", "10m", 2, "implicit"),
+    model_job("mf", "10m", 4, "cornac", "lenskit"),
+    model_job("bayesian-fm", "10m", 3, "myfm"),
+    Job("http", "10m", 2, ("cornac",), http.measure),
+    model_job("item-knn", "10m", 30, "cornac", "lenskit"),
+    model_job("user-knn", "10m", 30, "lenskit"),
+)
 
-        frame = lm.load(public_set("ml-1m") if size == "1m" else GENERATED).to_frame()
-        ids = pl.col("user", "item").rank("dense").cast(pl.Int64)
-        rows = frame.select(ids, pl.col("rating").cast(pl.Float64))
-        rows = rows.sample(fraction=1, shuffle=True, seed=0)
-        folder.mkdir(parents=True, exist_ok=True)
-        rows[len(rows) // 5 :].write_parquet(folder / "train.parquet")
-        rows[: len(rows) // 5].write_parquet(folder / "test.parquet")
-    return folder
+
+def cell(outcome: Outcome) -> str:
+    if not outcome.finished:
+        return f"stopped after {outcome.seconds:,.0f} s"
+    decimals = max(2 - math.floor(math.log10(outcome.seconds)), 0)
+    speed = outcome.speed or f"{outcome.seconds:,.{decimals}f} s"
+    return f"{speed}, {outcome.quality}, {outcome.peak_bytes / 1e9:.1f} GB"
 
 
-def quality(answers: np.ndarray, test: pl.DataFrame) -> str:
-    """RMSE of a rating for each test row, or nDCG@10 of rows of user, item and rank."""
-    if answers.ndim == 1:
-        return f"RMSE {np.sqrt(np.mean((answers - test['rating'].to_numpy()) ** 2)):.4f}"
-    lists = pl.DataFrame(answers.astype(np.int64), ["user", "item", "rank"], orient="row")
-    discounts = 1 / np.log2(np.arange(10) + 2)
-    test = test.with_columns(relevant=pl.len().over("user").clip(upper_bound=10))
-    hits = test.join(lists, on=["user", "item"])
-    gains = discounts[hits["rank"] - 1] / discounts.cumsum()[hits["relevant"] - 1]
-    return f"nDCG@10 {gains.sum() / test['user'].n_unique():.4f}"
+def run(job: Job, tools: list[str], limit: int) -> dict[str, Outcome]:
+    outcomes = {}
+    for tool in tools:
+        outcomes[tool] = job.measure(tool, job.size, limit)
+        print(f"{job.name} at {job.size}, {tool}: {cell(outcomes[tool])}", file=sys.stderr)
+        if tool == "likemind":
+            # A peer is stopped only once it has settled whether the goal is met.
+            limit = max(limit, math.ceil(1.1 * job.goal * outcomes[tool].seconds))
+    return outcomes
 
 
-def measure(tool: str, job: str, data: Path, limit: int) -> Outcome:
-    # These would hold OpenBLAS to an older processor's code.
-    hidden = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {name: value for name, value in os.environ.items() if name not in hidden}
-    with tempfile.TemporaryDirectory() as out:
-        command = [python_of(tool), "-m", "benchmarks.worker", tool, job, data, out, str(limit)]
-        done = subprocess.run(command, env=environment, capture_output=True)
-        if done.returncode == -signal.SIGALRM:
-            return Outcome(limit, "stopped", "", finished=False)
-        if done.returncode:
-            sys.exit(f"{tool} failed on {job}:\n{done.stderr.decode()[-2000:]}")
-        seconds, peak_bytes = json.loads((Path(out) / "cost.json").read_text())
-        answers = np.load(Path(out) / "answers.npy")
-    test = pl.read_parquet(data / "test.parquet")
-    return Outcome(seconds, quality(answers, test), f"{peak_bytes / 1e9:.1f} GB")
+def row(job: Job, outcomes: dict[str, Outcome]) -> str:
+    ours = outcomes.get("likemind")
+    peers = sorted((each, tool) for tool, each in outcomes.items() if tool != "likemind")
+    fastest, *others = [f"{NAMES.get(tool, tool)} {cell(each)}" for each, tool in peers] or [""]
+    verdict = ""
+    if ours and peers:
+        ratio = (best := peers[0][0]).seconds / ours.seconds
+        verdict = f"{'' if best.finished else 'over '}{ratio:.1f}x"
+        verdict += "" if ours.finished and ratio >= job.goal else ", missed"
+    cells = [f"`{job.name}`", job.size.upper(), cell(ours) if ours else "", fastest, verdict]
+    return f"| {' | '.join(cells)} | {job.goal:g}x | {'; '.join(others)} |"
 
 
 def main() -> None:
+    names = list(dict.fromkeys(job.name for job in JOBS))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--size", action="append", choices=["1m", "10m"], help="default: both")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(names))
+    parser.add_argument("--size", action="append", choices=sorted({job.size for job in JOBS}))
     parser.add_argument("--only", action="append", metavar="TOOL", help="run just these tools")
-    parser.add_argument("--limit", type=int, default=300, help="seconds before a tool is stopped")
+    parser.add_argument("--limit", type=int, default=600, help="seconds before a fit is stopped")
     options = parser.parse_args()
-    print("| Job | Rows | Tool | Seconds | Quality | Peak memory | likemind is faster by |")
-    print("|---|---|---|--:|---|--:|--:|")
-    for size in options.size or ["1m", "10m"]:
-        for job in options.jobs or JOBS:
-            if size not in JOBS[job]:
-                continue
-            ours = None
-            for tool in ("likemind", *JOBS[job][size]):
-                if options.only and tool not in options.only:
-                    continue
-                outcome = measure(tool, job, split_folder(size), options.limit)
-                over = "" if outcome.finished else "over "
-                ratio = f"{over}{outcome.seconds / ours:.1f}x" if ours else ""
-                if tool == "likemind":
-                    ours = outcome.seconds
-                cells = (
-                    job,
-                    size.upper(),
-                    tool,
-                    f"{over}{outcome.seconds:.3g}",
-                    *outcome[1:3],
-                    ratio,
-                )
-                print(f"| {' | '.join(cells)} |", flush=True)
+    if unknown := set(options.jobs) - set(names):
+        parser.error(f"no job is called {', '.join(unknown)}")
+    wanted = options.jobs or names
+    jobs = [job for job in JOBS if job.name in wanted and job.size in (options.size or [job.size])]
+    for name, found in (("http", shutil.which("wrk")), ("part", part.WEKA.exists())):
+        if not found and any(job.name == name for job in jobs):
+            parser.error(f"the job {name} needs a program: apt-get install wrk weka")
+    print("| Job | Rows | likemind | Fastest peer | Ratio | Goal | Other peers |")
+    print("|---|---|---|---|--:|--:|---|", flush=True)
+    for job in jobs:
+        tools = [tool for tool in ("likemind", *job.peers) if tool in (options.only or [tool])]
+        print(row(job, run(job, tools, options.limit)), flush=True)
 
 
 if __name__ == "__main__":

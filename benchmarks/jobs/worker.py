@@ -5,7 +5,6 @@ slice. A job of under five seconds is run three times, and its best time counts.
 """
 
 import json
-import resource
 import signal
 import sys
 import time
@@ -14,6 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.jobs.outcome import peak_bytes
 
 WARM_UP_IDS = 600
 
@@ -31,9 +32,9 @@ def main(tool: str, job: str, data: str, out: str, limit: str) -> None:
         answers = run(train, test)
         seconds.append(time.perf_counter() - started)
     signal.alarm(0)
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = peak_bytes()
     np.save(Path(out) / "answers.npy", np.asarray(answers))
-    (Path(out) / "cost.json").write_text(json.dumps([min(seconds), peak_bytes]))
+    (Path(out) / "cost.json").write_text(json.dumps([min(seconds), peak]))
 
 
 if __name__ == "__main__":
