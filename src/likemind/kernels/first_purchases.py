@@ -70,7 +70,7 @@ def contenders(
                 chance = _first_time_chance(scores[item], best, last, reluctance[user], steepness)
                 items[kept], chances[kept] = item, min(chance, ceiling)
                 # Rounding must not make a tie, or a longer list could start with other items.
-                ceiling, kept = np.nextafter(chances[kept], np.float32(-1)), kept + 1
+                ceiling, kept = np.nextafter(chances[kept], np.float32(0)), kept + 1
                 if kept == full:
                     break
 
