@@ -56,3 +56,19 @@ def test_a_new_items_score_is_the_weighted_mean_of_its_neighbours():
     new = Entity("new", '{"colour": "red", "size": "S"}')
     scores = Catalogue.of(data).with_changes([new]).new_scores(np.array([[4, 1, 9]], np.float32))
     assert scores[0, 0] == pytest.approx((4 * 1 + 1 * 0.5) / 1.5)
+
+
+@pytest.mark.parametrize("described", [True, False])
+def test_workers_agree_however_the_writes_reached_them(shop, described, monkeypatch):
+    monkeypatch.setattr("likemind.service.catalogue.MOST_NEW_ITEMS", 2)
+    data = shop if described else lm.Dataset(shop.to_frame())
+    ids = ["old", "sku-1", "new", "sku-2", "newer", "sku-3", "sku-4"]
+    rows = shop.items.attributes.iter_rows(named=True)
+    changes = [Entity(id_, json.dumps(row)) for id_, row in zip(ids, rows, strict=False)]
+    at_once = Catalogue.of(data).with_changes(changes)
+    one_by_one = Catalogue.of(data)
+    for change in changes:
+        one_by_one = one_by_one.with_changes([change])
+    table = np.random.default_rng(0).random((1, len(data.items)), np.float32)
+    assert np.array_equal(at_once.new_scores(table), one_by_one.new_scores(table))
+    assert np.isfinite(at_once.new_scores(table)).tolist() == [[False, True, True]]

@@ -1,5 +1,7 @@
 import json
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -23,8 +25,8 @@ def test_an_event_comes_back_as_it_was_posted(serve, store_url):
 
 def test_times_may_be_seconds_and_are_never_in_the_future(serve):
     api = serve()
-    for time in (1_700_000_000, "2023-11-14T23:13:20+01:00", "2023-11-14 22:13:20", "9999-01-01"):
-        post(api, "u", "a", time=time)
+    for when in (1_700_000_000, "2023-11-14T23:13:20+01:00", "2023-11-14 22:13:20", "9999-01-01"):
+        post(api, "u", "a", time=when)
     *same, capped = [each["time"] for each in ok(api.get("/users/u/events"))["events"]]
     assert same == ["2023-11-14T22:13:20Z"] * 3
     assert datetime.fromisoformat(capped) <= datetime.now(UTC)
@@ -141,6 +143,19 @@ def test_lists_go_on_while_sqlite_is_locked(serve, model_file, tmp_path, monkeyp
     assert len(listed(api, "u1")) == 10
     other.close()
     assert post(api, "u", "a")["accepted"] == 1
+
+
+def test_lists_go_on_while_every_thread_waits_to_write(serve, model_file, store_url):
+    api = serve(model_file=model_file, store=store_url)
+    with EventStore(store_url) as store, ThreadPoolExecutor(40) as pool:
+        top = listed(api, "u1")[0]
+        post(api, "u1", top)
+        with store.database.writing():
+            writes = [pool.submit(api.put, f"/items/{n}", json={}) for n in range(40)]
+            time.sleep(0.3)
+            assert top not in listed(api, "u1")
+            assert len(listed(api, "u2")) == 10
+            assert not any(each.done() for each in writes)
 
 
 def test_metrics_and_status_count_what_happened(api):

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -66,6 +67,19 @@ def test_concurrent_requests_each_get_their_own_list(api):
 
     with ThreadPoolExecutor(24) as pool:
         assert list(pool.map(ask, asked * 4)) == list(map(ask, asked)) * 4
+
+
+def test_a_fault_in_one_anonymous_request_spoils_no_other(api):
+    bodies = [{"history": [f"sku-{n}"]} for n in range(1, 5)]
+    bodies += [{"attributes": {"age": "old"}}, {"attributes": {"age": 30}}, {}]
+
+    def ask(body):
+        return api.post("/recommendations", json=body).json()
+
+    alone = list(map(ask, bodies))
+    assert ["items" in each for each in alone] == [True] * 4 + [False, True, True]
+    with ThreadPoolExecutor(14) as pool:
+        assert list(pool.map(ask, bodies * 4)) == alone * 4
 
 
 def test_an_empty_store_serves_empty_lists(serve):
@@ -155,6 +169,20 @@ def test_a_deleted_user_is_a_stranger_on_every_route(serve, shop, model_file, st
     for user in (rater, "nobody"):
         post(first, user, "sku-5")
     assert entries(second, rater) == entries(second, "nobody")
+
+
+def test_no_other_spelling_or_user_leads_to_a_deleted_user(serve):
+    frame = pl.DataFrame({"user": [7001, 7001, 2, 3], "item": list("abac"), "rating": [5, 1, 3, 3]})
+    api = serve(lm.Dataset(frame), spec="user-knn")
+    ok(api.delete("/users/7001"))
+    for user in ("7001", "07001", "7001.0", "+7001", "%207001"):
+        assert ok(api.get(f"/users/{user}/profile"))["history"] == []
+        assert entries(api, user) == entries(api, "nobody")
+    pairs = [{"user": user, "item": "b"} for user in (7001, 7001.0, "07001", "nobody")]
+    predicted = ok(api.post("/predictions", json=pairs))["predictions"]
+    assert len({each["rating"] for each in predicted}) == 1
+    for path in ("/users/2/recommendations?explain=true", "/users/2/profile", "/users", "/rules"):
+        assert not re.search(r"\b7001\b", str(ok(api.get(path))))
 
 
 def test_stock_and_attributes_take_effect_at_once(api, shop):

@@ -130,7 +130,7 @@ def test_neither_model_has_seen_the_events_that_judge_it(folder, halves, monkeyp
         checking, "evaluate", lambda *given: folds.append(given[1]) or evaluate(*given)
     )
     training.retrain(config, store, releases)
-    new, _, current = folds
+    current, new, _ = folds
     assert len(new.train) == len(current.train) + len(current.shown)
     assert len(new.train) + len(new.test) == store.count()
     assert current.train.end_time <= new.train.end_time <= new.test.rows.time.min()

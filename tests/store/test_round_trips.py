@@ -7,6 +7,7 @@ import sqlalchemy as sql
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
+from likemind.store.columns import context_name
 from likemind.store.reading import read_snapshot
 from likemind.store.schema import Entity, Event
 from likemind.store.snapshot import Snapshot
@@ -154,6 +155,16 @@ def test_mixed_attributes_and_odd_context_still_load(store, store_url):
     data = lm.load(store_url)
     assert data.items.attributes.rows() == [(1, ["new"]), (2.5, ["old", "7"])]
     assert (len(data), len(data.context)) == (1, len(names))
+
+
+@pytest.mark.parametrize("name", ["category", "title", "user ", "quantity ", " ", "^u.*$", "*"])
+def test_no_posted_context_makes_a_store_unreadable(tmp_path, name):
+    with EventStore(f"{tmp_path}/store.db") as store:
+        store.add(Snapshot.of(shop()))
+        store.append([[Event("1", "u", "a", "view", time=10**15, context=json.dumps({name: "x"}))]])
+        data = store.snapshot().dataset()
+    assert data.context == shop().context | {context_name(name): ("x",)}
+    assert Snapshot.of(data).dataset().context == data.context
 
 
 def test_a_stray_text_does_not_turn_prices_into_texts(store):

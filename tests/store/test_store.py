@@ -108,6 +108,22 @@ def test_the_feed_tells_what_changed(store, monkeypatch):
     assert news["w"].attributes == '{"age": 3}'
 
 
+def test_following_one_write_reads_few_rows_however_many_there_are(tmp_path):
+    steps = []
+    with EventStore(str(tmp_path / "store.db")) as store, Feed(store) as followed:
+        store.append([[view(f"{n}", f"{n}") for n in range(2000)]])
+        for kind in ("user", "item"):
+            store.put(kind, [Entity(f"{n}", "{}") for n in range(2000)])
+        before = followed.position()
+        store.append([[view("new", "7")]])
+        sqlite = followed._connection.connection.driver_connection
+        sqlite.set_progress_handler(lambda: steps.append(1), 1)
+        assert followed.changed_users(before) == {"7"}
+        assert followed.changed_items(before) == []
+        assert len(followed.news(["7"], 0)["7"].events) == 2
+    assert 0 < len(steps) < 1000
+
+
 def test_the_migrations_build_the_schema(store):
     with store.database.connected() as connection:
         context = MigrationContext.configure(

@@ -1,9 +1,10 @@
 """The items as they are now: the model's, with the store's newer attributes, stock and arrivals.
 
 A new item's score is the mean score of the known items nearest to it in attributes, weighted by
-their cosines.
+their cosines. Known items are compared by the attributes that the model has, if it has any.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,6 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.sparse import Sparse
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 from likemind.store.columns import attribute_table, parsed
@@ -44,10 +44,18 @@ class Likeness:
             encoder, SimilarityIndex.build(encoder.encode(table[items]), Measure()), items
         )
 
-    def nearest(self, described: pl.DataFrame, k: int) -> Sparse:
+    def nearest(self, described: pl.DataFrame, k: int) -> tuple[Codes, Floats]:
+        """For each row, `k` items and their cosines, the best first. A cosine of 0 is padding."""
         targets = Targets(self.encoder.encode(described), np.full(len(described), -1, np.int32))
         found = self.index.nearest(targets, k)
-        return found._replace(columns=self.items.view(np.uint32)[found.columns])
+        items = np.zeros((len(described), k), np.int32)
+        cosines = np.zeros(items.shape, np.float32)
+        for row in range(len(described)):
+            places, values = found.row(row)
+            order = np.argsort(-values, kind="stable")
+            items[row, : len(order)] = self.items[places[order]]
+            cosines[row, : len(order)] = values[order]
+        return items, cosines
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +66,24 @@ class Catalogue:
     ids: list[Any]
     attributes: pl.DataFrame  # a row for each code, or no columns at all
     in_stock: Mask
+    likeness: Likeness | None
+    neighbours: Codes  # for each new item, the known ones nearest to it
+    cosines: Floats  # and how near they are
     new_codes: Mapping[str, int] = field(default_factory=dict)
-    likeness: Likeness | None = None
-    neighbours: Sparse | None = None  # a row for each of the last `MOST_NEW_ITEMS` codes
     written: Mapping[str, int] = field(default_factory=dict)  # a hash of each item's stored JSON
 
     @staticmethod
     def of(data: Dataset) -> "Catalogue":
-        items = data.items
-        return Catalogue(data, items.ids.to_list(), items.attributes, np.ones(len(items), np.bool_))
+        items, none_yet = data.items, (0, _NEIGHBOURS)
+        return Catalogue(
+            data,
+            items.ids.to_list(),
+            items.attributes,
+            np.ones(len(items), np.bool_),
+            Likeness.of(items.attributes, data),
+            np.zeros(none_yet, np.int32),
+            np.zeros(none_yet, np.float32),
+        )
 
     def code(self, item: str) -> int:
         return self.new_codes.get(item) or self.data.items.code(item)
@@ -101,18 +118,29 @@ class Catalogue:
         codes = np.array([grown.code(each.id) for each in described])
         rows = attribute_table(parsed(each.attributes for each in described))
         table = _overwritten(self.attributes, len(grown.ids), codes, rows)
-        first_new = max(len(self.data.items), len(grown.ids) - MOST_NEW_ITEMS)
-        likeness = self.likeness if codes.min() >= len(self.data.items) else None
-        neighbours = None
-        if grown.new_codes and (likeness := likeness or Likeness.of(table, self.data)):
-            neighbours = likeness.nearest(table[first_new:], _NEIGHBOURS)
-        return replace(grown, attributes=table, likeness=likeness, neighbours=neighbours)
+        return replace(grown, attributes=table)._with_neighbours(codes)
+
+    def _with_neighbours(self, changed: np.ndarray) -> "Catalogue":
+        if not self.new_codes:
+            return self
+        known, likeness = len(self.data.items), self.likeness
+        if likeness is None or (changed.min() < known and not self.data.items.attributes.width):
+            likeness = Likeness.of(self.attributes, self.data)
+            changed = np.arange(known, len(self.ids))
+        more = (0, len(self.new_codes) - len(self.cosines)), (0, 0)
+        neighbours, cosines = np.pad(self.neighbours, more), np.pad(self.cosines, more)
+        changed = changed[changed >= max(known, len(self.ids) - MOST_NEW_ITEMS)]
+        if likeness is not None and len(changed):
+            found = likeness.nearest(self.attributes[changed], _NEIGHBOURS)
+            neighbours[changed - known], cosines[changed - known] = found
+        cosines[:-MOST_NEW_ITEMS] = 0
+        return replace(self, likeness=likeness, neighbours=neighbours, cosines=cosines)
 
     def allowed(self, where: Mapping[str, Any], among: Sequence[str] | None) -> Mask | None:
         """The items in stock that pass the filters, or None if all do."""
         if not where and among is None:
             return self._stocked
-        key = repr(where)
+        key = hashlib.sha256(repr(where).encode()).digest()  # a filter can be long
         if (mask := self._filtered.get(key)) is None:
             if len(self._filtered) >= _MOST_FILTERS_KEPT:
                 self._filtered.clear()
@@ -126,23 +154,20 @@ class Catalogue:
     def new_scores(self, table: Floats) -> Floats:
         """Queries x new items, from a model's scores. -inf where it has no opinion."""
         scores = np.full((len(table), len(self.new_codes)), -np.inf, np.float32)
-        if (neighbours := self.neighbours) is not None and len(neighbours.values):
-            linked = np.flatnonzero(neighbours.lengths())
-            starts = neighbours.starts[linked].astype(np.intp)
-            theirs = table[:, neighbours.columns]
-            scored = np.isfinite(theirs)
-            sums = np.add.reduceat(np.where(scored, theirs, 0) * neighbours.values, starts, axis=1)
-            means = sums / np.add.reduceat(neighbours.values, starts)
-            any_scored = np.logical_or.reduceat(scored, starts, axis=1)
-            scores[:, linked - neighbours.height] = np.where(any_scored, means, -np.inf)
+        linked = np.flatnonzero(self.cosines[:, 0])
+        theirs, cosines = table[:, self.neighbours[linked]], self.cosines[linked]
+        scored = np.isfinite(theirs) & (cosines != 0)
+        means = (np.where(scored, theirs, 0) * cosines).sum(axis=2) / cosines.sum(axis=1)
+        scores[:, linked] = np.where(scored.any(axis=2), means, -np.inf)
         return scores
 
     def nearest_known(self, code: int, k: int = _NEIGHBOURS) -> list[tuple[int, float]]:
         """The known items most like a new one, best first, with their cosines."""
         if self.likeness is None:
             return []
-        items, cosines = self.likeness.nearest(self.attributes[code], k).row(0)
-        return sorted(zip(items.tolist(), cosines.tolist(), strict=True), key=lambda pair: -pair[1])
+        items, cosines = self.likeness.nearest(self.attributes[code], k)
+        near = cosines != 0
+        return list(zip(items[near].tolist(), cosines[near].tolist(), strict=True))
 
     def attributes_of(self, code: int) -> dict[str, Any]:
         row = self.attributes.row(code, named=True) if self.attributes.width else {}
@@ -157,7 +182,7 @@ class Catalogue:
         return None if self.in_stock.all() else self.in_stock
 
     @cached_property
-    def _filtered(self) -> dict[str, Mask]:
+    def _filtered(self) -> dict[bytes, Mask]:
         return {}
 
     @cached_property
@@ -171,9 +196,8 @@ def conformed(column: pl.Series, wanted: pl.DataType) -> pl.Series:
         column = column.list.first()
     if isinstance(wanted, pl.List) and not isinstance(column.dtype, pl.List):
         text = pl.col(column.name).cast(pl.String)
-        return column.to_frame().select(pl.when(text.is_not_null()).then(pl.concat_list(text)))[
-            :, 0
-        ]
+        wrapped = pl.when(text.is_not_null()).then(pl.concat_list(text))
+        return column.to_frame().select(wrapped).to_series()
     if wanted == pl.Boolean and column.dtype == pl.String:
         return column.replace_strict({"true": True, "false": False}, default=None)
     keeps_fractions = wanted.is_integer() and not column.dtype.is_integer() and column.count()

@@ -3,24 +3,26 @@
 import base64
 import struct
 import zlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats, Mask
 from likemind.models import engine
-from likemind.models.answers import LIST_FALLBACK, MODEL_SOURCE
+from likemind.models.answers import LIST_FALLBACK, MODEL_SOURCE, Part
 from likemind.models.asking import situation
 from likemind.models.model import Model
 from likemind.models.queries import Queries
 from likemind.service.catalogue import Catalogue
 from likemind.service.errors import blaming
 from likemind.service.limits import MOST_ITEMS
-from likemind.service.people import Person, alike, queries_for
+from likemind.service.live import Live
+from likemind.service.people import Person, Stranger, queries_for
 from likemind.store.columns import context_name
 from likemind.support.errors import LikemindError
 
@@ -54,22 +56,40 @@ class Wish:
         return repr((self.where, self.among, self.context, self.time, self.repeats))
 
 
-def rank_each(
-    model: Model, catalogue: Catalogue, people: Sequence[Person], wishes: Sequence[Wish]
-) -> list[list[Entry] | Exception]:
-    """The list of each, or else the fault in their wish."""
-    ranked: dict[int, list[Entry] | Exception] = {}
-    for places in alike(people, [wish.conditions for wish in wishes]):
-        deepest = max((wishes[place] for place in places), key=lambda wish: wish.depth)
+class Ranked(NamedTuple):
+    """A list, with all that it was made from, since the live model may change at any time."""
+
+    model: Model
+    catalogue: Catalogue
+    person: Person
+    entries: list[Entry]
+
+
+def rank_each(live: Live, asked: Sequence[tuple[str | Stranger, Wish]]) -> list[Ranked | Exception]:
+    """The list of each, or else the fault in their request."""
+    model, catalogue = live.model, live.catalogue
+    answers: dict[int, Ranked | Exception] = {}
+    groups = defaultdict(list)
+    for place, (who, wish) in enumerate(asked):
         try:
-            lists = rank(model, catalogue, [people[place] for place in places], deepest)
-            ranked.update(zip(places, lists, strict=True))
+            person = live.person(who)
         except Exception as error:
-            ranked.update(dict.fromkeys(places, error))
-    return [ranked[place] for place in range(len(people))]
+            answers[place] = error
+        else:
+            groups[person.group, wish.conditions].append((place, person, wish))
+    for members in groups.values():
+        places, people, wishes = zip(*members, strict=True)
+        try:
+            lists = _rank(model, catalogue, people, max(wishes, key=lambda wish: wish.depth))
+        except Exception as error:
+            answers |= dict.fromkeys(places, error)
+        else:
+            for place, person, entries in zip(places, people, lists, strict=True):
+                answers[place] = Ranked(model, catalogue, person, entries)
+    return [answers[place] for place in range(len(asked))]
 
 
-def rank(
+def _rank(
     model: Model, catalogue: Catalogue, people: Sequence[Person], wish: Wish
 ) -> list[list[Entry]]:
     known = len(model.data.items)
@@ -91,12 +111,12 @@ def rank(
         new_scores[(queries.history.lengths() == 0) & ~queries.described] = -np.inf
     repeats = model.recommends_repeats if wish.repeats is None else wish.repeats
     for place, person in enumerate(people):
-        open_ = np.ones(len(catalogue.ids), np.bool_) if allowed is None else allowed.copy()
-        if not repeats:
-            open_[[catalogue.new_codes.get(item, 0) for item in person.new_items]] = False
-        ranked[place] = _with_new(
-            ranked[place], new_scores[place], open_[known:], known, wish.depth
-        )
+        eligible = np.ones(len(catalogue.new_codes), np.bool_)
+        if allowed is not None:
+            eligible &= allowed[known:]
+        for item in () if repeats else person.new_items & catalogue.new_codes.keys():
+            eligible[catalogue.new_codes[item] - known] = False
+        ranked[place] = _with_new(ranked[place], new_scores[place], eligible, known, wish.depth)
     return ranked
 
 
@@ -114,10 +134,10 @@ def named_as_columns(context: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_new(
-    entries: list[Entry], scores: Floats, open_: Mask, first: int, depth: int
+    entries: list[Entry], scores: Floats, eligible: Mask, first: int, depth: int
 ) -> list[Entry]:
     """New items join the model's by score. Those without one come after the fallback's."""
-    places = np.flatnonzero(open_)
+    places = np.flatnonzero(eligible)
     places = places[np.argsort(-scores[places], kind="stable")[:depth]]
     new = list(zip((places + first).tolist(), scores[places].tolist(), strict=True))
     scored = [entry for entry in entries if entry[2] == MODEL_SOURCE]
@@ -171,16 +191,18 @@ def described(
     return items
 
 
-def reasons(
-    model: Model, catalogue: Catalogue, person: Person, wish: Wish, entry: Entry
-) -> list[dict[str, Any]]:
-    """The parts of an entry's score."""
-    code, score, _ = entry
-    if not catalogue.is_new(code):
-        parts = engine.explain_score(model, situated(model.data, [person], wish), code)[2]
-        return [part._asdict() for part in parts]
-    alike = ", ".join(catalogue.title(item) for item, _ in catalogue.nearest_known(code))
-    return [{"reason": f"new, and like {alike}" if alike else "new", "contribution": score}]
+def reasons(ranked: Ranked, wish: Wish, entries: Sequence[Entry]) -> list[list[dict[str, Any]]]:
+    """The parts of each entry's score."""
+    model, catalogue, person, _ = ranked
+    query = situated(model.data, [person], wish)
+
+    def parts(code: int, score: float) -> Sequence[Part]:
+        if not catalogue.is_new(code):
+            return engine.explain_score(model, query, code)[2]
+        alike = ", ".join(catalogue.title(item) for item, _ in catalogue.nearest_known(code))
+        return [Part(f"new, and like {alike}" if alike else "new", score)]
+
+    return [[part._asdict() for part in parts(code, score)] for code, score, _ in entries]
 
 
 def similar(model: Model, catalogue: Catalogue, item: str, wish: Wish) -> list[Entry]:

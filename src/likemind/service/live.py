@@ -12,8 +12,8 @@ from likemind.data.interactions import Interactions
 from likemind.models.model import Model
 from likemind.models.needs import CATEGORIES
 from likemind.models.saving import load_model
-from likemind.service.catalogue import Catalogue, Likeness
-from likemind.service.people import Person, person_from
+from likemind.service.catalogue import Catalogue
+from likemind.service.people import Person, Stranger, person_from
 from likemind.service.releases import Release
 from likemind.store.feed import Feed
 from likemind.store.schema import digest
@@ -47,8 +47,8 @@ class Live:
             query = Person(code).query(data)
             for asked in (query, query.with_rows(added)):
                 model.lists(asked, 10)
-        if likeness := Likeness.of(data.items.attributes, data):
-            likeness.nearest(data.items.attributes[0], 1)
+        if likeness := live.catalogue.likeness:
+            likeness.nearest(live.catalogue.attributes[0], 1)
         return live
 
     @cached_property
@@ -61,12 +61,11 @@ class Live:
             return None
         return getattr(self.model, "extractor", None) or ProfileExtractor.learn(data)
 
-    def remembers(self, users: Sequence[str]) -> bool:
-        return all(map(self._people.__contains__, users))
-
-    def person(self, user: str) -> Person:
-        """As of the last `refresh` that named them, or else as the model knows them."""
-        return self._people.get(user) or Person(self._code(user))
+    def person(self, who: str | Stranger) -> Person:
+        """A user as of the last `refresh` that named them, or else as the model knows them."""
+        if isinstance(who, Stranger):
+            return who.person(self.model.data)
+        return self._people.get(who) or Person(self._code(who))
 
     def refresh(self, feed: Feed, users: Sequence[str]) -> None:
         """Catch up with every write that was acknowledged before this call."""

@@ -82,6 +82,7 @@ _Attribute = Annotated[
 ]
 Attributes = Annotated[dict[Name, _Attribute], Field(max_length=limits.MOST_ATTRIBUTES)]
 Ids = Annotated[list[Id], Field(max_length=limits.MOST_IN_A_BATCH)]
+_Choices = Annotated[list[Label], Field(max_length=limits.MOST_IN_A_BATCH)]
 Conditions = Annotated[
     list[Annotated[str, StringConstraints(pattern=r"^[^=]+=")]],
     Field(max_length=limits.MOST_CONDITIONS * 8),
@@ -185,7 +186,7 @@ class ListRequest(ListOptions, Body):
     )
     attributes: Attributes = {}
     where: Annotated[
-        dict[Name, Label | list[Label] | dict[Literal["min", "max"], Label]],
+        dict[Name, Label | _Choices | dict[Literal["min", "max"], Label]],
         Field(max_length=limits.MOST_CONDITIONS),
     ] = {}
     among: Ids | None = Field(None, description="Only these items.")
@@ -197,7 +198,7 @@ class Pair(Body):
 
     user: Id
     item: Id
-    context: Context = {}
+    context: Context = Field(default_factory=dict)
 
 
 class Stored(BaseModel):

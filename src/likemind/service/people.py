@@ -1,9 +1,9 @@
 """From what the store knows of a user to a query in the model's codes."""
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,10 @@ from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.ordering import superseded
 from likemind.kernels.arrays import Mask
-from likemind.models.asking import context_codes
+from likemind.models.asking import ask_for_lists, attribute_row, context_codes
 from likemind.models.queries import Queries
 from likemind.service.catalogue import conformed
+from likemind.service.errors import blaming
 from likemind.store.columns import attribute_table, context_name
 from likemind.store.feed import News
 from likemind.store.schema import Event
@@ -28,9 +29,28 @@ class Person(NamedTuple):
     attributes: pl.DataFrame | None = None  # if they are not those that the model has
     new_items: frozenset[str] = frozenset()  # those of their items that the model does not know
 
+    @property
+    def group(self) -> Hashable:
+        """People who agree in this can share a call to the model."""
+        return self.rows is None, id(self.attributes)
+
     def query(self, data: Dataset) -> Queries:
         users = np.array([self.code], np.int32)
         return Queries(data, users, self.rows, own_attributes=self.attributes)
+
+
+class Stranger(NamedTuple):
+    """Someone known only by what a request says of them."""
+
+    history: Sequence[str] | Mapping[str, float]
+    attributes: Mapping[str, Any]
+
+    def person(self, data: Dataset) -> Person:
+        with blaming("attributes"):
+            row = attribute_row(data, self.attributes) if self.attributes else None
+        with blaming("history"):
+            _, query = ask_for_lists(data, None, self.history, None, None, None)
+        return Person(-1, query.own_rows, row, frozenset(self.history))
 
 
 def person_from(data: Dataset, code: int, news: News) -> Person:
@@ -54,25 +74,18 @@ def person_from(data: Dataset, code: int, news: News) -> Person:
     return person._replace(rows=query.with_rows(rows).own_rows, new_items=unknown)
 
 
-def alike(people: Sequence[Person], *traits: Sequence[Hashable]) -> list[list[int]]:
-    """The places of people who can be asked about together, and who agree in `traits`."""
-    groups: dict[Hashable, list[int]] = {}
-    for place, (person, *rest) in enumerate(zip(people, *traits, strict=True)):
-        alone = None if person.attributes is None else place
-        groups.setdefault((person.rows is None, alone, *rest), []).append(place)
-    return list(groups.values())
-
-
 def queries_for(data: Dataset, people: Sequence[Person]) -> Queries:
-    """For one of the groups that `alike` makes."""
+    """For people of one `Person.group`."""
     if len(people) == 1:
         return people[0].query(data)
     users = np.array([person.code for person in people], np.int32)
-    parts = [person.rows for person in people if person.rows is not None]
-    if not parts:
-        return Queries(data, users)
-    owners = np.arange(len(parts), dtype=np.int32).repeat([len(part) for part in parts])
-    return Queries(data, users, replace(Interactions.concatenate(parts), user=owners))
+    rows, attributes = None, people[0].attributes
+    if parts := [person.rows for person in people if person.rows is not None]:
+        owners = np.arange(len(parts), dtype=np.int32).repeat([len(part) for part in parts])
+        rows = replace(Interactions.concatenate(parts), user=owners)
+    if attributes is not None:
+        attributes = attributes[[0] * len(people)]
+    return Queries(data, users, rows, own_attributes=attributes)
 
 
 def _coded(data: Dataset, events: Sequence[Event]) -> Interactions:

@@ -20,6 +20,7 @@ from likemind.support.files import write_text
 
 FORMAT = 1
 _MOST_ATTEMPTS = 50
+Outcome = Literal["released", "measured", "refused", "failed"]
 
 
 class Quality(BaseModel):
@@ -42,7 +43,7 @@ class Release(BaseModel):
 
 
 class Attempt(BaseModel):
-    outcome: Literal["released", "measured", "refused", "failed"]
+    outcome: Outcome
     reason: str
     position: int
     seconds: float = 0.0

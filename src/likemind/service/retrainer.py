@@ -19,6 +19,7 @@ from likemind.store.store import EventStore
 from likemind.support.errors import LikemindError
 
 Task = Literal["adopt", "retrain"]
+_LONGEST_REASON = 1000  # so that it fits the pipe, which is read only after the process ends
 _log = logging.getLogger("likemind")
 
 
@@ -43,9 +44,10 @@ class Retrainer:
         if rested < 2 * last.seconds:
             return None
         position, own = self._store.position(), record.given is None
+        if own and record.live and len(record.attempts) == 1:
+            return "retrain"  # the first model was released unmeasured, to start sooner
         if position == last.position:
-            # The first model is released unmeasured, so that the service starts sooner.
-            return "retrain" if own and len(record.attempts) == 1 and record.live else None
+            return None
         if rested >= config.retrain_minutes * 60:
             return "retrain"
         enough = config.retrain_events
@@ -108,7 +110,10 @@ def _work(config: Config, task: Task, report: Callable[[str], None]) -> None:
             else:
                 retrain(config, store, releases)
     except LikemindError as error:
-        report(str(error)[:1000])
+        report(str(error)[:_LONGEST_REASON])
+    except Exception as error:
+        report(repr(error)[:_LONGEST_REASON])
+        raise
 
 
 def end_with_parent() -> None:

@@ -12,7 +12,7 @@ from likemind.models.model import Model
 from likemind.models.saving import load_model
 from likemind.service.catalogue import MOST_NEW_ITEMS
 from likemind.service.config import Config
-from likemind.service.releases import Attempt, Record, Release, Releases, stamp_of
+from likemind.service.releases import Attempt, Outcome, Record, Release, Releases, stamp_of
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 from likemind.support.files import atomic_write
@@ -36,42 +36,35 @@ def adopt(source: Path, store: EventStore, releases: Releases) -> None:
 
 def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     """Fit on everything, if a fit on all but the latest events does no worse than the live one."""
-    from likemind.service.checking import Verdict, check
+    from likemind.service.checking import Verdict, check, measure
 
     started, record = time.monotonic(), releases.read()
-    snapshot = store.snapshot()
+    snapshot, live = store.snapshot(), record.live
     if record.given is not None:
         snapshot = snapshot.on_top_of(Snapshot.of(_open(releases, record.given).data))
     model = registry.model(spec_to_train(config, record))
-    live, verdict = record.live, Verdict(True, "The first model.")
-    only_measure = False
-    if live is not None:
+    outcome: Outcome
+    if live is None:
+        outcome, verdict = "released", Verdict(True, "The first model.")
+    else:
         current = _open(releases, live)
         snapshot = _less_new_items(snapshot, current)
-        only_measure = live.position == snapshot.position and not live.is_given
-        verdict = check(model.spec, snapshot, current, live.since)
-        if verdict.passed and verdict.quality is None:
-            alone = check(model.spec, snapshot, None, 0)
-            verdict = alone if only_measure else verdict._replace(quality=alone.quality)
-    attempt = Attempt(
-        outcome="refused",
-        reason=verdict.reason,
-        position=snapshot.position,
-        quality=verdict.quality,
-    )
-    if live is not None and only_measure:
-        attempt.outcome, live.quality = "measured", verdict.quality
-    elif verdict.passed:
+        if live.position == snapshot.position and not live.is_given:
+            outcome, verdict = "measured", measure(model.spec, snapshot)
+            live.quality = live.quality or verdict.quality
+        else:
+            verdict = check(model.spec, snapshot, current, live.since)
+            outcome = "released" if verdict.passed else "refused"
+    position, quality = snapshot.position, verdict.quality
+    if outcome == "released":
         model.fit(snapshot.dataset()).save(path := releases.new_file())
-        attempt.outcome = "released"
         record.live = Release(
-            file=path.name,
-            spec=model.spec,
-            position=snapshot.position,
-            since=snapshot.position,
-            quality=verdict.quality,
+            file=path.name, spec=model.spec, position=position, since=position, quality=quality
         )
-    attempt.seconds = time.monotonic() - started
+    seconds = time.monotonic() - started
+    attempt = Attempt(
+        outcome=outcome, reason=verdict.reason, position=position, seconds=seconds, quality=quality
+    )
     releases.write(record, attempt)
 
 

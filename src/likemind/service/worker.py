@@ -3,21 +3,20 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
 from likemind.kernels.pool import serial_blas
-from likemind.models.model import Model
 from likemind.service.activity import Activity
 from likemind.service.batching import Batcher
-from likemind.service.catalogue import Catalogue
 from likemind.service.config import Config
-from likemind.service.listing import Entry, Wish, rank_each
+from likemind.service.listing import Ranked, Wish, rank_each
 from likemind.service.live import Live
 from likemind.service.metrics import Metrics
-from likemind.service.people import Person
+from likemind.service.people import Stranger
 from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
 from likemind.store.database import LOCK_WAIT_SECONDS, StoreUnavailable
@@ -34,13 +33,6 @@ _PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
 _log = logging.getLogger("likemind")
 
 
-class Ranked(NamedTuple):
-    model: Model
-    catalogue: Catalogue
-    person: Person
-    entries: list[Entry]
-
-
 class Worker:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -53,6 +45,7 @@ class Worker:
         self.writes = Batcher(self._append)
         self.lists = Batcher(self._rank)
         self._feed = Feed(self.store)
+        self._feed_thread = ThreadPoolExecutor(1)  # writers that wait cannot take this one
         self._turn = asyncio.Lock()
         self._refreshing: asyncio.Future[None] | None = None
 
@@ -71,6 +64,7 @@ class Worker:
                 await asyncio.gather(*tasks, return_exceptions=True)
                 if self._refreshing is None:
                     self._feed.close()
+                self._feed_thread.shutdown(wait=False)
 
     async def in_store(self, call: Callable[..., Result], *arguments: Any) -> Result:
         """Use the store from a thread, so that a database that hangs holds up nothing else."""
@@ -83,34 +77,39 @@ class Worker:
         running.cancel()
         raise StoreUnavailable("The store did not answer in time.")
 
-    async def current(self, users: Sequence[str] = ()) -> tuple[Live, list[Person]] | None:
-        """The live model and these users, with every acknowledged write if the store answers."""
+    async def current(self, users: Sequence[str] = ()) -> Live | None:
+        """The live model, which has every acknowledged write if the store answers.
+
+        It holds these users until the caller next waits, so ask it for them at once.
+        """
         async with self._turn:
             if (live := self.live) is None:
                 return None
-            if self._refreshing is None and not self._is_current(live, users):
-                await self._refresh(live, users)
-            return live, [live.person(user) for user in users]
+            if self.store.database.path is not None:
+                self._refresh_from_file(live, users)
+            elif self._refreshing is None:
+                await self._refresh_from_network(live, users)
+            return live
 
-    def _is_current(self, live: Live, users: Sequence[str]) -> bool:
-        """Reading one row of a local file takes less time than handing the job to a thread."""
-        if self.store.database.path is None or not (self.store_is_up and live.remembers(users)):
-            return False
+    def _refresh_from_file(self, live: Live, users: Sequence[str]) -> None:
+        """No writer can hold up this read, and it takes less time than a change of threads."""
         try:
-            return self._feed.position() == live.position
-        except StoreUnavailable:
-            return False
+            live.refresh(self._feed, users)
+        except Exception as error:
+            self._note_store(error)
+        else:
+            self._note_store(None)
 
-    async def _refresh(self, live: Live, users: Sequence[str]) -> None:
+    async def _refresh_from_network(self, live: Live, users: Sequence[str]) -> None:
         def finish(refreshing: asyncio.Future[None]) -> None:
             self._refreshing = None
             self._note_store(refreshing.exception())
 
-        loop = asyncio.get_running_loop()
-        self._refreshing = refreshing = loop.run_in_executor(None, live.refresh, self._feed, users)
+        refreshing = asyncio.wrap_future(self._feed_thread.submit(live.refresh, self._feed, users))
+        self._refreshing = refreshing
         refreshing.add_done_callback(finish)
         patience = _PATIENCE_SECONDS if self.store_is_up else _OUTAGE_PATIENCE_SECONDS
-        await asyncio.wait([refreshing], timeout=None if self.store.database.path else patience)
+        await asyncio.wait([refreshing], timeout=patience)
         if not refreshing.done():
             self._note_store(StoreUnavailable("The store is slow to answer."))
 
@@ -122,16 +121,11 @@ class Worker:
             _log.warning("%s", "The store is back." if is_up else error)
         self.store_is_up = is_up
 
-    async def _rank(self, asked: list[tuple[str, Wish]]) -> list[Ranked | Exception | None]:
-        if (current := await self.current([user for user, _ in asked])) is None:
-            return [None] * len(asked)
-        live, people = current
-        model, catalogue = live.model, live.catalogue
-        lists = rank_each(model, catalogue, people, [wish for _, wish in asked])
-        return [
-            each if isinstance(each, Exception) else Ranked(model, catalogue, person, each)
-            for person, each in zip(people, lists, strict=True)
-        ]
+    async def _rank(
+        self, asked: list[tuple[str | Stranger, Wish]]
+    ) -> Sequence[Ranked | Exception | None]:
+        live = await self.current([who for who, _ in asked if isinstance(who, str)])
+        return [None] * len(asked) if live is None else rank_each(live, asked)
 
     async def _append(self, batches: list[list[Event]]) -> list[int]:
         try:

@@ -12,8 +12,9 @@ _LEAST_SHARE_OF_NUMBERS = 0.9
 
 
 def context_name(name: str) -> str:
-    """A context's column, which must not be mistaken for another."""
-    return f"context_{name}" if name in (*ROLES, "id", "context") else name
+    """A context's column, which must not be mistaken for another, or by Polars for a pattern."""
+    is_taken = name in (*ROLES, "id", "context") or name.startswith(("^", "*"))
+    return f"context_{name}" if is_taken else name
 
 
 def context_columns(texts: pl.Series, most: int) -> tuple[list[pl.Series], bool]:

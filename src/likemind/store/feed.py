@@ -15,13 +15,14 @@ from likemind.store.writing import ENTITY_FIELDS, POSITION
 MOST_EVENTS_PER_USER = 10_000
 
 _AFTER = sql.bindparam("after", type_=sql.BigInteger)
+# Wrapped, so that the planner searches by position and does not scan every entity of a kind.
+_KIND = entities.c.kind + ""
 _USERS = sql.union_all(
     sql.select(events.c.user_id).where(events.c.position > _AFTER),
-    sql.select(entities.c.id).where(entities.c.position > _AFTER, entities.c.kind == "user"),
+    sql.select(entities.c.id).where(entities.c.position > _AFTER, _KIND == "user"),
 )
 _ERASED = sql.select(erasures.c.digest).where(erasures.c.position > _AFTER)
-# The comparison is wrapped so that the planner searches by position, and not by kind.
-_ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, entities.c.kind + "" == "item").order_by(
+_ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, _KIND == "item").order_by(
     entities.c.position, entities.c.id
 )
 

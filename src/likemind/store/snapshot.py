@@ -140,9 +140,7 @@ class Snapshot:
         # Models need a time for every row or for none, so a missing one is put before all others.
         events = events.with_columns(pl.col("time").fill_null(pl.min("time") - 1_000_000))
         context, _ = context_columns(events["context"], _MOST_CONTEXT_NAMES)
-        events = _held(events, "user", "item")
-        # `Dataset` derives context from the time anew, and so for posted events too.
-        events = events.hstack([each for each in context if not _follows_from_time(each, events)])
+        events, factors = _with_context(_held(events, "user", "item"), context)
         events, users = self._with_attributes(events, "user", self.users)
         events, items = self._with_attributes(events, "item", self.items)
         columns: dict[str, Any] = {role: role if role in events else None for role in ROLES}
@@ -154,11 +152,12 @@ class Snapshot:
             users,
             items,
             columns=columns,
-            context=[each.name for each in context],
+            context=list(factors),
             scale=self._declared_scale(),
             weights=self.options.get("weights"),
         )
-        data = Dataset.of(data, notes=(*data.notes, *notes))
+        named = {factors.get(name, name): values for name, values in data.context.items()}
+        data = Dataset.of(data, context=named, notes=(*data.notes, *notes))
         implicit = self.options.get("implicit")
         return data.with_implicit_ratings(**implicit) if implicit else data
 
@@ -197,7 +196,7 @@ def _events_of(data: Dataset) -> pl.DataFrame:
     if data.rows.fold is not None:
         frame = frame.with_columns(fold=data.rows.fold)
     absent = [pl.lit(None).alias(name) for name in ROLES if name not in frame.columns]
-    context = pl.struct(list(data.context)) if data.context else None
+    context = pl.DataFrame([frame.get_column(name) for name in data.context])
     events = frame.with_columns(absent).select(
         "user",
         "item",
@@ -207,7 +206,7 @@ def _events_of(data: Dataset) -> pl.DataFrame:
         quantity=pl.col("quantity").cast(pl.Float32).fill_nan(None).cast(pl.String),
         time="time",
         basket=pl.when(pl.col("basket") >= 0).then("basket"),
-        context=None if context is None else context.struct.json_encode(),
+        context=context.to_struct().struct.json_encode() if data.context else None,
         fold="fold",
     )
     events = events.cast({name: EVENT_COLUMNS[name] for name in events.columns})
@@ -239,6 +238,22 @@ def _described(entities: Entities) -> pl.DataFrame:
         in_stock = words.replace_strict(_STOCK_WORDS, default=None, return_dtype=pl.Boolean)
     ids = entities.ids.cast(pl.String).to_frame("id")
     return ids.with_columns(attributes=attributes, in_stock=in_stock).filter(entities.described)
+
+
+def _with_context(
+    events: pl.DataFrame, context: list[pl.Series]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Also gives the name of each context, under the name by which to ask `Dataset` for it."""
+    names = {}
+    for place, column in enumerate(context):
+        if _follows_from_time(column, events):  # `Dataset` derives it, for posted events too
+            names[column.name] = column.name
+            continue
+        # A posted name that is taken for a role would make the whole store unreadable.
+        is_plain = column.name.isidentifier() and column.name not in ("title", "category")
+        label = column.name if is_plain else f"context {place}"
+        events, names[label] = events.with_columns(column.alias(label)), column.name
+    return events, names
 
 
 def _follows_from_time(context: pl.Series, events: pl.DataFrame) -> bool:

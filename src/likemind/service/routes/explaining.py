@@ -55,9 +55,9 @@ async def user_profile(
     """A user's attributes, their history as the model sees it, and their interests."""
     stored = await worker.in_store(worker.store.attributes_of, "user", user)
     profile = Profile(user=user, attributes=stored or {}, interactions=0, history=[], interests=[])
-    if (current := await worker.current([user])) is None:
+    if (live := await worker.current([user])) is None:
         return profile
-    return await run_in_threadpool(_completed, profile, current[0], current[1][0], n)
+    return await run_in_threadpool(_completed, profile, live, live.person(user), n)
 
 
 def _completed(profile: Profile, live: Live, person: Person, n: int) -> Profile:

@@ -1,6 +1,7 @@
 """What the shop asks the service: lists, similar items and ratings."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from likemind.models.model import Model
 from likemind.models.queries import Pairs
 from likemind.service import limits, listing
 from likemind.service.errors import BadField, blaming
-from likemind.service.listing import Wish
+from likemind.service.listing import Ranked, Wish
 from likemind.service.messages import (
     FilterQuery,
     Item,
@@ -26,13 +27,12 @@ from likemind.service.messages import (
     ListQuery,
     ListRequest,
     Pair,
-    Prediction,
     Predictions,
     Recommendations,
 )
-from likemind.service.people import Person, alike, queries_for
+from likemind.service.people import Person, Stranger, queries_for
 from likemind.service.routes import PathId, ThisWorker, answer, as_json
-from likemind.service.worker import Ranked, Worker
+from likemind.service.worker import Worker
 
 router = APIRouter(tags=["Recommending"])
 _NOTHING: Mapping[str, Any] = {"items": [], "next": None}
@@ -111,15 +111,12 @@ def _wish(options: ListOptions, **conditions: Any) -> Wish:
 async def _document(worker: Worker, ranked: Ranked | None, wish: Wish) -> Mapping[str, Any]:
     if ranked is None:
         return _NOTHING
-    model, catalogue, person, entries = ranked
-    entries, cursor = listing.page(catalogue, entries, wish)
-    items = listing.described(catalogue, entries, wish.details)
+    entries, cursor = listing.page(ranked.catalogue, ranked.entries, wish)
+    items = listing.described(ranked.catalogue, entries, wish.details)
     worker.metrics.lists(entries[0][2] if entries else "none").inc()
     if wish.explain:
-        for item, entry in zip(items, entries, strict=True):
-            item["why"] = await run_in_threadpool(
-                listing.reasons, model, catalogue, person, wish, entry
-            )
+        reasons = await run_in_threadpool(listing.reasons, ranked, wish, entries)
+        items = [item | {"why": why} for item, why in zip(items, reasons, strict=True)]
     return {"items": items, "next": cursor}
 
 
@@ -127,21 +124,8 @@ async def _document(worker: Worker, ranked: Ranked | None, wish: Wish) -> Mappin
 async def anonymous_recommendations(worker: ThisWorker, request: ListRequest) -> Response:
     """A list for someone known only by a history, by attributes, or by both. Nothing is stored."""
     wish = _wish(request, where=request.where, among=request.among, context=request.context)
-    if (current := await worker.current()) is None:
-        return answer(_NOTHING)
-    model, catalogue = current[0].model, current[0].catalogue
-
-    def rank() -> Ranked:
-        with blaming("attributes"):
-            row = (
-                asking.attribute_row(model.data, request.attributes) if request.attributes else None
-            )
-        with blaming("history"):
-            _, query = asking.ask_for_lists(model.data, None, request.history, None, None, None)
-        person = Person(-1, query.own_rows, row, frozenset(request.history))
-        return Ranked(model, catalogue, person, listing.rank(model, catalogue, [person], wish)[0])
-
-    return answer(await _document(worker, await run_in_threadpool(rank), wish))
+    ranked = await worker.lists.submit((Stranger(request.history, request.attributes), wish))
+    return answer(await _document(worker, ranked, wish))
 
 
 @router.get("/items/{item:id}/similar", response_model=Recommendations)
@@ -151,9 +135,9 @@ async def similar_items(
     """The items most like this one."""
     with blaming("where"):
         wish = Wish(n=query.n, where=query.filters(), among=query.among)
-    if (current := await worker.current()) is None:
+    if (live := await worker.current()) is None:
         return answer(_NOTHING)
-    model, catalogue = current[0].model, current[0].catalogue
+    model, catalogue = live.model, live.catalogue
     entries = await run_in_threadpool(listing.similar, model, catalogue, item, wish)
     return answer({"items": listing.described(catalogue, entries, query.details), "next": None})
 
@@ -166,9 +150,9 @@ async def catalogue_items(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> Items:
     """The items that can be recommended, in stock or not, as the service knows them now."""
-    if (current := await worker.current()) is None:
+    if (live := await worker.current()) is None:
         return Items(items=[])
-    catalogue = current[0].catalogue
+    catalogue = live.catalogue
     codes = range(len(catalogue.ids)) if among is None else list(map(catalogue.code, among))
     return Items(
         items=[
@@ -184,43 +168,41 @@ async def catalogue_items(
     )
 
 
-@router.post("/predictions")
+@router.post("/predictions", response_model=Predictions)
 async def predicted_ratings(
     worker: ThisWorker, pairs: Annotated[list[Pair], Body(max_length=limits.MOST_PAIRS)]
-) -> Predictions:
+) -> Response:
     """A rating for each pair. The answer is 409 if the model's data had no ratings."""
     users = list(dict.fromkeys(pair.user for pair in pairs))
-    current = await worker.current(users)
-    if current is None or not current[0].model.data.has_ratings:
+    live = await worker.current(users)
+    if live is None or not live.model.data.has_ratings:
         raise HTTPException(409, "No model has learned from ratings, so none can be predicted.")
-    people = dict(zip(users, current[1], strict=True))
-    return Predictions(
-        predictions=await run_in_threadpool(_predict, current[0].model, people, pairs)
-    )
+    people = {user: live.person(user) for user in users}
+    return answer({"predictions": await run_in_threadpool(_predict, live.model, people, pairs)})
 
 
-def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> list[Prediction]:
+def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> list[dict[str, Any]]:
     data = model.data
     items = data.items.codes([pair.item for pair in pairs])
     names = {name for pair in pairs for name in pair.context}
-    given = {name: [pair.context.get(name) for pair in pairs] for name in names}
     with blaming("context"):
+        # An unknown name is refused before a column is made for each.
+        asking.context_codes(data, listing.named_as_columns(dict.fromkeys(names)), 1)
+        given = {name: [pair.context.get(name) for pair in pairs] for name in names}
         context = asking.context_codes(data, listing.named_as_columns(given), len(pairs))
     ratings, from_model = np.empty(len(pairs), np.float32), np.empty(len(pairs), np.bool_)
-    users = list(people)
-    for group in alike(list(people.values())):
-        places = {users[member]: place for place, member in enumerate(group)}
+    groups = defaultdict(list)
+    for user, person in people.items():
+        groups[person.group].append(user)
+    for users in groups.values():
+        places = {user: place for place, user in enumerate(users)}
         owners = np.array([places.get(pair.user, -1) for pair in pairs], np.int32)
         queries = queries_for(data, [people[user] for user in places])
         theirs = owners >= 0
         estimates = model.estimates(queries, Pairs(owners, items, context).take(theirs))
         ratings[theirs], from_model[theirs] = estimates
+    sources = np.where(from_model, MODEL_SOURCE, model.fallback_name).tolist()
     return [
-        Prediction(
-            user=pair.user,
-            item=pair.item,
-            rating=rating,
-            source=MODEL_SOURCE if own else model.fallback_name,
-        )
-        for pair, rating, own in zip(pairs, ratings.tolist(), from_model.tolist(), strict=True)
+        {"user": pair.user, "item": pair.item, "rating": rating, "source": source}
+        for pair, rating, source in zip(pairs, ratings.tolist(), sources, strict=True)
     ]

@@ -75,7 +75,7 @@ function showModel({ model, store }) {
       ["Lists from", ([name]) => name, "tight"],
       ["", ([, value]) => make("progress", { max, value })],
       ["nDCG@10", ([, value]) => value.toFixed(4), "number"],
-    ], rows, "It is measured at a retrain, once there are enough new events."),
+    ], rows, "It is measured at a retrain, on the latest events of 10 users or more."),
     make("p", { className: "note" },
       quality && `On the latest events of ${whole(quality.users)} users, held out from training.`));
 }
