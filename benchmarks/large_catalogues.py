@@ -16,6 +16,7 @@ from benchmarks.environments import public_set
 from likemind.models.queries import Queries
 
 SPECS = ("ease", "slim", "rp3beta", "ials", "bpr")
+LONG_TAIL = "demo:kind=ratings,rows=200k,users=60k,items=30k,seed=5"
 
 
 def thin_data() -> lm.Dataset:
@@ -33,10 +34,15 @@ def seconds(work, *arguments) -> float:
 def main() -> None:
     specs = sys.argv[1:] or SPECS
     for spec in specs:
-        lm.model(spec).fit(lm.load("demo")).recommend()
+        for warm_up in ("demo", "demo:rows=20k,users=500,items=20k"):
+            lm.model(spec).fit(lm.load(warm_up)).recommend()
     print("| Data | Model | Fit | All lists | One list | Saved, with the data |")
     print("|---|---|--:|--:|--:|--:|")
-    sets = {"Complete Journey": lm.load(public_set("completejourney")), "Thin": thin_data()}
+    sets = {
+        "Complete Journey": lm.load(public_set("completejourney")),
+        "Long tail": lm.load(LONG_TAIL),
+        "Thin": thin_data(),
+    }
     for name, data in sets.items():
         for spec in specs:
             model = lm.model(spec)
@@ -46,7 +52,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 model.save(path := Path(folder) / "saved.model")
                 size = path.stat().st_size
-            times = f"{fit:.1f} s | {everyone:.1f} s | {one * 1e3:.2f} ms"
+            times = f"{fit:.2f} s | {everyone:.2f} s | {one * 1e3:.2f} ms"
             print(f"| {name} | `{spec}` | {times} | {size / 1e6:.0f} MB |", flush=True)
 
 

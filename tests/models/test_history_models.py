@@ -54,6 +54,11 @@ PLAIN = {"regularization": 20}
 REFINED = PLAIN | {"normalization": 0.6, "penalty_exponent": 0.4, "discount": 0.2}
 
 
+@pytest.fixture
+def cores_for_small_data(monkeypatch):
+    monkeypatch.setattr("likemind.models.ease._SMALL_CATALOGUE", 0)
+
+
 def long_tail():
     """Most users and items have few rows, and two users have very many."""
     robots = events(2, 300, 500).with_columns(pl.col("user") + 1000)
@@ -62,17 +67,18 @@ def long_tail():
 
 @pytest.mark.parametrize("settings", [PLAIN, REFINED])
 @pytest.mark.parametrize(
-    ("frame", "max_size", "core_signs"),
+    ("frame", "core_signs"),
     [
-        (events(), 40, None),
-        (events(30, 200), 30, {1}),
-        (events(300, 40, 200), 30, {-1}),
-        (long_tail(), 200, {-1, 1}),
+        (events(), None),
+        (events(30, 200), {1}),
+        (events(300, 40, 200), {-1}),
+        (long_tail(), {-1, 1}),
     ],
     ids=["no core", "a core of users", "a core of items", "a core of both"],
 )
-def test_ease_follows_its_formula(settings, frame, max_size, core_signs):
-    model = lm.model("ease", max_size=max_size, **settings).fit(frame)
+@pytest.mark.usefixtures("cores_for_small_data")
+def test_ease_follows_its_formula(settings, frame, core_signs):
+    model = lm.model("ease", **settings).fit(frame)
     core = model.core_inverse
     assert (core and set(np.sign(core.inverse.diagonal()))) == core_signs
     x = strengths(model.data)
@@ -81,9 +87,23 @@ def test_ease_follows_its_formula(settings, frame, max_size, core_signs):
     assert np.allclose(scores(model), expected, atol=1e-4)
 
 
+def test_a_core_is_the_same_on_any_threads():
+    data, lists = lm.Dataset(events(8000, 4000, 9000)), []
+    for count in (1, 2):
+        with threads(count):
+            lists.append(lm.model("ease").fit(data).recommend())
+    assert lists[0].equals(lists[1])
+
+
 def test_a_long_tail_needs_no_table_of_all_pairs():
     model = lm.model("ease").fit(events(8000, 4000, 9000))
     assert len(model.core_inverse.inverse) < len(model.data.items) / 2
+
+
+def test_items_that_share_no_user_need_no_matrix():
+    model = lm.model("ease").fit(pl.DataFrame({"user": range(9000), "item": np.arange(9000) // 3}))
+    assert len(model.core_inverse.inverse) == 1
+    assert (model.recommend([0])["score"] == 0).all()
 
 
 def test_groups_of_rare_items_come_close_to_the_whole():
@@ -93,8 +113,10 @@ def test_groups_of_rare_items_come_close_to_the_whole():
     assert np.allclose(scores(grouped), scores(whole), atol=0.01 * scores(whole).max())
 
 
+@pytest.mark.usefixtures("cores_for_small_data")
 def test_a_core_gives_the_same_scores_in_any_batch_and_explains_them():
-    model = lm.model("ease:max_size=200").fit(long_tail())
+    model = lm.model("ease").fit(long_tail())
+    assert model.core_inverse is not None
     everyone = model.recommend(repeats=True)
     for user in (model.data.users.ids[0], 1000):
         lists = model.recommend([user], repeats=True)
@@ -258,7 +280,8 @@ class TestEaseInGroups(conformance.Conformance):
 
 
 def test_a_core_is_saved_whole(tmp_path):
-    model = lm.model("ease:max_size=200").fit(long_tail())
+    model = lm.model("ease:max_size=30").fit(events(30, 200))
+    assert model.core_inverse is not None
     model.save(tmp_path / "saved.model")
     loaded = lm.load_model(tmp_path / "saved.model", memory_map=True)
     assert loaded.recommend().equals(model.recommend())

@@ -53,8 +53,10 @@ def cheapest_core(problem: Problem, most_rows: int) -> Core | None:
     for longest in (0, *2 ** np.arange(int(lengths.max()).bit_length() + 1)):
         users = lengths > longest
         if users.sum() <= min(most_rows, len(rarest_first)):
-            cores.append(Core(~orthogonal_rows(problem.by_item, rarest_first, users), users))
-    fitting = (core for core in cores if 0 < core.size <= most_rows)
+            items = ~orthogonal_rows(problem.by_item, rarest_first, users)
+            items[0] |= not (items.any() or users.any())  # a core is never empty
+            cores.append(Core(items, users))
+    fitting = (core for core in cores if core.size <= most_rows)
     return min(fitting, key=lambda core: core.cost, default=None)
 
 

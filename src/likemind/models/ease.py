@@ -53,17 +53,18 @@ class EASE(RegressionModel):
             ) from None
 
     def _solve(self, problem: Problem) -> None:
-        items, limit = problem.by_item.height, self.settings.max_size
+        (users, items), limit = problem.by_user.shape, self.settings.max_size
+        if min(users, items) > limit:
+            self.require_room(BYTES_PER_WEIGHT * _WEIGHTS_PER_ITEM * items)
+            self.sparse_weights = self.solve_in_groups(problem, _largest_weights)
+            return
         core = cheapest_core(problem, limit) if items > min(_SMALL_CATALOGUE, limit) else None
         if core and (items > limit or core.cost < _DEAREST_CORE * items):
             self.require_room(5 * core.size**2)
             self.core_inverse = CoreInverse.solve(problem, core)
-        elif items <= limit:
+        else:
             self.require_room(6 * items**2)
             self.dense_weights = _dense_weights(problem)
-        else:
-            self.require_room(BYTES_PER_WEIGHT * _WEIGHTS_PER_ITEM * items)
-            self.sparse_weights = self.solve_in_groups(problem, _largest_weights)
 
     def score_histories(self, histories: Sparse) -> Scores:
         if self.dense_weights is not None:
