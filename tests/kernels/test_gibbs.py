@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse, stats
 
 from likemind.kernels import gibbs
-from likemind.kernels.biased import add_rows, biased_zeros, pair_predictions, summed_loadings
+from likemind.kernels.biased import add_loadings, add_rows, biased_zeros, pair_predictions
+from likemind.kernels.gibbs_vectors import Groups, Observations, Prior, draw_vectors, noise_width
 from likemind.kernels.probit import confine_shares
 from likemind.kernels.sparse import Sparse
 
@@ -48,15 +49,11 @@ def test_vectors_come_from_their_conditional(random, factors, count):
     others, means, old = (table(random, height, factors) for height in (50, 2, 2))
     targets, weights = floats(random.normal(size=count)), floats(random.uniform(0.5, 2, count))
     precisions = floats(random.uniform(1, 9, size))
-    groups = gibbs.Groups(
-        *(np.array(each, np.uint32) for each in ([0, 0, count], ratings, partners))
-    )
+    groups = Groups(*(np.array(each, np.uint32) for each in ([0, 0, count], ratings, partners)))
 
     def draw(noise):
-        new, observed = old.copy(), gibbs.Observations(others, targets, weights)
-        gibbs.draw_vectors(
-            groups, observed, gibbs.Prior(means, precisions), floats([noise] * 2), new
-        )
+        new, observed = old.copy(), Observations(others, targets, weights)
+        draw_vectors(groups, observed, Prior(means, precisions), floats([noise] * 2), new)
         assert np.array_equal(new[0], old[0])
         assert not new[:, size:].any()
         return new[1, :size]
@@ -67,7 +64,7 @@ def test_vectors_come_from_their_conditional(random, factors, count):
     weighted = inputs.T * weights[ratings]
     covariance = np.linalg.inv(weighted @ inputs + np.diag(precisions))
     mean = covariance @ (weighted @ wanted + precisions * means[1, :size])
-    units = np.eye(gibbs.noise_width(old.shape[1]))
+    units = np.eye(noise_width(old.shape[1]))
     centre = draw(0 * units[0])
     shifts = np.array([draw(unit) - centre for unit in units])
     assert np.allclose(centre, relaxed(old[1, :size], mean, 0), atol=1e-3)
@@ -88,7 +85,8 @@ def test_loadings_are_drawn_one_after_another(random):
         expected[feature] = relaxed(expected[feature], mean, deviation)
 
     rows = Sparse.from_scipy(sparse.csr_array(features))
-    residuals = vectors - summed_loadings(rows, loadings)
+    residuals = vectors.copy()
+    add_loadings(rows.transposed(), -loadings, residuals)
     spreads = np.full((1, 32), 0.5, np.float32)
     squares = gibbs.draw_loadings(rows, groups, ratios, spreads, noise, loadings, residuals)
     assert np.allclose(

@@ -245,21 +245,21 @@ def test_accuracy_on_public_data(real_data, name, split, folds, spec, most):
 
 @BOTH
 @pytest.mark.parametrize("every", [1000, 100_000])
-def test_a_few_wild_ratings_spoil_nothing(fitted, spec, every):
+def test_far_outliers_on_the_scale_spoil_nothing(fitted, spec, every):
     models, train, test = fitted
     wild = pl.when(pl.int_range(pl.len()) % every == 0).then(9999).otherwise("rating")
-    model = lm.model(spec).fit(train.with_columns(rating=wild))
+    model = lm.model(spec).fit(lm.Dataset(train.with_columns(rating=wild), scale=(-99, 9999)))
     assert error(model, test) < 1.05 * error(models[spec], test)
     assert model.recommend(history={1: 999}).equals(model.recommend(history={1: 99}))
 
 
-def test_a_wild_rating_is_told_from_the_few_that_are_not_five_stars():
+def test_an_outlier_is_told_from_the_few_that_are_not_five_stars():
     stars = pl.when(pl.col("rating") < 0.5).then(1).otherwise(5)
     train, test = halves(planted().with_columns(rating=stars))
     assert (train["rating"] == 5).mean() > 0.98
     plain = lm.model("mf").fit(train)
     assert plain.bounds is None
     wild = pl.when(pl.int_range(pl.len()) == 0).then(9999).otherwise("rating")
-    model = lm.model("mf").fit(train.with_columns(rating=wild))
+    model = lm.model("mf").fit(lm.Dataset(train.with_columns(rating=wild), scale=(1, 9999)))
     # The scale now reaches to 9999, so predictions above 5 are no longer clipped.
     assert error(model, test) < 1.2 * error(plain, test)

@@ -16,7 +16,7 @@ from likemind.kernels.sparse import Sparse
 from likemind.kernels.vectors import dot, load, store
 
 LANES = 16
-_PAIRS_PER_CHUNK, _RATINGS_PER_CHUNK = 1 << 17, 1 << 14
+_PAIRS_PER_CHUNK, _RATINGS_PER_CHUNK = 1 << 15, 1 << 14
 _MOST_CHUNKS = 64
 
 
@@ -62,16 +62,15 @@ def _predict(left: Floats, rows: Codes, right: Floats, columns: Codes, out: Floa
 
 
 @kernel
-def summed_loadings(features: Sparse, loadings: Floats) -> Floats:
-    """`features.T @ loadings`: a row for each holder of the features."""
-    starts, holders, values, count = features
-    sums = np.zeros((count, loadings.shape[1]), np.float32)
-    for feature in range(len(loadings)):
-        for entry in range(starts[feature], starts[feature + 1]):
-            for lane in range(0, loadings.shape[1], LANES):
-                added = values[entry] * load(loadings, feature, lane, LANES)
-                store(sums, holders[entry], lane, load(sums, holders[entry], lane, LANES) + added)
-    return sums
+def add_loadings(features: Sparse, loadings: Floats, vectors: Floats) -> None:
+    """`vectors += features @ loadings`."""
+    starts, columns, values, _ = features
+    for row in range(len(vectors)):
+        for lane in range(0, vectors.shape[1], LANES):
+            total = load(vectors, row, lane, LANES)
+            for entry in range(starts[row], starts[row + 1]):
+                total += values[entry] * load(loadings, columns[entry], lane, LANES)
+            store(vectors, row, lane, total)
 
 
 @kernel

@@ -17,6 +17,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.biased import biased_width, pair_predictions, summed_loadings
+from likemind.kernels.biased import biased_width, pair_predictions
 from likemind.kernels.dots import BATCH_SIZE
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.scores import Scores, dense_scores
@@ -118,8 +119,8 @@ class BayesianFM(RatingFactorModel):
 
     def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
         posterior = self.posterior
-        features, _ = posterior.user_features.table(queries.history, queries.attributes)
-        priors = summed_loadings(features, posterior.loadings)
+        encoded = self._encoded_attributes(queries)
+        priors = posterior.user_features.priors(queries.history, encoded, posterior.loadings)
         rows, ratings = _rated(queries.rows)
         targets = self.in_units(ratings)
         if posterior.scale is not None:
@@ -132,6 +133,16 @@ class BayesianFM(RatingFactorModel):
         lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
         no_doubts = np.zeros(len(queries), np.float32)
         return priors, Evidence(weights, (targets - predictions) / errors, lanes, no_doubts)
+
+    def _encoded_attributes(self, queries: Queries) -> Sparse | None:
+        if queries.own_attributes is not None:
+            return self.posterior.user_features.encode(queries.own_attributes)
+        return None if self._encoded_users is None else self._encoded_users.take(queries.users)
+
+    @cached_property
+    def _encoded_users(self) -> Sparse | None:
+        """Encoding a single user takes longer than making the list."""
+        return self.posterior.user_features.encode(self.data.users.attributes)
 
     def _beliefs(self, tastes: Floats, users: Codes, pairs: Pairs) -> _Beliefs:
         """As if the tastes were certain. Of an unknown item, only the variances are of use."""

@@ -71,14 +71,13 @@ class _Side:
         self._factors = np.zeros((len(weights), 0), np.float32)
 
     def _beside(self, draw: Floats, start: int, stop: int) -> Floats:
-        joined: Floats = np.hstack([self._factors[start:stop], draw[start:stop, 1:]])
-        return joined
+        return np.concatenate([self._factors[start:stop], draw[start:stop, 1:]], axis=1)
 
     def gram_with(self, draw: Floats) -> Doubles:
         """Of the factors so far and the draw's, side by side."""
 
         def of_chunk(start: int, stop: int) -> Floats:
-            weighted = self._beside(draw, start, stop) * self._roots[start:stop]
+            weighted: Floats = self._beside(draw, start, stop) * self._roots[start:stop]
             return weighted.T @ weighted
 
         gram: Doubles = np.sum(map_chunks(of_chunk, len(draw), _ROWS_PER_CHUNK), 0, np.float64)

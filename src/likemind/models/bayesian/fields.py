@@ -1,5 +1,6 @@
 """The vectors of the users, of the items or of one context's values, and their priors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,17 +8,10 @@ import polars as pl
 
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
-from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.biased import biased_zeros, map_rows, summed_loadings
-from likemind.kernels.gibbs import (
-    Groups,
-    Observations,
-    Prior,
-    draw_loadings,
-    draw_vectors,
-    noise_width,
-    normals,
-)
+from likemind.kernels.arrays import Codes, Floats, Mask
+from likemind.kernels.biased import add_loadings, biased_zeros, map_rows
+from likemind.kernels.gibbs import draw_loadings, normals
+from likemind.kernels.gibbs_vectors import Groups, Observations, Prior, draw_vectors, noise_width
 from likemind.kernels.sparse import Sparse
 
 # The prior of every precision counts as one value with this square, in units of the ratings'
@@ -57,21 +51,38 @@ class Features:
         encoder = AttributeEncoder.fit(entities.attributes.select(columns))
         return Features(implicit, encoder if encoder.width else None)
 
+    def encode(self, attributes: pl.DataFrame) -> Sparse | None:
+        return None if self.encoder is None else self.encoder.encode(attributes)
+
     def table(self, history: Sparse, attributes: pl.DataFrame) -> tuple[Sparse, Codes]:
         """Features x holders, and each feature's group. A group's loadings share their prior."""
-        count = history.height
-        everyone = np.array([0, count], np.uint32), np.arange(count, dtype=np.uint32)
-        blocks = [Sparse(*everyone, np.ones(count, np.float32), count)]
         groups = [np.zeros(1, np.int32)]
         if self.implicit:
-            lengths = history.lengths()
-            shares = np.repeat(lengths.clip(min=1).astype(np.float32) ** -0.5, lengths)
-            blocks.append(history.with_values(shares).transposed())
             groups.append(np.ones(history.width, np.int32))
         if self.encoder is not None:
-            blocks.append(self.encoder.encode(attributes).transposed())
             groups.append(self.encoder.owners + len(groups))
-        return Sparse.stack(blocks), np.concatenate(groups)
+        blocks = self._blocks(history, self.encode(attributes))
+        return Sparse.stack([block.transposed() for block in blocks]), np.concatenate(groups)
+
+    def priors(self, history: Sparse, encoded: Sparse | None, loadings: Floats) -> Floats:
+        """The sum of each holder's loadings, at a cost that the catalogue does not affect."""
+        priors, first = np.zeros((history.height, loadings.shape[1]), np.float32), 0
+        for block in self._blocks(history, encoded):
+            add_loadings(block, loadings[first : first + block.width], priors)
+            first += block.width
+        return priors
+
+    def _blocks(self, history: Sparse, encoded: Sparse | None) -> Iterator[Sparse]:
+        """Holders x features, for each kind of feature."""
+        count = history.height
+        starts = np.arange(count + 1, dtype=np.uint32)
+        yield Sparse(starts, np.zeros(count, np.uint32), np.ones(count, np.float32), 1)
+        if self.implicit:
+            lengths = history.lengths()
+            shares = lengths.clip(min=1).astype(np.float32) ** -0.5
+            yield history.with_values(shares.repeat(lengths))
+        if encoded is not None:
+            yield encoded
 
 
 class Field:
@@ -140,9 +151,8 @@ class Field:
         """The mean vectors and loadings of the draws that were kept since the last call."""
         vectors, loadings = (total / np.float32(self._kept) for total in self._sums)
         self._sums, self._kept = [np.zeros_like(vectors), np.zeros_like(loadings)], 0
-        if len(self._unrated.values):
-            # A holder without ratings is what its features say.
-            vectors += summed_loadings(self._unrated, loadings)
+        # A holder without ratings is what its features say.
+        add_loadings(self._unrated, loadings, vectors)
         return vectors, loadings
 
     def input_squares(self) -> Floats:
@@ -167,9 +177,10 @@ def _grouped(codes: Codes, count: int, partners: Codes) -> Groups:
     return Groups(starts, ratings, moved.view(np.uint32))
 
 
-def _split_holders(table: Sparse, chosen: np.ndarray) -> tuple[Sparse, Sparse]:
+def _split_holders(table: Sparse, chosen: Mask) -> tuple[Sparse, Sparse]:
+    """Features x the chosen holders, and the other holders x features."""
     if chosen.all():
-        return table, Sparse.empty(table.height, table.width)
+        return table, Sparse.empty(table.width, table.height)
     by_holder, codes = table.transposed(), np.arange(table.width, dtype=np.int32)
     kept, others = np.where(chosen, codes, -1), np.where(chosen, -1, codes)
-    return by_holder.take(kept).transposed(), by_holder.take(others).transposed()
+    return by_holder.take(kept).transposed(), by_holder.take(others)
