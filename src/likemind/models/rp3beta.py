@@ -8,7 +8,7 @@ The probabilities P of the two steps are in proportion to x, and n(i) is i's num
 
 import numpy as np
 
-from likemind.kernels.arrays import Doubles, Floats
+from likemind.kernels.arrays import Doubles
 from likemind.kernels.products import SparseProduct
 from likemind.kernels.scores import Scores
 from likemind.kernels.similarity import COSINE, vector_sizes
@@ -20,7 +20,7 @@ from likemind.support.memory import require_memory
 from likemind.support.settings import Range, setting
 
 _BYTES_PER_WEIGHT = 24
-# The neighbour search takes tiny values for rounding errors, so the walks are scaled up for it.
+# The neighbour search drops tiny values as rounding errors, so the walks are scaled up for it.
 _MAGNIFIED = 1e9
 
 
@@ -57,15 +57,8 @@ class RP3Beta(HistoryModel):
         by_item = histories.transposed()
         to_users = _steps(histories, by_item.row_sums(), settings.alpha)
         to_items = _steps(by_item, histories.row_sums(), settings.alpha)
-        to_items.values[:] *= _MAGNIFIED
-        # The walks that end in an item are a row of cosines, but for the vectors' lengths.
-        sizes = np.full(count, _MAGNIFIED**2, np.float32)
-        index = SimilarityIndex(Measure("cosine"), None, to_users, sizes)
-        walks = index.nearest(Targets(to_items, np.arange(count, dtype=np.int32)), k)
-        divisors = (
-            _MAGNIFIED**3 * by_item.lengths() ** settings.beta * vector_sizes(to_items, COSINE)
-        )
-        weights = _rows_over(walks, divisors).transposed()
+        walks = _largest_products(to_items, to_users, k)
+        weights = _rows_over(walks, by_item.lengths() ** settings.beta).transposed()
         self.weights = _rows_over(weights, weights.row_sums()) if settings.normalize else weights
 
     def score_histories(self, histories: Sparse) -> Scores:
@@ -80,5 +73,18 @@ def _steps(rows: Sparse, column_sums: Doubles, alpha: float) -> Sparse:
     return rows.with_values(values)
 
 
-def _rows_over(rows: Sparse, divisors: Floats | Doubles) -> Sparse:
-    return rows.with_values(rows.values / np.repeat(divisors.clip(min=1e-30), rows.lengths()))
+def _largest_products(left: Sparse, right: Sparse, k: int) -> Sparse:
+    """The k largest entries in each row of `left @ right`, off its diagonal. Changes `left`.
+
+    The neighbour search finds them as cosines, which are such products times two vectors' sizes.
+    """
+    left.values[:] *= _MAGNIFIED
+    sizes = np.full(right.width, _MAGNIFIED**2, np.float32)
+    index = SimilarityIndex(Measure("cosine"), None, right, sizes)
+    cosines = index.nearest(Targets(left, np.arange(left.height, dtype=np.int32)), k)
+    return _rows_over(cosines, _MAGNIFIED**3 * vector_sizes(left, COSINE).astype(np.float64))
+
+
+def _rows_over(rows: Sparse, divisors: np.ndarray) -> Sparse:
+    factors = (1 / divisors.clip(min=1e-30)).astype(np.float32)
+    return rows.with_values(rows.values * factors.repeat(rows.lengths()))
