@@ -10,6 +10,7 @@ from likemind.kernels.arrays import Codes, Floats, Indices
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.lanes import add_lanes
 from likemind.kernels.sparse import Sparse
+from likemind.kernels.vectors import prefetch
 
 COSINE, PEARSON, JACCARD, MSD, EUCLIDEAN, RMSE, MANHATTAN, MAE = range(8)
 
@@ -17,6 +18,8 @@ COSINE, PEARSON, JACCARD, MSD, EUCLIDEAN, RMSE, MANHATTAN, MAE = range(8)
 _NEGLIGIBLE = np.float32(1e-6)
 # Visiting only the touched candidates pays when there are this many times more untouched ones.
 _SPARSE_RATIO = 8
+# A large index is read from main memory, so the start of each posting list is asked for early.
+_LOOK_AHEAD, _PREFETCHED = np.uint64(2), 128
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -148,10 +151,14 @@ def similarity_kernel(
         out_columns, out_values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
         sums, line = np.zeros(width * lanes, np.float32), np.empty(width, np.float32)
         visited_by = np.zeros(width, np.int32)
-        kept = np.uint64(0)
+        kept, final = np.uint64(0), np.uint64(len(features) - 1)
+        candidate_row, value_row = candidates.reshape(1, -1), index_values.reshape(1, -1)
         for target in range(len(own)):
             size, myself = target_sizes[target], own[target]
             for entry in range(starts[target], starts[target + 1]):
+                coming = index_starts[features[min(entry + _LOOK_AHEAD, final)]]
+                prefetch(candidate_row, 0, coming, _PREFETCHED)
+                prefetch(value_row, 0, coming, _PREFETCHED)
                 feature, x = features[entry], values[entry]
                 for posting in range(index_starts[feature], index_starts[feature + 1]):
                     other, y = candidates[posting], index_values[posting]
