@@ -4,11 +4,14 @@ b(u, i) = mean + b(u) + b(i), where each bias is the sum of its residuals divide
 plus a damping term. Items and users are solved in turn.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from likemind.data.biases import ITEM_DAMPING, SWEEPS, USER_DAMPING, Biases
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
+from likemind.kernels.dots import BATCH_SIZE, Dots, ItemVectors
 from likemind.models.answers import Part
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
@@ -42,9 +45,17 @@ class Bias(Model):
 
     fallback_ratings = rate
 
-    def score(self, queries: Queries) -> Floats:
+    def score(self, queries: Queries) -> Dots:
         users = self.biases.users(queries.ratings) + np.float32(self.biases.mean)
-        return users[:, None] + self.biases.items
+        return self._items.dots(users[:, None])
+
+    @cached_property
+    def _items(self) -> ItemVectors:
+        return ItemVectors(np.ones((len(self.data.items), 1), np.float32), 1, self.biases.items)
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         return [
