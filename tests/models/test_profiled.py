@@ -6,6 +6,8 @@ import pytest
 
 import likemind as lm
 from likemind.kernels.scores import dense_scores
+from likemind.models.engine import best_of, score_table
+from likemind.models.queries import Queries
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,17 @@ def test_reranking_adds_one_boost_to_the_items_of_interest(shop):
     reasons = [part.reason for part in model.explain("u1", both["item"].filter(liked)[0]).parts]
     assert any("the user is interested in" in reason and "rule" in reason for reason in reasons)
     assert np.array_equal(model.predict("u1", both["item"]), model.base.predict("u1", both["item"]))
+
+
+@pytest.mark.parametrize(("base", "boost"), [("item-knn", 0.2), ("item-knn", 9), ("popular", 0.2)])
+def test_reranked_lists_from_a_large_catalogue_are_those_of_all_scores(base, boost):
+    data = lm.load("demo:kind=ratings,rows=10k,users=200,items=9000")
+    model = lm.ProfileRerank(base=base, boost=boost).fit(data)
+    queries = Queries(data, np.arange(200, dtype=np.int32))
+    items, scores = best_of(score_table(model, queries), queries, 10, repeats=False)
+    lists = model.lists(queries, 10)
+    assert np.array_equal(lists.items[items >= 0], items[items >= 0])
+    assert np.allclose(lists.scores[items >= 0], scores[items >= 0])
 
 
 def test_reranking_speaks_for_its_base_before_fitting():

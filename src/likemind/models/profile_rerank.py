@@ -6,17 +6,21 @@ spread(u) is the distance between the base model's best and 50th best score for 
 boost suit every model. With `mode=prune`, the other items are left out instead.
 """
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import field_validator
 
 from likemind.data.dataset import Dataset
-from likemind.kernels.arrays import Floats
+from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.behaviour import favoured
+from likemind.kernels.ranking import Rules
+from likemind.kernels.scores import Deferred, Scores, dense_scores, write_top
+from likemind.kernels.sparse import Sparse
 from likemind.models import registry
 from likemind.models.answers import Part
-from likemind.models.engine import best_of, score_table
+from likemind.models.engine import best_of, checked_scores, score_table
 from likemind.models.model import Model
 from likemind.models.needs import Need
 from likemind.models.profiled import ProfiledModel
@@ -25,7 +29,7 @@ from likemind.profiles.extractor import ProfileSettings
 from likemind.support.settings import Range, setting
 
 _SPREAD_PLACES = 50
-_CELLS_PER_BATCH = 1 << 17  # two such tables stay in the CPU's cache
+_LARGE_CATALOGUE, _SHORTLIST_LENGTHS = 8192, 5
 
 
 class ProfileRerankSettings(ProfileSettings):
@@ -66,14 +70,19 @@ class ProfileRerank(ProfiledModel):
         self.extract_profiles(data)
         self.base = registry.model(self.settings.base).fit(data)
 
-    def score(self, queries: Queries) -> Floats:
-        scores = score_table(self.base, queries)
+    def score(self, queries: Queries) -> Scores:
         if self.settings.mode == "prune":
-            return self.pruned(scores, queries)
-        interested, boosts = self.interests_of(queries).interested, self._boosts(scores, queries)
+            return self.pruned(score_table(self.base, queries), queries)
+        base = checked_scores(self.base, queries)
+        if len(self.data.items) < _LARGE_CATALOGUE:
+            return self.reranked(dense_scores(base), queries)
+        return _Reranked(self, queries, base)
+
+    def reranked(self, scores: Floats, queries: Queries) -> Floats:
+        interested, boosts = self.interests_of(queries).interested, self.boosts(scores, queries)
         return favoured(scores, interested, self.items_by_category, boosts, False)
 
-    def _boosts(self, scores: Floats, queries: Queries) -> Floats:
+    def boosts(self, scores: Scores, queries: Queries) -> Floats:
         items, best = best_of(scores, queries, _SPREAD_PLACES, repeats=True)
         spreads = best[:, 0] - np.where(items >= 0, best, best[:, :1]).min(axis=1)
         # Among equal scores, any boost will do.
@@ -86,7 +95,7 @@ class ProfileRerank(ProfiledModel):
         categories = self.extractor.behaviour.of_items.row(item)[0]
         liked = categories[found.interested[0, categories]]
         if interests := " and ".join(self.interest_in_words(found, each) for each in liked):
-            boost = self._boosts(scores, query)[0] if self.settings.mode == "rerank" else 0
+            boost = self.boosts(scores, query)[0] if self.settings.mode == "rerank" else 0
             parts.append(Part(f"the user is interested in {interests}", float(boost)))
         return parts
 
@@ -105,7 +114,7 @@ class ProfileRerank(ProfiledModel):
 
     @property
     def batch_size(self) -> int:
-        return min(max(_CELLS_PER_BATCH // len(self.data.items), 4), self.base.batch_size)
+        return min(super().batch_size, self.base.batch_size)
 
     @property
     def predicts_ratings(self) -> bool:
@@ -114,3 +123,40 @@ class ProfileRerank(ProfiledModel):
     @property
     def recommends_repeats(self) -> bool:
         return self._inner.recommends_repeats
+
+
+@dataclass(frozen=True, eq=False)
+class _Reranked(Deferred):
+    """A list comes from a longer one of the base model, unless a later item could rise into it."""
+
+    model: ProfileRerank
+    queries: Queries
+    base: Scores
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.queries), len(self.model.data.items)
+
+    def table(self) -> Floats:
+        return self.model.reranked(dense_scores(self.base), self.queries)
+
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        model, queries = self.model, self.queries
+        shape = len(queries), min(items.shape[1] * _SHORTLIST_LENGTHS, self.shape[1])
+        leaders, their_scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
+        write_top(self.base, rules, leaders, their_scores)
+        interested = model.interests_of(queries).interested
+        boosts = model.boosts(self.base, queries) * interested.any(axis=1)
+
+        users, listed = np.nonzero(leaders >= 0)[0].astype(np.int32), leaders[leaders >= 0]
+        categories = model.extractor.behaviour.of_items.take(listed)
+        liked = interested[users[categories.entry_rows()], categories.columns]
+        suits = categories.with_values(liked).row_sums() > 0
+        lifted = their_scores[leaders >= 0] + boosts[users] * suits
+        write_top(Sparse.from_sorted(users, listed, lifted, self.shape), rules, items, scores)
+
+        unsure = (leaders[:, -1] >= 0) & (scores[:, -1] <= their_scores[:, -1] + boosts)
+        for row in np.flatnonzero(unsure).tolist():
+            query, own = queries.block(row, row + 1), slice(row, row + 1)
+            own_rules = rules._replace(excluded=rules.excluded.block(row, row + 1))
+            write_top(score_table(model, query), own_rules, items[own], scores[own])
