@@ -117,6 +117,12 @@ def test_those_weighed_again_have_the_neighbours_of_a_fresh_fit(rows, k):
     assert np.allclose(dense_scores(updated.weights), dense_scores(fresh.weights), atol=1e-6)
 
 
+def test_events_may_be_a_lazy_frame_or_none_at_all(rows):
+    model = lm.UPE().fit(rows[:-5]).update(rows[-5:].lazy())
+    for nothing in ([], rows[:0], {"user": [], "item": []}):
+        assert len(model.update(nothing).data) == len(rows)
+
+
 def test_events_in_a_dict_keep_their_context():
     columns = {"user": [1, 2], "item": [1, 2], "rating": [1, 5], "till": ["a", "b"]}
     model = lm.UPE().fit(lm.Dataset(columns, context=["till"]))

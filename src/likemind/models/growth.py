@@ -52,12 +52,17 @@ class Growth(NamedTuple):
         return Sparse(starts, columns.of(by_user.columns), by_user.values, columns.total)
 
 
-def grow(data: Dataset, events: Any) -> Growth:
-    """`events` is a `Dataset` or a table. As in one file, the later rating of a pair counts."""
-    if not isinstance(events, Dataset):
-        names = table_of(events, "the new events").frame.columns
-        factors = [name for name in data.context if name in names]
-        events = Dataset(events, context=factors, scale=data.declared_scale)
+def new_events(data: Dataset, events: Any) -> Dataset | None:
+    """A `Dataset` or a table, read as `data` was. None if it has no rows."""
+    if isinstance(events, Dataset):
+        return events
+    table = table_of(events, "the new events").frame
+    factors = [name for name in data.context if name in table.columns]
+    return Dataset(events, context=factors, scale=data.declared_scale) if len(table) else None
+
+
+def grow(data: Dataset, events: Dataset) -> Growth:
+    """As in one file, the later rating of a pair counts."""
     _check(data, events)
     users, user_moves = _with_newcomers(data.users, events.users, "user")
     items, item_moves = _with_newcomers(data.items, events.items, "item")

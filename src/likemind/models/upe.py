@@ -29,7 +29,7 @@ from likemind.kernels.stored_neighbours import (
     union,
 )
 from likemind.models.answers import Part
-from likemind.models.growth import Growth, grow
+from likemind.models.growth import Growth, grow, new_events
 from likemind.models.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
 from likemind.models.queries import Pairs, Queries
 from likemind.similarity.groups import GroupedIndex, Groups
@@ -189,7 +189,7 @@ class UPE(NeighbourhoodModel):
         user's new ratings reach their neighbours once there are more than n. With m = n = 0, the
         result is that of a fresh fit. If the events are refused, the model stays as it was.
         """
-        if not len(events):
+        if not (events := new_events(self.data, events)):
             return self
         growth = grow(self.data, events)
         updated = object.__new__(type(self))
