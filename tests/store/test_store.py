@@ -151,6 +151,26 @@ def test_a_store_in_format_1_still_opens(tmp_path, request):
     assert data.items.attributes["title"].drop_nulls().to_list() == ["Kite"]
 
 
+def test_an_import_that_is_killed_leaves_the_store_as_it_was(tmp_path, python):
+    with EventStore(path := str(tmp_path / "store.db")) as store:
+        store.append([[view("1")]])
+    script = """
+import os, likemind
+from likemind.store.snapshot import Snapshot
+from likemind.store.store import EventStore, Write
+Write.finish = lambda _: os._exit(9)
+store = EventStore("store.db")
+with store.database.connected() as connection:
+    connection.exec_driver_sql("PRAGMA cache_size = 10")  # so that pages reach the file
+store.add(Snapshot.of(likemind.load("demo:rows=3000,users=60,items=60")))
+"""
+    assert python("-c", script).returncode == 9
+    assert (tmp_path / "store.db-journal").stat().st_size
+    with EventStore(path) as store, store.database.connected() as connection:
+        assert ids_in(store) == ["1"]
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
 def test_commits_are_synced(tmp_path):
     with EventStore(str(tmp_path / "s.db")) as store, store.database.connected() as connection:
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2

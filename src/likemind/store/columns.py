@@ -30,7 +30,7 @@ def context_columns(texts: pl.Series, most: int) -> tuple[list[pl.Series], bool]
     values = distinct["text"].str.json_decode(pl.Struct(dict.fromkeys(names.values(), pl.String)))
     places = texts.cast(pl.Enum(distinct["text"])).to_physical()
     columns = zip(names, values.struct.unnest(), strict=True)
-    return [column.gather(places).rename(name) for name, column in columns], len(names) == len(uses)
+    return [column.rename(name).gather(places) for name, column in columns], len(names) == len(uses)
 
 
 def parsed(texts: Iterable[str | None]) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from importlib.util import find_spec
 from itertools import chain
@@ -69,9 +69,13 @@ class Database(ABC):
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self, bulk: bool = False) -> Iterator[Connection]:
         """The only writer until the block ends, when all of its work is on disk or none is."""
-        with self.connected() as connection, self.turn():
+        with (
+            self.connected() as connection,
+            self.turn(),
+            self.for_bulk(connection) if bulk else nullcontext(),
+        ):
             connection.exec_driver_sql(self.begin_write)
             try:
                 yield connection
@@ -102,6 +106,10 @@ class Database(ABC):
 
     def turn(self) -> AbstractContextManager[Any]:
         """Whatever a writer must hold around its transaction."""
+        return nullcontext()
+
+    def for_bulk(self, connection: Connection) -> AbstractContextManager[Any]:
+        """Whatever makes a transaction of millions of rows faster."""
         return nullcontext()
 
     @abstractmethod
@@ -155,6 +163,7 @@ class SQLite(Database):
             PRAGMA fullfsync = ON;  -- on macOS, a plain sync stops short of the disk
             PRAGMA secure_delete = ON;
             PRAGMA cache_size = -32000;
+            PRAGMA threads = 2;  -- for sorting
             PRAGMA wal_autocheckpoint = 32000;
             PRAGMA journal_size_limit = 67108864;
             """
@@ -165,11 +174,26 @@ class SQLite(Database):
         # A checkpoint runs inside a commit, but after SQLite has let go of its own write lock.
         return self._lock.acquire(poll_interval=0.001)
 
+    @contextmanager
+    def for_bulk(self, connection: Connection) -> Iterator[None]:
+        """Without the log, new pages are written once. SQLite refuses if others have the store."""
+        with suppress(exc.OperationalError):
+            self._unless_busy(connection, "PRAGMA journal_mode = TRUNCATE")
+        try:
+            yield
+        finally:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+
     def scrub(self) -> None:
         with self.connected() as connection, self.turn():
-            # Waiting for a long reader would hold up every writer.
-            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            self._unless_busy(connection, "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _unless_busy(self, connection: Connection, statement: str) -> None:
+        """Waiting for a long reader would hold up every writer."""
+        connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+        try:
+            connection.exec_driver_sql(statement).close()
+        finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
 
     def listing(self) -> TableValuedAlias:

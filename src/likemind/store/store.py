@@ -64,7 +64,7 @@ class EventStore:
     def add(self, snapshot: Snapshot) -> Imported:
         """Import all that the store lacks, in one commit."""
         _refuse_unstorable(snapshot)
-        with self._writing() as write:
+        with self._writing(bulk=True) as write:
             connection, erased = write.connection, _erased(write.connection)
             kept = snapshot.without(_unheard(erased, by=snapshot.erased))
             if unheard := _unheard(snapshot.erased, by=erased):
@@ -135,8 +135,8 @@ class EventStore:
             return list(connection.execute(query.group_by(period, events.c.type)))
 
     @contextmanager
-    def _writing(self) -> Iterator[Write]:
-        with self.database.writing() as connection:
+    def _writing(self, bulk: bool = False) -> Iterator[Write]:
+        with self.database.writing(bulk) as connection:
             write = Write(self.database, connection)
             yield write
             write.finish()
