@@ -9,6 +9,8 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
+from likemind.kernels.scores import Scores
+from likemind.kernels.sparse import Sparse
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
 from likemind.models.queries import Pairs, Queries
@@ -36,6 +38,11 @@ class Mean(Model):
     @property
     def same_for_everyone(self) -> bool:
         return self.settings.of != "user"
+
+    def score(self, queries: Queries) -> Scores:
+        if self.settings.of == "user":  # the same for every item, so lists are left to the fallback
+            return Sparse.empty(len(queries), len(self.data.items))
+        return super().score(queries)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         if self.settings.of == "user":
