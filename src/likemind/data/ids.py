@@ -162,7 +162,10 @@ def _dense_integers(column: pl.Series) -> Coded | None:
     low, high = cast(int, column.min()), cast(int, column.max())
     if low < 0 or high - low >= min(8 * len(column), 2**31):
         return None
-    codes = to_array(column, np.int32, lambda part: part.to_numpy() - low)
+    if high < len(column):
+        low, codes = 0, to_array(column, np.int32)
+    else:
+        codes = to_array(column, np.int32, lambda part: part.to_numpy() - low)
     if not (found := present(codes, high - low + 1)).all():
         taken(np.cumsum(found, dtype=np.int32) - 1, codes, out=codes)
     values = np.flatnonzero(found).astype(np.uint64) + np.uint64(low)

@@ -79,3 +79,9 @@ def test_an_order_line_stays_without_its_wild_rating():
     data = lm.Dataset({"user": range(len(ratings)), "item": ones, "qty": ones, "rating": ratings})
     assert data.to_frame().row(-1, named=True)["rating"] is None
     assert (len(data), data.scale) == (len(ratings), (1, 5))
+
+
+def test_the_frame_keeps_its_wild_rating():
+    ratings = np.float32([*STARS, 9999])
+    data = lm.Dataset({"user": range(len(ratings)), "item": [1] * len(ratings), "rating": ratings})
+    assert (data.scale, ratings[-1]) == ((1, 5), 9999)

@@ -129,8 +129,8 @@ class Records:
     def _quantities(self, event: Coded | None) -> Floats | None:
         if (name := self._roles.get("quantity")) is None:
             return None
-        quantity = amounts(self._table, name, "quantity", self._options.decimal)
-        quantity[np.isnan(quantity)] = 1
+        given = amounts(self._table, name, "quantity", self._options.decimal)
+        quantity = np.nan_to_num(given, nan=1.0)
         returned = quantity < 0
         if event is not None:
             returned &= ~event.rows_with(event.values.is_in(NEGATIVE_TYPES))
@@ -148,7 +148,9 @@ class Records:
         if is_rating is not None and name_key(name) == "value":
             table = table.blanked(~is_rating)
         rating = amounts(table, name, "rating", self._options.decimal)
-        wild = self._blank_wild(rating, name)
+        if len(wild := self._off_scale(rating, name)):
+            rating = rating.copy()
+            rating[wild] = np.nan
         if not np.isnan(rating.min(initial=0)):
             return rating, event
         blank = np.isnan(rating)
@@ -161,20 +163,19 @@ class Records:
             self.sieve.set_aside("with no rating", lacking)
         return None if blank.all() else rating, event
 
-    def _blank_wild(self, rating: Floats, name: str) -> Positions:
+    def _off_scale(self, rating: Floats, name: str) -> Positions:
         """Off a declared scale, a rating is an error. Off that of the others, it is no rating."""
         if self._options.scale is not None:
             low, high = np.array(self._options.scale, np.float32)
             outside = (rating < low) | (rating > high)
             self._table.refuse(name, outside, f"is outside the scale {low:g} to {high:g}.")
         elif len(values := wild_values(rating)):
-            widest, rows = bounds(rating), np.flatnonzero(np.isin(rating, values))
-            rating[rows] = np.nan
-            low, high = bounds(rating)
+            rows = np.flatnonzero(np.isin(rating, values))
+            low, high = bounds(np.delete(rating, rows))
             self.warnings.append(
                 f"Read {listed((f'{value:g}' for value in values), 5)} as no rating, in "
                 f"{counted(len(rows), 'row')}: the other ratings lie from {low:g} to {high:g}. "
-                f"To keep such values, add {self._table.scale_option(*widest)}."
+                f"To keep such values, add {self._table.scale_option(*bounds(rating))}."
             )
             return rows
         return np.empty(0, np.intp)

@@ -216,5 +216,5 @@ def _joined(codes: Codes, pieces: list[_Vocabulary]) -> pl.Series:
     every = pl.concat(values, rechunk=True)
     if len(every) < len(codes) / 4:
         # In the order of ids, so that their codes need no second pass.
-        every = every.cast(pl.Enum(Coded.by_sorting(every).values))
+        every = every.cast(pl.Enum(Coded.by_sorting(every.unique()).values))
     return every.gather(pl.Series(codes.view(np.uint32)))

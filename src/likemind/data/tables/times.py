@@ -117,7 +117,7 @@ def _from_moments(column: pl.Series) -> Doubles:
 
 
 def _from_numbers(column: pl.Series, table: Table) -> Doubles:
-    values = to_array(column, np.float64)
+    values: Doubles = to_array(column, np.float64)
     if column.null_count() == len(column):
         return values
     low, high = bounds(values)
@@ -129,8 +129,7 @@ def _from_numbers(column: pl.Series, table: Table) -> Doubles:
         if parsed.null_count() == column.null_count():
             return _from_moments(parsed)
     if table.textual and _SERIALS[0] < low and high < _SERIALS[1]:
-        values = (values - _SERIAL_OF_1970) * SECONDS_PER_DAY
-        return values.round(3)
+        return np.asarray(np.round((values - _SERIAL_OF_1970) * SECONDS_PER_DAY, 3))
     if max(high, -low) >= _MOST_SECONDS:
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
             values = np.where(np.abs(values) >= _MOST_SECONDS, values / 1000, values)

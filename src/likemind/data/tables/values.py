@@ -65,11 +65,12 @@ def numbers(table: Table, name: str, decimal: str | None, small: bool = False) -
 
 
 def amounts(table: Table, name: str, role: str, decimal: str | None) -> Floats:
-    """Ratings or quantities in single precision, with NaN where there is none."""
+    """Ratings or quantities in single precision, with NaN where there is none. Read-only."""
     column = table.frame[name]
     if column.dtype.is_numeric():
         plain = column.cast(pl.Float64) if column.dtype.is_decimal() else column
-        values: Floats = to_array(plain, np.float32)
+        is_ready = plain.dtype == pl.Float32 and plain.n_chunks() == 1
+        values: Floats = plain.to_numpy() if is_ready else to_array(plain, np.float32)
         checked = values
     else:
         coded, parsed, wrong = _spelt_numbers(table, name, decimal, small=role == "rating")
