@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import check_destination, print_json, print_table, printable
+from likemind.support.words import listed
 
 
 def run(
@@ -71,29 +72,17 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         text = f"{summary[side]:,}, with {least} to {most} {others} each (median {median})"
         idle = summary[f"known_{side}"] - summary[side]
         yield side.capitalize(), text + (f"; {idle:,} more have no interactions" if idle else "")
-    yield (
-        "Pairs",
-        (
-            f"{summary['pairs']:,}, or {100 * summary['density']:.3g}% of all possible; "
-            f"{summary['repeat_share']:.0%} of the rows repeat a pair"
-        ),
-    )
+    density = f"{100 * summary['density']:.3g}% of all possible"
+    repeats = f"{summary['repeat_share']:.0%} of the rows repeat a pair"
+    yield "Pairs", f"{summary['pairs']:,}, or {density}; {repeats}"
     if ratings := summary["ratings"]:
-        low, high = ratings["scale"]
-        yield (
-            "Ratings",
-            f"{ratings['count']:,} from {low:g} to {high:g}, mean {ratings['mean']:.2f}",
-        )
+        scale = "from {:g} to {:g}".format(*ratings["scale"])
+        yield "Ratings", f"{ratings['count']:,} {scale}, mean {ratings['mean']:.2f}"
         if ratings["values"]:
             yield "", _counts(ratings["values"])
-    if events := summary["events"]:
-        yield (
-            "Events",
-            ", ".join(
-                f"{name} {each['count']:,} (weight {each['weight']:g})"
-                for name, each in events.items()
-            ),
-        )
+    if events := summary["events"].items():
+        types = (f"{name} {each['count']:,} (weight {each['weight']:g})" for name, each in events)
+        yield "Events", ", ".join(types)
     if time := summary["time"]:
         yield "Time", f"{time['first']} to {time['last']} (UTC)"
     if summary["baskets"]:
@@ -105,14 +94,9 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for side in ("user", "item"):
         for each in summary[f"{side}_attributes"]:
             role = f", the {each['role']}" if each["role"] else ""
-            yield (
-                f"{side.capitalize()} attribute",
-                f"{each['name']}: {each['kind']}{role}; {each['distinct']:,} distinct; "
-                f"{each['missing']:,} missing",
-            )
+            counts = f"{each['distinct']:,} distinct; {each['missing']:,} missing"
+            yield f"{side.title()} attribute", f"{each['name']}: {each['kind']}{role}; {counts}"
 
 
 def _counts(counts: dict[str, int]) -> str:
-    from likemind.support.words import listed
-
     return listed(f"{value}: {count:,}" for value, count in counts.items())

@@ -26,6 +26,7 @@ _LIST_NAMES = frozenset(
     spaced("genres genre tags categories keywords labels cuisines actors cast authors interests")
 )
 _PROSE_NAMES = frozenset(spaced("title name description url address summary overview text"))
+_NO_TITLE = ("", "\\n", "null", "nan", "n/a")  # "NA" and "?" can be titles
 _LEAST_SHARE_OF_NUMBERS = 0.9
 _MOST_COLUMNS_OF_A_LONG_TABLE = 2
 _LEAST_STAND_IN_TITLES = 500
@@ -177,17 +178,13 @@ class Catalogue:
             if given and table.find(given) == name
         }
         is_title = "title" in named or rank("title", name) is not None
-        is_label = (
-            is_title or "category" in named or is_code(name) or rank("category", name) is not None
-        )
+        is_category = "category" in named or rank("category", name) is not None
+        is_label = is_title or is_category or is_code(name)
         if column.dtype.is_numeric() and not is_label:
-            whole = column.dtype.is_integer()
-            return column if whole else parse_numbers(table, name, None)[0]
+            return parse_numbers(table, name, None)[0]
         if is_title:
-            return blank_as_null(
-                tidy(as_text(column).str.replace_all("\N{NO-BREAK SPACE}", " "), table),
-                ("", "\\n", "null", "nan", "n/a"),
-            ).rename(name)
+            titles = tidy(as_text(column).str.replace_all("\N{NO-BREAK SPACE}", " "), table)
+            return blank_as_null(titles, _NO_TITLE).rename(name)
         text = labels(table, name).column().rename(name)
         if table.textual and (dates := self._dates(table, name)) is not None:
             return dates

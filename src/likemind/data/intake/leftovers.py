@@ -43,7 +43,7 @@ def is_candidate(table: Table, name: str) -> bool:
 def described(
     name: str, column: Coded, user: Codes, item: Codes, rating: Floats | None
 ) -> str | None:
-    """ "item", "user", "context", or None for a column that is none of them."""
+    """What the column describes: "item", "user", "context", or None for none of them."""
     known = column.codes >= 0
     codes, distinct = column.codes[known], len(column.values)
     if distinct < 2 and (distinct == 0 or known.all()):

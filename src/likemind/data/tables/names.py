@@ -21,8 +21,7 @@ _BASKET_NOUNS = "basket order invoice transaction receipt cart purchase ticket b
 _ID_ENDINGS = "id ids no nr num number nummer key code uuid guid ref idx index hash identifier"
 _OCCASIONS = (
     "event order invoice transaction purchase review rating rated interaction click view sale "
-    "action activity visit occurred ordered purchased reviewed viewed watched played bestell "
-    "created"
+    "action activity visit occurred ordered purchased reviewed viewed watched played bestell"
 )
 _COUNTS = (
     "count counts cnt plays playcount listens listencount clicks clickcount views viewcount "
@@ -39,6 +38,7 @@ _OTHER_DATES = frozenset(
 
 
 def _each(nouns: list[str] | str, endings: str) -> str:
+    """Every noun joined to every ending, as in "userid userkey clientid clientkey"."""
     nouns = nouns.split() if isinstance(nouns, str) else nouns
     return " ".join(noun + ending for noun in nouns for ending in endings.split())
 
@@ -79,9 +79,9 @@ _RANKED = {
         "time",
         "timestamp",
         "datetime unixreviewtime",
-        _each(_OCCASIONS.removesuffix(" created"), "timestamp time datetime ts at utc"),
+        _each(_OCCASIONS, "timestamp time datetime ts at utc"),
         "ts tstamp epoch unixtime unixtimestamp timestampms timestamputc zeitstempel zeitpunkt",
-        _each(_OCCASIONS.removesuffix(" created"), "date dt on datum"),
+        _each(_OCCASIONS, "date dt on datum"),
         "date datum fecha tdat dt",
         f"{_each('created creation', 'at on date time timestamp utc')} created datecreated",
         "day when",
