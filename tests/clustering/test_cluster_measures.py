@@ -1,7 +1,6 @@
 """Distances, centres and memberships against their dense definitions."""
 
 import numpy as np
-import polars as pl
 import pytest
 from scipy.sparse import csr_array
 
@@ -57,7 +56,7 @@ def test_the_cosine_has_the_mean_direction_as_its_centre():
 
 def seen_through(measure, reading):
     view = View.fit(measure, None, reading, VECTORS.transposed())
-    return view.blocks(VECTORS, pl.DataFrame())[0].vectors.to_scipy().toarray()
+    return view.blocks(VECTORS, None)[0].vectors.to_scipy().toarray()
 
 
 def test_sparse_rows_keep_the_distances_of_rows_filled_with_their_mean():

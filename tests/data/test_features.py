@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import likemind as lm
 from likemind.data.features import AttributeEncoder
 
 
@@ -38,6 +39,12 @@ def test_dates_are_numbers():
     encoder, rows = encoded(released=[date(1990, 1, 1), date(1991, 1, 1), date(2020, 1, 1)])
     assert encoder.names[0] == "released: about 1990-01-01"
     assert rows[0] @ rows[1] > rows[1] @ rows[2]
+
+
+def test_the_dates_of_a_dataset_are_not_taken_for_ids():
+    items = pl.DataFrame({"item": range(30), "added": [date(1990 + n, 5, 1) for n in range(30)]})
+    data = lm.Dataset(pl.DataFrame({"user": 1, "item": range(30)}), items=items)
+    assert set(lm.Content().fit(data).similar(15, n=2)["item"]) == {14, 16}
 
 
 def test_text_is_tf_idf():

@@ -9,6 +9,7 @@ from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.conformance import sample_tables
 from likemind.models.engine import score_table
+from likemind.models.frequencies import observing
 from likemind.models.queries import Queries
 
 ROWS, USERS, ITEMS = sample_tables()
@@ -135,6 +136,22 @@ def test_cold_users_and_items(spec):
     suited, other = model.predict(["u2", "u1"], "i59")  # nobody rated it
     assert suited > other + 0.5
     assert model.predict_frame("nobody", "?")["source"][0] == "average-membership"
+
+
+def test_a_start_from_a_sample_of_users_fits_as_well(monkeypatch):
+    data = lm.load("demo:kind=ratings,rows=100k,users=3000,items=200")
+
+    def measures():
+        fold = choose_protocol(data, "holdout").fold(data)
+        found = evaluate(lm.Frequentist(), fold, ["rmse", "ndcg@10"])
+        return found.value("rmse"), found.value("ndcg@10")
+
+    whole = measures()
+    monkeypatch.setattr(observing, "_SAMPLE_ROWS", 20_000)
+    monkeypatch.setattr(observing, "_SAMPLE_USERS", 100)
+    sampled = measures()
+    assert sampled != whole
+    assert sampled == pytest.approx(whole, abs=0.012)
 
 
 def test_continuous_ratings_around_zero_are_binned():

@@ -82,7 +82,8 @@ class Clusters:
 
     def place(self, behaviour: Sparse, attributes: pl.DataFrame) -> Floats:
         """The memberships of newcomers, from their ratings or choices, attributes, or both."""
-        blocks = self.view.blocks(behaviour, attributes)
+        encoder = self.view.encoder
+        blocks = self.view.blocks(behaviour, encoder.encode(attributes) if encoder else None)
         return self.centres.memberships(self.centres.distances(blocks), known_rows(blocks))
 
 
@@ -118,7 +119,7 @@ def cluster(data: Dataset, side: Side, settings: ClusterSettings) -> Clusters:
         None if settings.view == "attributes" else reading,
         columns,
     )
-    blocks = view.blocks(rows, entities.attributes)
+    blocks = view.blocks(rows, view.encoder.vectors_of(entities) if view.encoder else None)
     count = min(settings.count, len(entities))
     cells = count * (len(entities) + sum(block.vectors.width for block in blocks))
     require_memory(cells * _BYTES_PER_CELL, f"Finding {count:,} clusters", "Ask for fewer.")

@@ -63,7 +63,7 @@ def _typical(entities: Entities, members: Floats) -> list[list[str]]:
     encoder = encoder_of(entities)
     if not encoder.width:
         return [[] for _ in members.T]
-    vectors = encoder.encode(entities.attributes)
+    vectors = encoder.vectors_of(entities)
     described = vectors.lengths() > 0
     sums = times_table(vectors.transposed(), members)
     excess = sums / np.maximum(members[described].sum(axis=0), 1)

@@ -87,11 +87,11 @@ def find_centres(
     with serial_blas():
         labels = first_labels(blocks, balance, known, count, seed)
     memberships = _one_hot(labels, int(labels[known].max()) + 1)
-    softness = 1.0
+    softness, row_weights = 1.0, (known / known.sum()).astype(np.float32)
     for step in steps("Clustering", iterations):
         weights = memberships**softness if method == "c-means" else memberships
         tables = tuple(block.centres(weights) for block in blocks)
-        shares = memberships.mean(axis=0, where=known[:, None])
+        shares = np.einsum("r,rk->k", row_weights, memberships)
         centres = Centres(method, tables, balance, shares, softness)
         distances = centres.distances(blocks)
         if method == "em":
@@ -103,7 +103,7 @@ def find_centres(
         sizes = np.bincount(memberships.argmax(axis=1)[known], minlength=len(shares))
         _refill(np.flatnonzero(sizes == 0), memberships, distances)
         before -= memberships
-        if np.abs(before, out=before).sum(where=known[:, None]) < 2 * _SETTLED * known.sum():
+        if np.einsum("r,rk->", row_weights, np.abs(before, out=before)) < 2 * _SETTLED:
             break
     kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     centres = centres.keep(kept)

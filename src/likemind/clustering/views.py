@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
 from likemind.clustering.measures import COSINES, OVER_RATINGS_MADE, Block, MeasureName
 from likemind.data.features import AttributeEncoder
@@ -38,11 +37,10 @@ class View:
         adjusts = measure == "adjusted-cosine" and reading in ("zero", "mean")
         return View(measure, encoder, reading, mean, by_column.row_means(mean) if adjusts else None)
 
-    def blocks(self, behaviour: Sparse, attributes: pl.DataFrame) -> list[Block]:
+    def blocks(self, behaviour: Sparse, features: Sparse | None) -> list[Block]:
+        """`features` are the attributes as `encoder` gives them, if there is one."""
         blocks = [] if self.reading is None else [self._behaviour(behaviour)]
-        if self.encoder is not None:
-            blocks.append(Block(self.encoder.encode(attributes), self.measure))
-        return blocks
+        return blocks if features is None else [*blocks, Block(features, self.measure)]
 
     def _behaviour(self, ratings: Sparse) -> Block:
         if self.reading == "choices":

@@ -29,6 +29,7 @@ _QUANTILES = np.linspace(0, 1, 33)
 # Among fewer rows, values that all differ may be so by chance.
 _ROWS_TO_SPOT_IDS = 20
 _MOST_LABELS = 50_000
+_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d\d:)"
 _CODE_NAME = re.compile(r"(?i:(^|[^a-z])(id|code|zip|zipcode|postcode|sku))$|[a-z](Id|ID)$")
 
 
@@ -106,6 +107,14 @@ class AttributeEncoder:
                 f"Add a table of {side} with --{side} FILE (in Python, {side}=)."
             )
 
+    def vectors_of(self, entities: Entities) -> Sparse:
+        """Their encoded attributes. What their own encoder makes of them is kept."""
+        if _FITTED.get(entities) is not self:
+            return self.encode(entities.attributes)
+        if entities not in _ENCODED:
+            _ENCODED[entities] = self.encode(entities.attributes)
+        return _ENCODED[entities]
+
     def encode(self, frame: pl.DataFrame) -> Sparse:
         """A row for each of the frame's, with sorted columns. The frame may lack attributes."""
         blocks, offset = [], 0
@@ -125,6 +134,7 @@ class AttributeEncoder:
 
 
 _FITTED: WeakKeyDictionary[Entities, AttributeEncoder] = WeakKeyDictionary()
+_ENCODED: WeakKeyDictionary[Entities, Sparse] = WeakKeyDictionary()
 
 
 def encoder_of(entities: Entities) -> AttributeEncoder:
@@ -166,13 +176,15 @@ def _kind(column: pl.Series) -> Kind | None:
         return None
     mostly_distinct, enough = distinct > len(given) / 2, len(given) >= _ROWS_TO_SPOT_IDS
     is_code = _CODE_NAME.search(column.name) is not None
-    if given.dtype.is_numeric() or given.dtype.is_temporal():
+    if given.dtype.is_numeric():
         numbers = _numbers(given)
         counts_rows = distinct == len(given) == np.ptp(numbers) + 1 and numbers.min() in (0, 1)
         if enough and counts_rows:
             return None
         if not is_code and not np.isin(numbers, (0, 1)).all():
             return "number"
+    elif given.cast(pl.String).str.contains(_DATE).all():
+        return "number"
     elif mostly_distinct and not is_code:
         phrases = given.cast(pl.String).str.contains(r"\w\W*\s+\W*\w")
         if phrases.sum() >= len(given) / 5:
@@ -190,8 +202,8 @@ def _fit_number(column: pl.Series) -> Attribute | None:
     # Half by rank, which no outlier can squeeze, and half by value, which keeps the gaps.
     places = ((ranks - ranks[0]) / np.ptp(ranks) + (knots - knots[0]) / np.ptp(knots)) / 2
     anchors = np.interp(_ANCHORS, places, knots)
-    if column.dtype.is_temporal():
-        texts = pl.Series(anchors).cast(pl.Int64).cast(column.dtype).to_list()
+    if not column.dtype.is_numeric():
+        texts = pl.Series(anchors).cast(pl.Int32).cast(pl.Date).to_list()
     else:
         texts = [f"{anchor:.{0 if abs(anchor) >= 1000 else 2}f}" for anchor in anchors]
         texts = [text.removesuffix(".00") for text in texts]
@@ -200,9 +212,12 @@ def _fit_number(column: pl.Series) -> Attribute | None:
 
 
 def _numbers(column: pl.Series) -> Doubles:
-    """NaN where there is none."""
-    physical = column.to_physical() if column.dtype.is_temporal() else column
-    return physical.cast(pl.Float64, strict=False).to_numpy()
+    """NaN where there is none. A date, which a dataset holds as ISO text, counts in days."""
+    if column.dtype.is_numeric():
+        return column.cast(pl.Float64).to_numpy()
+    text = column.cast(pl.String)
+    days = text.str.head(10).str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
+    return days.fill_null(text.cast(pl.Float64, strict=False)).to_numpy()
 
 
 def _tokens(column: pl.Series, kind: Kind) -> pl.DataFrame:

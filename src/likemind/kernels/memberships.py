@@ -15,11 +15,13 @@ from likemind.kernels.arrays import Codes, Floats, Indices
 from likemind.kernels.clusters import LANES
 from likemind.kernels.compiler import inline, kernel
 from likemind.kernels.dense import aligned_zeros
+from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 from likemind.kernels.vectors import dot, load, prefetch, store, zeros
 
 NOTHING = np.empty((0, 0), np.float32)
 _LOOK_AHEAD = np.uint32(12)
+_ROWS_PER_CHUNK = 1 << 14
 _RAREST = np.float32(1e-6)
 _SMALLEST_STEP, _LARGEST_STEP = np.float32(0.25), np.float32(4)  # as factors on a share
 
@@ -160,21 +162,29 @@ def normalise_rows(table: Floats) -> None:
         _normalise_row(table, row)  # for a row of zeros, and for what the floor has added
 
 
-@kernel
 def leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
-    """Move `start` on past the `result` that a step of EM made of it. Rows are probabilities.
+    """Move `start` on past the `result` that a step of EM made of it. The last axis adds up to 1.
 
     The step is stretched, and part of the move from the result `before` is made again.
     """
+    start, result, before = (each.reshape(-1, each.shape[-1]) for each in (start, result, before))
+
+    def of_rows(first: int, stop: int) -> None:
+        _leap(start[first:stop], result[first:stop], before[first:stop], stretch, momentum)
+
+    map_chunks(of_rows, len(start), _ROWS_PER_CHUNK)
+
+
+@kernel
+def _leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
     one, longer, again = np.float32(1), np.float32(stretch), np.float32(momentum)
     for row in range(len(start)):
         for column in range(start.shape[1]):
             share = result[row, column]
             step = min(max(share / start[row, column], _SMALLEST_STEP), _LARGEST_STEP)
             move = min(max(share / before[row, column], _SMALLEST_STEP), _LARGEST_STEP)
-            start[row, column] = (
-                share * (one + longer * (step - one)) * (one + again * (move - one))
-            )
+            factor = (one + longer * (step - one)) * (one + again * (move - one))
+            start[row, column] = share * factor
         _normalise_row(start, row)
 
 

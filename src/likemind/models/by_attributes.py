@@ -47,8 +47,7 @@ class AttributeModel(NeighbourhoodModel):
 
     @cached_property
     def item_vectors(self) -> Sparse:
-        attributes = self.data.items.attributes
-        return self.data.shared("item features", lambda: self.item_encoder.encode(attributes))
+        return self.item_encoder.vectors_of(self.data.items)
 
     @cached_property
     def item_offsets(self) -> Floats:

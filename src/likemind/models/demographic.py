@@ -63,7 +63,7 @@ class Demographic(AttributeModel):
 
     @cached_property
     def user_vectors(self) -> Sparse:
-        return self.user_encoder.encode(self.data.users.attributes)
+        return self.user_encoder.vectors_of(self.data.users)
 
     @cached_property
     def index(self) -> AttributeIndex:

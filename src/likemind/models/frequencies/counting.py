@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.clusters import in_lanes
+from likemind.kernels.clusters import LANES, in_lanes
 from likemind.kernels.dense import aligned_zeros
 from likemind.kernels.memberships import NOTHING, Runs, expect, normalise_rows, runs_by_key
 from likemind.kernels.pool import map_chunks
@@ -56,6 +56,9 @@ class KeyedRows:
             return runs_by_key(rows.block(start, stop), own_keys, math.prod(shape[:-2]))
 
         self._runs = map_chunks(runs, rows.height, self._size)
+        lanes = -(-shape[-1] // LANES) * LANES
+        # Kept from round to round, since fresh memory is slow to touch.
+        self._item_gains = [aligned_zeros(rows.width, lanes) for _ in self._runs]
 
     def count(self, groups: Floats, categories: Floats) -> Floats:
         """The rows in each cell, going by the memberships alone."""
@@ -72,21 +75,22 @@ class KeyedRows:
         new_groups = groups.copy() if len(priors) else groups
 
         def gains(start: int, stop: int) -> tuple[Floats, Floats]:
-            of_items = aligned_zeros(*padded.shape) if len(priors) else NOTHING
+            chunk = start // self._size
+            of_items = self._item_gains[chunk] if len(priors) else NOTHING
+            of_items.fill(0)
             of_cells = aligned_zeros(*table.shape)
             own = new_groups[start:stop], priors[start:stop]
-            expect(self._runs[start // self._size], table, padded, *own, of_items, of_cells)
+            expect(self._runs[chunk], table, padded, *own, of_items, of_cells)
             return of_cells, of_items
 
         (of_cells, of_items), *others = map_chunks(gains, len(groups), self._size)
         for more_of_cells, more_of_items in others:
             of_cells += more_of_cells
             of_items += more_of_items
-        if len(priors):
-            of_items *= padded
         width = categories.shape[1]
         counts = of_cells[:, :width].reshape(cells.shape) * cells
-        return Shares(counts, new_groups, of_items[:, :width])
+        by_item = of_items[:, :width] * categories if len(priors) else NOTHING
+        return Shares(counts, new_groups, by_item)
 
 
 def smoothed(counts: Floats, prior: Floats, strength: float) -> Floats:

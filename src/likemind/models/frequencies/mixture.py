@@ -11,6 +11,7 @@ from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.clusters import in_lanes
 from likemind.kernels.memberships import expect, mix_cells, runs_by_key
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.sparse import Sparse
 from likemind.models.frequencies.context import ContextTables
 from likemind.models.frequencies.counting import likelihoods
 from likemind.models.frequencies.observing import observe
@@ -79,7 +80,10 @@ class Mixture:
             behaviour = queries.history if self.levels is None else queries.ratings
             return self.clusters.place(behaviour, queries.attributes)
         seen = observe(queries.rows, (len(queries), len(self.categories) - 1), self.levels)
-        priors = self.prior.memberships(self.prior.features(queries.attributes, len(queries)))
+        features = Sparse.empty(len(queries), 0)
+        if self.prior.encoder is not None:
+            features = self.prior.encoder.encode(queries.attributes)
+        priors = self.prior.memberships(features)
         groups = np.where(queries.users[:, None] >= 0, self.groups[queries.users], priors)
         priors *= self.prior.strength
         fixed = self._padded_table, self._padded_categories

@@ -10,6 +10,8 @@ from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.sparse import Sparse
 
 _MOST_LEVELS, _BINS = 21, 10
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM, _SAMPLE_USERS = 1_500_000, 50, 5000  # at least
+_LARGEST_SAMPLE = 1 / 3  # of the users
 
 
 class Observations(NamedTuple):
@@ -63,3 +65,17 @@ def _choices(rows: Interactions, shape: tuple[int, int]) -> Observations:
         weights = np.reciprocal(sizes, dtype=np.float32).repeat(sizes)
         choices = Sparse.from_sorted(rows.user, rows.item, weights, shape)
     return Observations(choices, np.zeros(len(choices.values), np.int32), rows.context)
+
+
+def sample_of_users(data: Dataset, rows: Sparse, seed: int) -> Dataset | None:
+    """Some of those with `rows`, and all the items. None if that would save little."""
+    lengths = rows.lengths()
+    users = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM * rows.width)
+    count = max(int(lengths[users].cumsum().searchsorted(wanted)), _SAMPLE_USERS)
+    if count > len(users) * _LARGEST_SAMPLE:
+        return None
+    kept = np.zeros(rows.height, np.bool_)
+    kept[users[:count]] = True
+    own_rows = data.rows_of(np.flatnonzero(kept).astype(np.int32))
+    return Dataset.of(data, rows=own_rows, users=data.users.keep(kept))

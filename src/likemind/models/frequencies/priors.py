@@ -1,10 +1,11 @@
 """The memberships to expect from attributes alone, by ridge regression on those of the others."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import polars as pl
 
+from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
 from likemind.kernels.clusters import times_table
@@ -12,6 +13,7 @@ from likemind.kernels.sparse import Sparse
 from likemind.models.frequencies.counting import normalised
 
 _PENALTY, _STEPS = 3.0, 12
+_OPENNESS = 0.5
 _LEAST_OF_USUAL = 0.1  # attributes never rule a cluster out
 
 
@@ -33,14 +35,42 @@ class Prior:
         effects = _ridge(rows, (memberships[trusted] - usual) * root[:, None])
         return replace(self, usual=usual, effects=effects)
 
-    def features(self, attributes: pl.DataFrame, count: int) -> Sparse:
-        return Sparse.empty(count, 0) if self.encoder is None else self.encoder.encode(attributes)
-
     def memberships(self, features: Sparse) -> Floats:
         if self.effects is None:
             return np.tile(self.usual, (features.height, 1))
         expected = times_table(features, self.effects) + self.usual
         return normalised(np.maximum(expected, _LEAST_OF_USUAL * self.usual))
+
+
+class Members:
+    """The users or the items during a fit: their memberships, and the rows imagined for them."""
+
+    memberships: Floats
+    prior: Prior
+    imagined_rows: Floats
+
+    def __init__(self, entities: Entities, rows: Floats, smoothing: float) -> None:
+        """`rows` has the number of each one's, and `smoothing` that of their imagined rows."""
+        self.entities, self.rows, self.smoothing = entities, rows, smoothing
+
+    def open(self) -> None:
+        """Spread a share of each membership over all clusters, since EM cannot move a 0."""
+        even = normalised(np.ones(self.memberships.shape[1]))
+        self.memberships = (1 - _OPENNESS) * self.memberships + _OPENNESS * even
+        self.take_prior(replace(self.prior, usual=even))
+
+    def take_prior(self, prior: Prior) -> None:
+        self.prior = prior
+        self.imagined_rows = prior.memberships(self._features) * np.float32(prior.strength)
+
+    def learn_prior(self) -> None:
+        trust = self.rows / (self.rows + np.float32(self.smoothing))
+        self.take_prior(self.prior.fitted(self.memberships, trust, self._features))
+
+    @cached_property
+    def _features(self) -> Sparse:
+        encoder, entities = self.prior.encoder, self.entities
+        return Sparse.empty(len(entities), 0) if encoder is None else encoder.vectors_of(entities)
 
 
 def _ridge(rows: Sparse, targets: Floats) -> Floats:

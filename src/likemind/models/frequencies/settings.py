@@ -43,9 +43,9 @@ class FrequentistSettings(MethodSettings):
     refine: int | None = setting(
         None,
         "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
-        "By default 15 to 72, rising with the size of the data.",
+        "By default 7 to 24, rising with the size of the data.",
         ge=0,
-        search=Range(15, 100, log=True),
+        search=Range(6, 40, log=True),
     )
     smoothing: float = setting(
         2.0,
