@@ -146,6 +146,14 @@ def test_refused_events_leave_the_model_as_it_was(events, message):
     assert model.data is data
 
 
+def test_an_update_may_widen_a_found_scale_but_not_with_a_wild_rating():
+    model = lm.UPE().fit(sample_tables()[0]["user", "item", "rating"])
+    with pytest.raises(lm.LikemindError, match="9999 is outside the scale 1 to 5"):
+        model.update({"user": ["u1"], "item": ["i1"], "rating": [9999]})
+    model.update({"user": ["u1"], "item": ["i1"], "rating": [0.5]})
+    assert model.data.scale == (0.5, 5)
+
+
 def test_a_log_gets_ratings_by_itself():
     model = lm.UPE().fit(lm.load("demo:users=200").to_frame()["user", "item", "event"])
     assert model.data.implicit is not None

@@ -15,6 +15,7 @@ from likemind.data.interactions import Interactions
 from likemind.data.occasions import calendar_factor
 from likemind.data.ordering import break_ties, by_pair, superseded
 from likemind.data.tables.frames import table_of
+from likemind.data.tables.wild_ratings import wild_values
 from likemind.kernels.arrays import Codes
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
@@ -91,10 +92,14 @@ def grow(data: Dataset, events: Dataset) -> Growth:
 def _check(data: Dataset, events: Dataset) -> None:
     if events.event_types and not data.event_types:
         raise LikemindError("The new events have types, and the model's data has none. Fit anew.")
-    if data.declared_scale and events.has_ratings:
-        (low, high), ratings = data.declared_scale, explicit_ratings(events.rows)
-        for rating in ratings[(ratings < low) | (ratings > high)]:
-            raise LikemindError(f"The rating {rating:g} is outside the scale {low:g} to {high:g}.")
+    (low, high), ratings = data.scale, explicit_ratings(events.rows)
+    outside = ratings[(ratings < low) | (ratings > high)]
+    if len(outside) and not data.declared_scale:
+        # A few new rows cannot show by themselves that 9999 is no rating.
+        together = np.append(explicit_ratings(data.rows), ratings)
+        outside = outside[np.isin(outside, wild_values(together))]
+    if len(outside):
+        raise LikemindError(f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}.")
 
 
 def _extended(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
