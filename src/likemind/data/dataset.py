@@ -256,7 +256,8 @@ class Dataset(Contents):
         if rows.context is not None:
             for factor, (name, values) in enumerate(self.context.items()):
                 labels = pl.Series([*values, None], dtype=pl.String)
-                columns[name] = labels.gather(rows.context[:, factor])
+                heading = f"context_{name}" if name in columns else name  # such as `time`
+                columns[heading] = labels.gather(rows.context[:, factor])
         return pl.DataFrame(columns)
 
     @cached_property

@@ -114,3 +114,10 @@ def test_the_gaps_of_pandas_and_numpy_in_a_list_are_no_ids():
 def test_a_column_name_is_never_a_pattern():
     frame = {"user": [1, None], "item": [1, 2], "*": [4, 5], "^u.*$": ["a", "b"]}
     assert lm.Dataset(frame, columns={"rating": "*"}).to_frame().rows() == [(1, 1, 4)]
+
+
+def test_a_context_called_time_does_not_replace_the_times():
+    columns = {"user": [1], "item": [2], "timestamp": [1_700_000_000], "time": ["morning"]}
+    frame = lm.Dataset(columns, context=["time"]).to_frame()
+    assert frame["time"].dt.year().to_list() == [2023]
+    assert frame["context_time"].to_list() == ["morning"]
