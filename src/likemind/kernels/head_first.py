@@ -12,6 +12,7 @@ import numpy as np
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.products import SparseProduct
 from likemind.kernels.ranking import Rules
+from likemind.kernels.scores import narrowed
 from likemind.kernels.selection import renumbered
 from likemind.kernels.sparse import Sparse
 
@@ -41,8 +42,7 @@ class HeadFirstProduct(SparseProduct):
 
     def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
         (heads, places, columns, largest), left = self.head, self.left
-        excluded = renumbered(rules.excluded.ones(), places, len(heads), 1.0)
-        in_head = Rules(excluded, rules.allowed[heads], rules.tie_rank[heads], rules.by_rank)
+        in_head = narrowed(rules, heads, places, rules.tie_rank[heads])
         SparseProduct(left, columns).write_top(in_head, items, scores)
         ceilings = SparseProduct(left, largest).table()[:, 0] * _ROUNDING
         if len(unsure := np.flatnonzero(scores[:, -1] <= ceilings).astype(np.int32)):

@@ -6,6 +6,7 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.ranking import Rules, top_of_dense, top_of_sparse
+from likemind.kernels.selection import renumbered
 from likemind.kernels.sparse import Sparse
 
 
@@ -47,3 +48,13 @@ def write_top(table: Scores, rules: Rules, items: Codes, scores: Floats) -> None
         top_of_sparse(table, rules, items, scores)
     else:
         top_of_dense(table, rules, items, scores)
+
+
+def narrowed(rules: Rules, items: Codes, places: Codes, tie_rank: Codes) -> Rules:
+    """The rules for scores of `items` alone. The lists still name items of the whole catalogue.
+
+    `places` gives each item's position among them, or -1, and `tie_rank` is theirs.
+    """
+    excluded = renumbered(rules.excluded.ones(), places, len(items), 1.0)
+    allowed = rules.allowed[: len(items)] if rules.allowed.all() else rules.allowed[items]
+    return Rules(excluded, allowed, tie_rank, rules.by_rank)

@@ -16,7 +16,7 @@ from likemind.kernels.arrays import Codes, Doubles, Floats
 from likemind.kernels.dense import spread_columns
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.ranking import Rules
-from likemind.kernels.scores import Deferred, Scores, dense_scores, write_top
+from likemind.kernels.scores import Deferred, Scores, dense_scores, narrowed, write_top
 from likemind.kernels.selection import NEGLIGIBLE, renumbered
 from likemind.kernels.sparse import Sparse
 from likemind.models.answers import Part
@@ -160,8 +160,6 @@ class _Widened(Deferred):
         return spread_columns(dense_scores(self.scores), self.model.learned_items, self.shape[1])
 
     def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
-        model, learned = self.model, self.model.learned_items
-        excluded = renumbered(rules.excluded.ones(), model._places, len(learned), 1.0)
-        allowed = rules.allowed[: len(learned)] if rules.allowed.all() else rules.allowed[learned]
-        own_rules = Rules(excluded, allowed, model._tie_rank, rules.by_rank)
+        model = self.model
+        own_rules = narrowed(rules, model.learned_items, model._places, model._tie_rank)
         write_top(self.scores, own_rules, items, scores)
