@@ -23,9 +23,7 @@ from likemind.api import Results
 results = Results.load(sys.argv[1])
 results.rankings  # the terminal has printed these already
 started = time.perf_counter()
-from likemind.report.comparison import Report
-
-Report(results).write_folder(sys.argv[2])
+results.write(sys.argv[2])
 print(time.perf_counter() - started)
 """
 

@@ -4,9 +4,12 @@ r(u, i) = c + the sum over models m of a(m) * r_m(u, i), by least squares with n
 s(u, i) = d * log(1 + users of i) + the sum over m of b(m) * z_m(u, i)
 
 z_m is m's score, rescaled for each user so that their top 20 items average 1 and the 50th is 0.
-b and d come from a softmax regression of the held-out choices, with no b below 0. If one model
-alone does as well on the held-out rows, it gets all the weight. The members that count are then
-fitted again on all the rows. An item that none of them scores is left to the fallback.
+b and d come from a softmax regression of the held-out choices, with no b below 0: first among the
+members' top items, and then among the 30 that this ranks highest. An item that no member scores is
+left to the fallback.
+
+If one model alone does as well on the held-out rows, it gets all the weight. The members that
+count are then fitted again on all the rows.
 """
 
 from likemind.data.dataset import Dataset

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, ListTest
-from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
+from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
 from likemind.kernels.blending import DEPTH, FLOOR, add_standard_scores
 from likemind.kernels.pool import map_chunks, serial_blas
 from likemind.kernels.sparse import Sparse
@@ -16,11 +16,12 @@ from likemind.models.engine import best_of, score_table
 from likemind.models.model import Model
 from likemind.models.queries import Queries
 
-_JUDGED = 10
+_JUDGED, _CONTENDERS = 10, 30
 _SCORES_PER_BATCH = 1 << 20  # of each member
 _FAR_BEHIND = np.float32(1000)
 _DISCOUNTS = 1 / np.log2(np.arange(_JUDGED) + 2)
-_LEAST_SHARE = 0.04  # a member that counts for less is not worth its time to train and to serve
+# A member with less weight, or a blend with less gain, is not worth its time to train and to serve.
+_LEAST_SHARE, _LEAST_GAIN = 0.05, 0.0002
 
 
 class Weights(NamedTuple):
@@ -104,6 +105,24 @@ class ListEvidence(NamedTuple):
         return joined(map_chunks(of_batch, len(test.queries), size, "Scoring held-out users"))
 
     def fit(self, used: Mask) -> Weights:
+        """A first fit finds each list's best candidates, and a second puts those in order."""
+        best = self._ranked(self._regress(used))[:, :_CONTENDERS]
+        rows = np.arange(len(best))[:, None]
+        weights = ListEvidence(*(part[rows, best] for part in self))._regress(used)
+        return self.judge(weights[:-1], float(weights[-1]))
+
+    def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
+        best = self._ranked(np.append(weights, np.float32(popularity)))[:, :_JUDGED]
+        gains = np.take_along_axis(self.gains, best, axis=1)
+        return Weights(weights, popularity, -float((gains @ _DISCOUNTS).mean()))
+
+    def _ranked(self, weights: Floats) -> Positions:
+        """As in a real list, the items that no member scores come last, by popularity."""
+        scored = (self.features[..., np.flatnonzero(weights[:-1])] > FLOOR).any(axis=-1)
+        scores = np.where(scored, self.features @ weights, self.features[..., -1] - _FAR_BEHIND)
+        return np.argsort(np.where(self.real, -scores, np.inf), axis=1, kind="stable")
+
+    def _regress(self, used: Mask) -> Floats:
         """Softmax regression of the hits among each list's candidates, with no member below 0."""
         columns, totals = np.append(used, True), self.gains.sum(axis=1)
         real = self.real & (totals > 0)[:, None]
@@ -126,16 +145,7 @@ class ListEvidence(NamedTuple):
             bounds = [*[(0, None)] * int(used.sum()), (None, None)]
             start = np.zeros(len(bounds))
             weights[columns] = optimize.minimize(loss, start, jac=True, bounds=bounds, tol=1e-7).x
-        return self.judge(weights[:-1], float(weights[-1]))
-
-    def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
-        scores = self.features @ np.append(weights, np.float32(popularity))
-        # As in a real list, the items that no member scores come last, by popularity.
-        scored = (self.features[..., :-1][..., weights > 0] > FLOOR).any(axis=-1)
-        scores = np.where(scored, scores, self.features[..., -1] - _FAR_BEHIND)
-        order = np.argsort(np.where(self.real, -scores, np.inf), axis=1, kind="stable")
-        gains = np.take_along_axis(self.gains, order[:, :_JUDGED], axis=1)
-        return Weights(weights, popularity, -float((gains @ _DISCOUNTS).mean()))
+        return weights
 
 
 def _gains(test: ListTest, start: int, items: Codes) -> Floats:
@@ -153,7 +163,7 @@ def joined(parts: Sequence[Evidence]) -> Evidence:
 
 
 def learn_weights(evidence: RatingEvidence | ListEvidence, count: int) -> tuple[Weights, Weights]:
-    """The weights of the blend, and those of its best member alone, which win if no worse."""
+    """The weights of the blend, and those of its best member alone, which win if about as good."""
     with serial_blas():
         alone = min(
             map(evidence.judge, np.eye(count, dtype=np.float32)), key=lambda each: each.loss
@@ -162,4 +172,5 @@ def learn_weights(evidence: RatingEvidence | ListEvidence, count: int) -> tuple[
         worthwhile = blended.members > _LEAST_SHARE * blended.members.sum()
         if worthwhile.any() and not worthwhile.all():
             blended = evidence.fit(worthwhile)
-    return (blended if blended.members.any() and blended.loss < alone.loss else alone), alone
+    is_better = blended.members.any() and alone.loss - blended.loss > _LEAST_GAIN * abs(alone.loss)
+    return (blended if is_better else alone), alone
