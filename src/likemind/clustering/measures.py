@@ -26,11 +26,9 @@ from likemind.kernels.similarity import COSINE, EUCLIDEAN, vector_sizes
 from likemind.kernels.sparse import Sparse
 
 MeasureName = Literal["euclidean", "cosine", "adjusted-cosine", "mae", "rmse", "manhattan"]
-COSINES, ABSOLUTE, OVER_RATINGS_MADE = (
-    ("cosine", "adjusted-cosine"),
-    ("manhattan", "mae"),
-    ("rmse", "mae"),
-)
+COSINES = "cosine", "adjusted-cosine"
+ABSOLUTE = "manhattan", "mae"
+OVER_RATINGS_MADE = "rmse", "mae"
 # A centre leans towards the centre of all by this many rows. Few members rate any one item, so
 # there it takes some evidence; elsewhere it only settles a cluster that has no such vectors.
 _PRIOR_FOR_RATINGS_MADE, _PRIOR = 2.0, 1e-3

@@ -231,10 +231,5 @@ def _tokens(column: pl.Series, kind: Kind) -> pl.DataFrame:
     tokens = labels.to_frame("label").with_row_index("row")
     if labels.dtype == pl.String:
         return tokens.drop_nulls()
-    return (
-        tokens.explode("label")
-        .drop_nulls()
-        .group_by("row", "label")
-        .len("count")
-        .sort("row", "label")
-    )
+    each = tokens.explode("label").drop_nulls()
+    return each.group_by("row", "label", maintain_order=True).len("count")

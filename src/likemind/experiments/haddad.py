@@ -69,7 +69,6 @@ class _Trials:
 
     def __init__(self, data: Dataset, protocol: Protocol, specs: Iterable[str]) -> None:
         self._users = len(data.users)
-        self._outcomes: dict[str, list[_Outcome]] = {}
         wanted, count = list(dict.fromkeys(specs)), protocol.count(data)
         with Progress("Reproducing", len(wanted) * count) as progress:
 
@@ -77,9 +76,11 @@ class _Trials:
                 return _measure(protocol.fold(data, number), wanted, progress)
 
             folds = map_chunks(run, count, 1, "Folds")
-        for outcomes in folds:
-            for spec, outcome in outcomes.items():
-                self._outcomes.setdefault(spec, []).append(outcome)
+        self._outcomes = {
+            spec: [outcomes[spec] for outcomes in folds]
+            for spec in wanted
+            if all(spec in outcomes for outcomes in folds)
+        }
 
     def __contains__(self, spec: str) -> bool:
         return spec in self._outcomes
@@ -130,7 +131,7 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
             "Add them with --users FILE and --items FILE."
         )
     findings = ["The paper used MovieLens 100K, so its figures do not apply to this data."]
-    if len(data) == plan.RATINGS_IN_THE_PAPER and not data.generated:
+    if (len(data), *data.shape) == plan.MOVIELENS_100K and not data.generated:
         findings = _findings(trials, rows, defaults)
     findings.append(on_fuzziness)
     values = {
@@ -164,6 +165,7 @@ def _beside_the_paper(key: str, title: str, rows: Sequence[Row], trials: _Trials
     lines: list[dict[str, Any]] = []
     for row in rows:
         ours = trials.errors(row.spec)
+        agrees = ours.gap(row) <= _AGREEMENT if row.spec in trials else None
         lines.append(
             {
                 "Row": row.name,
@@ -171,9 +173,7 @@ def _beside_the_paper(key: str, title: str, rows: Sequence[Row], trials: _Trials
                 "Our MAE": ours.mae,
                 "Paper RMSE": row.rmse,
                 "Our RMSE": ours.rmse,
-                f"Within {_AGREEMENT}": None
-                if row.spec not in trials
-                else ours.gap(row) <= _AGREEMENT,
+                f"Within {_AGREEMENT}": agrees,
                 "Fallbacks": trials.fallbacks(row.spec),
             }
         )
@@ -254,11 +254,8 @@ def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tupl
         lines.append(line)
     frame = _frame(lines).with_columns(p=pl.Series(holm(p_values)).fill_nan(None))
     clear = frame.filter(pl.col("p") < LEVEL)["RMSE less k-means"]
-    count, worse, better = (
-        len(lines) - len(plan.FUZZY_READINGS),
-        (clear > 0).sum(),
-        (clear < 0).sum(),
-    )
+    count = len(lines) - len(plan.FUZZY_READINGS)
+    worse, better = (clear > 0).sum(), (clear < 0).sum()
     verdict = "holds" if worse == count else "holds only in part" if worse else "does not hold"
     finding = (
         f"The claim that fuzzy memberships predict worse {verdict} here: of {count} comparisons "

@@ -10,7 +10,7 @@ CITATION = (
     "M. R. Haddad, H. Baazaoui, D. Ziou and H. Ben Ghezala. ICAART 2015, pages 435-442. "
     "DOI 10.5220/0005216904350442."
 )
-RATINGS_IN_THE_PAPER = 100_000
+MOVIELENS_100K = 100_000, 943, 1682  # ratings, users and items
 READING = (
     "UC-CF and IC-CF are user-based and item-based collaborative filtering, CBF is content-based "
     "and DF demographic filtering, and FM is the frequentist model.",
@@ -18,7 +18,7 @@ READING = (
     "Here the user's mean answers where no neighbour can, and a distance d becomes 1 / (1 + d).",
     "As in its text, neighbours are the k nearest of all, whether or not they have a rating to "
     "offer, and ratings are compared where both sides have one.",
-    "CBF, DF and the mixed views use every attribute but ids, such as a title's words.",
+    "CBF, DF and the mixed views use all attributes other than ids, even a title's words.",
     "The frequentist model clusters with k-means, and counts an unrated item as 0.",
 )
 BASELINES = {

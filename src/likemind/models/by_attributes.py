@@ -72,8 +72,8 @@ class AttributeModel(NeighbourhoodModel):
         Nearly all attribute vectors have some similarity, but only those in a pair's row count.
         So where it saves work, a few rows at a time get an index of just their columns.
         """
-        is_open = whole is None and self.settings.neighbours == "raters"
-        if not is_open or not (batches := _batches(targets, others, residuals)):
+        may_narrow = whole is None and self.settings.neighbours == "raters"
+        if not may_narrow or not (batches := _batches(targets, others, residuals)):
             asked = Asked.group(targets, others)
             return self.sums(index, _take(everyone, asked.targets), asked, residuals, whole)
         sums = np.empty((len(targets), 3), np.float32)

@@ -114,7 +114,7 @@ class Frequentist(Model):
         return ItemVectors(self.main.categories[:-1], self.main.categories.shape[1])
 
     def _likings(self, queries: Queries) -> Floats:
-        """Queries x the main categories."""
+        """Queries x the categories of the ratings: the chance of the mean rating or more."""
         levels = self.main.outcomes
         liked = levels >= min(self.data.mean_rating, levels[-1])
         return self.main.of_categories(queries, self.main.weighing(liked))

@@ -74,7 +74,7 @@ class AttributeIndex(SimilarityIndex):
         return rows.with_values(rows.values * factors.repeat(rows.lengths()))
 
     def nearest(self, targets: Targets, k: int) -> Sparse:
-        """Targets with the same attributes share a search, which finds one more for themselves."""
+        """Equal targets share a search. It finds one too many, since each may find itself."""
         examples, kinds = distinct_rows(targets.vectors)
         vectors, wanted = targets.vectors.take(examples), min(k + 1, self.inverted.width)
         if (shelves := self._shelves) is None:

@@ -45,12 +45,12 @@ class ContextTables:
     def _with(
         self, situations: Codes, positions: Codes, fewest_factors: int, refit: Refit
     ) -> "ContextTables":
+        """With tables for the commonest `situations`. `positions` has each row's among them."""
         counts = np.bincount(positions, minlength=len(situations))
         counts[(situations >= 0).sum(axis=1) < fewest_factors] = 0
         common = np.argsort(-counts, kind="stable")[:_MOST_TABLES_PER_FACTOR]
-        common = common[
-            counts[common] >= (_FEWEST_ROWS_OF_A_COMBINATION if fewest_factors > 1 else 1)
-        ]
+        fewest_rows = _FEWEST_ROWS_OF_A_COMBINATION if fewest_factors > 1 else 1
+        common = common[counts[common] >= fewest_rows]
         if not len(common):
             return self
         places = np.full(len(situations), -1, np.int32)

@@ -36,7 +36,7 @@ class Shares(NamedTuple):
     """The rows that each part of the model accounts for."""
 
     cells: Floats  # keys x groups x categories
-    groups: Floats  # each user's, with the prior's, as probabilities
+    groups: Floats  # each user's with the imagined ones, as shares of their sum
     categories: Floats  # each item's
 
 

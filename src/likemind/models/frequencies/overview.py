@@ -34,14 +34,10 @@ def summarise(mixture: Mixture, data: Dataset) -> dict[str, Any]:
     whose cells stand for pure types that nobody quite is.
     """
     rated = mixture.levels is not None
-    (users, height), (items, width) = (
-        _labels(mixture, data, "users"),
-        _labels(mixture, data, "items"),
-    )
-    groups, categories = (
-        describe(data, "users", users, height),
-        describe(data, "items", items, width),
-    )
+    users, height = _labels(mixture, data, "users")
+    items, width = _labels(mixture, data, "items")
+    groups = describe(data, "users", users, height)
+    categories = describe(data, "items", items, width)
     pairs = data.ratings if rated else data.history.ones()
     places = users.repeat(pairs.lengths()) * width + items[pairs.columns]
     counts = np.bincount(places, minlength=height * width).reshape(height, width)
@@ -87,22 +83,16 @@ def _context_effects(mixture: Mixture, data: Dataset) -> Iterator[dict[str, Any]
 def _axis(
     described: list[Description], means: np.ndarray
 ) -> tuple[list[dict[str, Any]], list[int]]:
+    """The clusters that have members, by falling mean, and their positions."""
     order = [int(each) for each in np.argsort(-means, kind="stable") if described[each].size]
-    return [
-        {
-            "name": _name(number, described[each]),
-            "size": described[each].size,
-            "text": described[each].text,
-        }
-        for number, each in enumerate(order, 1)
-    ], order
+    shown = enumerate((described[each] for each in order), 1)
+    named = [{"name": _name(n, each), "size": each.size, "text": each.text} for n, each in shown]
+    return named, order
 
 
 def _name(number: int, description: Description) -> str:
     traits = [trait.replace(": about", "").rpartition(": ")[2] for trait in description.typical]
     name = f"{number} {', '.join(traits[:2] or description.favourites[:1])}".strip()
-    return (
-        name
-        if len(name) <= _LONGEST_NAME
-        else name[: _LONGEST_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"
-    )
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return name[: _LONGEST_NAME - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -1,4 +1,4 @@
-"""The memberships to expect from attributes alone, by ridge regression on those of the others."""
+"""What memberships lean to: those that attributes suggest, by ridge regression on the others."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
