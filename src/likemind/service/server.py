@@ -1,6 +1,7 @@
 """Starting the service: the socket, the first model, then the workers."""
 
 import copy
+import gc
 import os
 import socket
 import tempfile
@@ -115,4 +116,5 @@ def _bound_socket(config: Config) -> socket.socket:
 
 def _worker_app(config: Config, greeting: str) -> ASGIApp:
     end_with_parent()
+    gc.freeze()  # or each full collection would pause requests to walk every imported module
     return create_app(config, greeting)

@@ -16,7 +16,7 @@ from filelock import FileLock
 from pydantic_core import to_json
 from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, TableValuedAlias, exc
 
-from likemind.store.schema import FORMAT, VERSION_TABLE, events
+from likemind.store.schema import FORMAT, VERSION_TABLE, entities, events
 from likemind.support.errors import LikemindError
 
 LOCK_WAIT_SECONDS = 10
@@ -108,9 +108,9 @@ class Database(ABC):
         """Whatever a writer must hold around its transaction."""
         return nullcontext()
 
-    def for_bulk(self, connection: Connection) -> AbstractContextManager[Any]:
-        """Whatever makes a transaction of millions of rows faster."""
-        return nullcontext()
+    @abstractmethod
+    def for_bulk(self, connection: Connection) -> AbstractContextManager[None]:
+        """Whatever should come before and after a transaction of millions of rows."""
 
     @abstractmethod
     def scrub(self) -> None:
@@ -164,8 +164,8 @@ class SQLite(Database):
             PRAGMA secure_delete = ON;
             PRAGMA cache_size = -32000;
             PRAGMA threads = 2;  -- for sorting
-            PRAGMA wal_autocheckpoint = 32000;
-            PRAGMA journal_size_limit = 67108864;
+            PRAGMA wal_autocheckpoint = 128000;  -- pages: the more, the fewer are copied twice
+            PRAGMA journal_size_limit = 200000000;
             """
         )
 
@@ -221,10 +221,11 @@ class SQLite(Database):
         """Many rows in each statement, since after each one the driver waits for Python's lock."""
         driver: Any = connection.connection.driver_connection
         row, step = f"({','.join('?' * len(names))})", _ROWS_IN_A_STATEMENT * len(names)
+        # OR FAIL spares SQLite a journal for each statement. The caller rolls all back.
+        head = f"INSERT OR FAIL INTO {table.name} ({','.join(names)}) VALUES "
         for start in range(0, len(values), step):
             part = values[start : start + step]
-            rows = ",".join([row] * (len(part) // len(names)))
-            driver.execute(f"INSERT INTO {table.name} ({','.join(names)}) VALUES {rows}", part)
+            driver.execute(head + ",".join([row] * (len(part) // len(names))), part)
 
 
 class PostgreSQL(Database):
@@ -251,6 +252,17 @@ class PostgreSQL(Database):
             | {name: value for name, value in patience.items() if name not in url.query},
         )
         self.name = self.name.replace("+psycopg", "", 1)
+        sql.event.listen(self.engine, "connect", self._configure)
+
+    def _configure(self, connection: Any, _: Any) -> None:
+        connection.execute("SET jit = off")  # compiling a query takes longer than running ours
+        connection.commit()
+
+    @contextmanager
+    def for_bulk(self, connection: Connection) -> Iterator[None]:
+        yield
+        # Until it has statistics, the planner scans whole tables to find one user.
+        connection.exec_driver_sql(f"ANALYZE {events.name}, {entities.name}")
 
     def scrub(self) -> None:
         """Autovacuum does it in its own time."""
