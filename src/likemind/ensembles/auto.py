@@ -76,12 +76,8 @@ class Auto(Stack):
         _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
         if validation.is_sample:
             left_out["user-knn"] = TOO_SLOW  # to serve, since each answer searches all users
-        slow = [
-            name
-            for name in left_out
-            if left_out[name] == TOO_SLOW and name in _FOR_RATINGS + _FOR_LISTS
-        ]
-        if slow:
+        named = _FOR_RATINGS + _FOR_LISTS
+        if slow := [name for name, why in left_out.items() if why == TOO_SLOW and name in named]:
             self.findings.append(f"Left out as slow on this data: {', '.join(slow)}.")
         lineup = {}
         for kind, goal in goals.items():
@@ -153,11 +149,8 @@ class _Contest:
         trials = tune(model, goal, budget, measure, self.settings.seed, self._out_of_time)
         best = best_trial(trials, goal)
         improved = best.model.spec != model.spec
-        outcome = (
-            f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
-            if improved
-            else "kept its defaults"
-        )
+        reached = f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
+        outcome = reached if improved else "kept its defaults"
         self.findings.append(f"Tuned {model.name} over {len(trials)} settings: {outcome}.")
         return best.model if improved else None
 

@@ -59,10 +59,8 @@ class RatingEvidence(NamedTuple):
 
     def fit(self, used: Mask) -> Weights:
         """Least squares, with no weight below 0."""
-        table, ratings = (
-            self.predictions[:, used].astype(np.float64),
-            self.ratings.astype(np.float64),
-        )
+        table = self.predictions[:, used].astype(np.float64)
+        ratings = self.ratings.astype(np.float64)
         weights = np.zeros(len(used), np.float32)
         weights[used] = optimize.nnls(table - table.mean(axis=0), ratings - ratings.mean())[0]
         return self.judge(weights, float(np.mean(ratings - table @ weights[used])))
@@ -81,10 +79,10 @@ class ListEvidence(NamedTuple):
 
     @staticmethod
     def gather(members: Sequence[Model], fold: Fold) -> "ListEvidence":
-        test, popularity = fold.list_test, log_popularity(fold.train)
+        test, repeats = fold.list_test, fold.judging.repeats
+        popularity = log_popularity(fold.train)
         for member in members:
             member.prepare()
-        repeats = fold.judging.repeats
 
         def of_batch(start: int, stop: int) -> ListEvidence:
             queries = test.queries.block(start, stop)
@@ -97,9 +95,8 @@ class ListEvidence(NamedTuple):
             raw = [np.where(real, np.take_along_axis(table, items, 1), -np.inf) for table in tables]
             columns = [standard_scores(scores, Sparse.empty(*items.shape)) for scores in raw]
             gains = _gains(test, start, np.where(real, items, -1))
-            evidence = np.stack([*columns, popularity[items]], axis=-1), real, gains
-            known = are_known(queries)
-            return ListEvidence(*(part[known] for part in evidence))
+            features, known = np.stack([*columns, popularity[items]], axis=-1), are_known(queries)
+            return ListEvidence(features[known], real[known], gains[known])
 
         size = min(max(_SCORES_PER_BATCH // len(popularity), 16), 256)
         return joined(map_chunks(of_batch, len(test.queries), size, "Scoring held-out users"))
@@ -107,8 +104,10 @@ class ListEvidence(NamedTuple):
     def fit(self, used: Mask) -> Weights:
         """A first fit finds each list's best candidates, and a second puts those in order."""
         best = self._ranked(self._regress(used))[:, :_CONTENDERS]
-        rows = np.arange(len(best))[:, None]
-        weights = ListEvidence(*(part[rows, best] for part in self))._regress(used)
+        kept = np.arange(len(best))[:, None], best
+        weights = ListEvidence(self.features[kept], self.real[kept], self.gains[kept])._regress(
+            used
+        )
         return self.judge(weights[:-1], float(weights[-1]))
 
     def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
@@ -150,8 +149,7 @@ class ListEvidence(NamedTuple):
 
 def _gains(test: ListTest, start: int, items: Codes) -> Floats:
     ideal = _DISCOUNTS.cumsum()[np.minimum(test.counts[start : start + len(items)], _JUDGED) - 1]
-    among = test._replace(relevant=test.relevant - (start << 32))
-    gains: Floats = (among.hits(items) / ideal[:, None]).astype(np.float32)
+    gains: Floats = (test.hits(items, start) / ideal[:, None]).astype(np.float32)
     return gains
 
 

@@ -41,9 +41,10 @@ class ListTest(NamedTuple):
     relevant: np.ndarray  # sorted `pair_keys` of list and item, without the unknown items
     counts: Positions  # each list's relevant items, unknown ones included
 
-    def hits(self, items: Codes) -> Mask:
-        """Which entries of a table of lists are relevant."""
-        return _among(pair_keys(np.arange(len(items))[:, None], items), self.relevant)
+    def hits(self, items: Codes, first: int = 0) -> Mask:
+        """Which entries are relevant, in a table of the lists from `first` on."""
+        lists = first + np.arange(len(items))
+        return _among(pair_keys(lists[:, None], items), self.relevant)
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,7 +78,7 @@ class Cache:
             "overview": outcome.overview,
         }
         # Its checksums expose a file that was cut short, so there is no need to wait for the disk.
-        np.savez(path, facts=json.dumps(facts).encode(), terms=list(terms.values()))
+        np.savez(path, facts=json.dumps(facts).encode(), terms=np.array([*terms.values()]))
 
 
 @cache

@@ -41,7 +41,7 @@ class Size(NamedTuple):
             len(data.ratings.values),
             users,
             items,
-            min(users, np.count_nonzero(data.popularity > 2)),
+            min(users, int(np.count_nonzero(data.popularity > 2))),
             np.square(data.history.lengths(), dtype=np.float64).sum(),
             user_meetings,
             user_meetings * judged / users,
