@@ -2,7 +2,7 @@
 
 python -m benchmarks.frequentist [PART...] [--no-peers]
 
-reproduction: the whole command, beside Surprise's grid of benchmarks.grid.
+reproduction: the whole command, beside Surprise's grid of benchmarks.compare.
 growth: `frequentist` on 1M to 10M generated ratings, beside the fit of implicit's ALS.
 attributes: `content` and `demographic` on 100,000 users and 92,000 items.
 """
@@ -21,7 +21,7 @@ import numpy as np
 
 import likemind as lm
 from benchmarks.environments import public_set, python_of
-from benchmarks.grid import time_surprise
+from benchmarks.jobs.grid import time_surprise
 
 MILLIONS = (1, 3, 10)
 WIDE = "demo:kind=ratings,rows=2M,users=100k,items=92k"
@@ -83,7 +83,7 @@ def reproduction(peers: bool) -> None:
             seconds = time.perf_counter() - started
     print(f"likemind reproduce haddad-2015: {seconds:.1f} s", flush=True)
     if peers:
-        theirs = time_surprise()[0]
+        theirs = time_surprise().seconds
         print(f"Surprise's grid: {theirs:.1f} s. Ours takes {seconds / theirs:.0%} (goal: 25%)")
 
 

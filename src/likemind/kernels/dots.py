@@ -112,7 +112,9 @@ class Dots(Deferred):
         return table
 
     def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
-        discounts = self.discounts and (self.discounts.users, self.discounts.items.vectors)
+        discounts = None
+        if self.discounts is not None:
+            discounts = self.discounts.users, self.discounts.items.vectors
         _top_of_dots(self.users, self.items.shelves, discounts, rules, items, scores)
 
 

@@ -15,8 +15,8 @@ from likemind.similarity.attributes import AttributeIndex
 from likemind.similarity.index import Targets
 from likemind.support.settings import Range, setting
 
-_RATINGS_PER_BATCH = 512
-_COST_OF_A_BATCH = 150_000  # in similarities
+_RATINGS_PER_BATCH = 1024
+_COST_OF_A_BATCH = 200_000  # in similarities
 
 
 class AttributeSettings(NeighbourhoodSettings):

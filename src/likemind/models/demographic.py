@@ -27,6 +27,7 @@ from likemind.similarity.attributes import AttributeIndex
 from likemind.similarity.index import Targets
 from likemind.support.settings import Range, setting
 
+_BATCH_SIZE = 1024  # users, of whom those with the same attributes share a search
 _MOST_SUMS = 1 << 22  # of a user's neighbours for one item, at a time
 
 
@@ -147,6 +148,10 @@ class Demographic(AttributeModel):
     def score(self, queries: Queries) -> Scores:
         nearest = self.index.nearest(self._people(queries), self.settings.k)
         return SparseProduct(nearest, self.choices)
+
+    @property
+    def batch_size(self) -> int:
+        return _BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Part]:
         places, similarities = self.index.nearest(self._people(query), self.settings.k).row(0)
