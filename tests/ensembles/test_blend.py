@@ -111,6 +111,18 @@ def test_small_data_is_drawn_several_times_but_cut_once(data):
     assert len(lm.Blend().validation_folds(lm.load("demo:rows=5k"))) == 1
 
 
+def test_tuning_does_not_multiply_the_few_users_of_a_large_catalogue(monkeypatch):
+    settings, learn = set(), lm.EASE.learn
+    monkeypatch.setattr(
+        lm.EASE, "learn", lambda *given: (settings.add(given[0].settings), learn(*given))
+    )
+    monkeypatch.setattr("likemind.ensembles.auto._LARGE_CATALOGUE", 100)
+    monkeypatch.setattr("likemind.ensembles.auto._FOR_LISTS", ("ease",))
+    lm.Auto(goal="lists", trials=4).fit(lm.load("demo:kind=ratings,rows=2k,users=50,items=300"))
+    assert len(settings) == 4
+    assert not any(each.locality for each in settings)
+
+
 def test_a_misspelt_member_is_refused_at_once():
     with pytest.raises(lm.LikemindError, match="Did you mean 'ease'"):
         lm.model("blend:models=easy+ials")

@@ -44,6 +44,7 @@ _WITH_RECENCY = ("popular", "ease", "ials")
 _HALF_LIVES_IN_SPAN = 6
 _SELF_TUNING = ("bayesian-fm", "mf", "recurrent")
 _TUNED_MODELS, _MOST_TRIALS = 2, 16
+_LARGE_CATALOGUE = 5000  # items
 _FARTHEST_BEHIND = 0.25  # as a share of the best value: tuning makes up no more
 _TUNING_SECONDS = 32  # for each model, on one core, as estimated from the data's shape
 
@@ -138,7 +139,7 @@ class _Contest:
         return trials
 
     def _tuned(self, start: Trial) -> Model | None:
-        model, folds, goal = start.model, self.folds, self.goal
+        model, folds, goal = _bounded(start.model, self.folds[0].train), self.folds, self.goal
 
         # A cluster gets this function, so it holds neither `self` nor the fitted models.
         def measure(proposed: Model) -> float:
@@ -163,6 +164,14 @@ class _Contest:
             return 0  # the best penalties for a sample are not the best for all the data
         cost = estimated_seconds(model.name, Size.of(self.folds[0].train)) * len(self.folds)
         return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / _MOST_TRIALS))
+
+
+def _bounded(model: Model, data: Dataset) -> Model:
+    """Few users keep ease quick on a large catalogue, unless `locality` cuts them into many."""
+    items = np.count_nonzero(data.popularity)
+    if "locality" in free_space(model) and items > max(len(data.users), _LARGE_CATALOGUE):
+        return variant(model, locality=0)
+    return model
 
 
 def _fitted_anew(model: Model, fold: Fold) -> Model:
