@@ -37,6 +37,9 @@ def test_clicking_in_the_storefront_changes_the_recommendations(command, tab, tm
     tab.click("#forget")
     expect(tab.locator("#recommended .name")).to_have_text(popular)
     assert not (tmp_path / "likemind.db").exists()
+    tab.get_by_role("link", name="Dashboard").click()
+    tab.click("#retrain")
+    expect(tab.locator("#quality")).to_contain_text("Popular items")
 
 
 def test_the_dashboard_and_the_explorer_show_text_as_text(serve, shop, model_file, tab):

@@ -160,7 +160,8 @@ def test_when_a_retrain_is_due(folder, shop):
         record.attempts[-1].time = datetime.now(UTC) - timedelta(minutes=minutes_later)
         return Retrainer(config, store, releases).due(record)
 
-    assert due(1) == "retrain"  # to measure the first model
+    store.append(views(1, start=9))
+    assert due(1) == "retrain"  # to measure the first model, though events keep coming
     training.retrain(config, store, releases)
     assert releases.read().live.quality.users > 10
     assert due(600) is None
@@ -168,6 +169,16 @@ def test_when_a_retrain_is_due(folder, shop):
     assert (due(59), due(61)) == (None, "retrain")
     store.append(views(1, start=4))
     assert (due(0), due(1)) == (None, "retrain")
+
+
+def test_the_first_model_is_measured_and_stays(folder, shop):
+    config, store, releases = folder(shop, spec="item-knn")
+    first = releases.read().live
+    training.retrain(config, store, releases)
+    record = releases.read()
+    assert (record.attempts[-1].outcome, record.live.file) == ("measured", first.file)
+    assert (first.quality, record.live.quality.current) == (None, None)
+    assert record.live.quality.new > 0
 
 
 def test_a_restart_keeps_the_model_unless_the_store_was_restored(folder, shop):

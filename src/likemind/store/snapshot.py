@@ -177,11 +177,13 @@ def beyond(events: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         alike = table.select(_SAME_EVENT).cast({pl.Float64: pl.Float32})
         return alike.with_columns(copy=pl.int_range(pl.len()).over(_SAME_EVENT))
 
-    if known.is_empty():
-        return events
-    new = numbered(events).with_row_index()
-    new = new.join(numbered(known), [*_SAME_EVENT, "copy"], "anti", nulls_equal=True)
-    return events[new["index"].sort()]
+    # Numbering is slow, so it is kept to the rows that could be alike.
+    moment = ["user", "time"]
+    known = known.join(events, moment, "semi")
+    doubtful = events.with_row_index().join(known, moment, "semi", maintain_order="left")
+    again = numbered(doubtful).with_columns(doubtful["index"])
+    again = again.join(numbered(known), [*_SAME_EVENT, "copy"], "semi", nulls_equal=True)
+    return events.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(again["index"].implode()))
 
 
 def _erased_among(users: pl.Series, erased: Mapping[str, int]) -> dict[str, int]:
