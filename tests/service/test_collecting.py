@@ -92,6 +92,15 @@ def test_bad_attributes_are_named(api):
         assert response.json()["detail"][0]["loc"] == ["body", "attributes"]
 
 
+def test_a_huge_fault_gets_a_short_answer(api):
+    unknown = dict.fromkeys(map(str, range(1000)), 0)
+    (fault,) = api.post("/events", json=[VIEW | unknown]).json()["detail"]
+    assert (fault["loc"], "user, item" in fault["msg"]) == (["body", 0], True)
+    for count in (limits.MOST_IN_A_BATCH, limits.MOST_IN_A_BATCH + 1):
+        response = api.post("/recommendations", json={"attributes": {"age": [1] * count}})
+        assert (response.status_code, len(response.content) < 2000) == (422, True)
+
+
 def test_limits_and_malformed_bodies(serve):
     api = serve()
     assert post(api, "u", *["a"] * limits.MOST_IN_A_BATCH)["accepted"] == limits.MOST_IN_A_BATCH

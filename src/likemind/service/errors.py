@@ -13,6 +13,7 @@ from likemind.support.errors import LikemindError
 
 _MOST_FAULTS = 20
 _LONGEST_PLACE = 100
+_LONGEST_MESSAGE = 1000
 
 
 class BadField(LikemindError):
@@ -53,7 +54,8 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(BadField)
     async def bad_field(request: Request, error: BadField) -> Response:
         place = ["query" if request.method == "GET" else "body", *error.place]
-        return failure(422, [{"loc": place, "msg": str(error), "type": "value_error"}])
+        message = str(error)[:_LONGEST_MESSAGE]  # it may quote the input
+        return failure(422, [{"loc": place, "msg": message, "type": "value_error"}])
 
     @app.exception_handler(StoreUnavailable)
     async def unavailable(_request: Request, _error: StoreUnavailable) -> Response:

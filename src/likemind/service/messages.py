@@ -12,6 +12,7 @@ from pydantic import (
     Field,
     StrictBool,
     StringConstraints,
+    model_validator,
 )
 
 from likemind.data.ids import id_text
@@ -20,6 +21,7 @@ from likemind.support.errors import LikemindError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_MOST_FIELDS = 16
 _CONDITION = re.compile(r"(.+?)(<=|>=|=)(.*)", re.DOTALL)
 WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL cannot hold that character
 
@@ -52,6 +54,8 @@ def _in_utc(time: datetime) -> datetime:
 def _attribute(value: Any) -> Any:
     if value is None:
         return None
+    if isinstance(value, list) and len(value) > limits.MOST_IN_A_BATCH:
+        raise ValueError(f"It should have at most {limits.MOST_IN_A_BATCH:,} values.")
     for each in value if isinstance(value, list) else [value]:
         if isinstance(each, str):
             each.encode()  # half of a surrogate pair raises a ValueError here
@@ -91,6 +95,14 @@ Conditions = Annotated[
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, given: Any) -> Any:
+        """Naming each of a million unknown fields would take seconds."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            raise ValueError(f"Its fields should be among: {', '.join(cls.model_fields)}.")
+        return given
 
 
 def _example(**fields: Any) -> ConfigDict:
