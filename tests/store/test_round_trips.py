@@ -103,8 +103,8 @@ def test_given_folds_last_until_other_events_join_them(store, store_url):
 
 
 def test_every_value_survives_a_copy_exactly(store, tmp_path):
-    texts = ["", "\\.", '"a",\r\nb\t\\N', "NULL", "ü😀\x01", "[1]"]
-    numbers = [0.1 + 0.2, 1 / 3, -1e-300, 1e9, 0.0, None]
+    texts = ["", "\\.", '"a",\r\nb\t\\N', "NULL", "ü😀\x01", "[1]", "a\rb", "a\n\\.\nb"]
+    numbers = [0.1 + 0.2, 1 / 3, -1e-300, 1e9, 0.0, None, 4.5, 1e-7]
     events = [
         Event(f"e{text}", text, text, text, number, number, -(2**53) - 1, text or None)
         for text, number in zip(texts, numbers, strict=True)

@@ -18,7 +18,7 @@ from likemind.store.writing import ENTITY_FIELDS, POSITION, Write
 from likemind.support.errors import LikemindError
 from likemind.support.progress import Progress
 
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 8000  # so that the longest contexts stay under the databases' limit of 1 GB a text
 
 
 class Imported(NamedTuple):
