@@ -4,7 +4,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import likemind as lm
-from likemind.ensembles.stacking import ListEvidence, RatingEvidence, learn_weights
+from likemind.ensembles.weighing import ListEvidence, RatingEvidence, learn_weights
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.kernels.blending import DEPTH, FLOOR, HEAD, add_standard_scores

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likemind.data.dataset import Dataset
-from likemind.ensembles.stacking import (
+from likemind.ensembles.validation import Validation
+from likemind.ensembles.weighing import (
     ListEvidence,
     RatingEvidence,
     Weights,
@@ -16,7 +17,6 @@ from likemind.ensembles.stacking import (
     log_popularity,
     standard_scores,
 )
-from likemind.ensembles.validation import Validation
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
 from likemind.kernels.arrays import Floats
@@ -146,10 +146,8 @@ class Stack(SelfValidating):
             return self._only_ranker.contributions(query, item)
         parts = []
         for member, weight in self._counted(self.list_weights):
-            amount = (
-                weight * standard_scores(score_table(member, query), self._seen(query))[0, item]
-            )
-            parts.append(Part(_main_reason(member, query, item), float(amount)))
+            standard = standard_scores(score_table(member, query), self._seen(query))[0, item]
+            parts.append(Part(_main_reason(member, query, item), float(weight * standard)))
         if self.popularity_weight:
             parts.append(Part("an allowance for popularity", float(self._popularity_scores[item])))
         return parts

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from likemind.ensembles.stacking import are_known
+from likemind.ensembles.weighing import are_known
 from likemind.evaluation.fold import Fold
 from likemind.experiments.tuning import variant
 from likemind.models.model import Model
