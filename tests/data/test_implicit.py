@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import likemind as lm
 from likemind.data.implicit import DEFAULT_WEIGHTS
 from likemind.evaluation.protocol import choose_protocol
+from likemind.models.engine.asking import ask_for_lists
 
 DAY, START = 86_400, 1_700_000_000
 EVENTS = st.tuples(
@@ -95,11 +96,10 @@ def test_no_test_event_reaches_a_training_rating():
 
 
 def test_a_new_history_is_rated_by_the_same_table():
-    model = lm.model("mean:of=user").fit(
-        log([(0, 0, "view"), (1, 1, "cart")]).with_implicit_ratings()
-    )
-    lists = model.recommend(history=pl.DataFrame({"item": [0, 0, 0], "event": ["view"] * 3}))
-    assert lists["score"][0] == pytest.approx(implied(2))
+    data = log([(0, 0, "view"), (1, 1, "cart")]).with_implicit_ratings()
+    history = pl.DataFrame({"item": [0, 0, 0], "event": ["view"] * 3})
+    _, query = ask_for_lists(data, None, history, None, None, None)
+    assert query.ratings.values.tolist() == pytest.approx([implied(2)])
 
 
 def test_a_half_life_needs_times():

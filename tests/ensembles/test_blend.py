@@ -7,7 +7,7 @@ import likemind as lm
 from likemind.ensembles.weighing import ListEvidence, RatingEvidence, learn_weights
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
-from likemind.kernels.blending import DEPTH, FLOOR, HEAD, add_standard_scores
+from likemind.kernels.lists.blending import DEPTH, FLOOR, HEAD, add_standard_scores
 from likemind.kernels.sparse import Sparse
 from likemind.models.conformance import sample_tables
 

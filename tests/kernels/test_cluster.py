@@ -46,7 +46,7 @@ def test_one_large_job_equals_the_local_run(address, data, tmp_path, spec):
 
 
 def test_the_command_writes_parquet_parts(address, data, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("likemind.models.parts.USERS_PER_PART", 300)
+    monkeypatch.setattr("likemind.models.engine.parts.USERS_PER_PART", 300)
     model = lm.ItemKNN().fit(data)
     model.save("m")
     assert cli("recommend", "m", "--parts", "lists", "--scheduler", address).returncode == 0

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy.sparse import csr_array, random_array
+from scipy.sparse import random_array
 
 from likemind.kernels import sparse
-from likemind.kernels.neighbours import strongest
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import dense_scores
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.pool import map_chunks, threads
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import dense_scores
 from likemind.kernels.sparse import Sparse
 
 SHAPES = st.tuples(st.integers(1, 4), st.integers(1, 150))

@@ -8,7 +8,7 @@ import pytest
 
 import likemind as lm
 from likemind.data.features import AttributeEncoder
-from likemind.models import by_attributes
+from likemind.models.families import by_attributes
 from likemind.similarity.measures import SimilarityName
 
 USERS, ITEMS = 30, 20  # the last of each has attributes and no ratings

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.models import asking
 from likemind.models.conformance import sample_tables
-from likemind.models.queries import Queries
+from likemind.models.engine import asking
+from likemind.models.engine.queries import Queries
 from tests.models import slow_knn
 from tests.models.test_knn import dataset, random_table
 
@@ -118,8 +118,9 @@ def test_a_history_may_be_ids_ratings_or_a_table(shop):
 
 
 def test_a_new_rating_replaces_the_old_one():
-    model = lm.Mean(of="user").fit(rated(("u", "a", 1), ("u", "b", 3), ("v", "c", 5)))
-    assert model.explain("u", "c", history={"a": 5}).score == 4
+    model = lm.Bias(user_damping=0, item_damping=1e9)  # the user's mean
+    model.fit(rated(("u", "a", 1), ("u", "b", 3), ("v", "c", 5)))
+    assert model.explain("u", "c", history={"a": 5}).score == pytest.approx(4)
 
 
 def test_blocks_of_changed_queries_keep_their_histories(shop):

@@ -8,9 +8,9 @@ import likemind as lm
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.conformance import sample_tables
-from likemind.models.engine import score_table
+from likemind.models.engine.answering import score_table
+from likemind.models.engine.queries import Queries
 from likemind.models.frequencies import observing
-from likemind.models.queries import Queries
 
 ROWS, USERS, ITEMS = sample_tables()
 # In a family's company, ratings are a point lower.

@@ -8,8 +8,8 @@ from scipy.optimize import nnls
 import likemind as lm
 from likemind.kernels.pool import threads
 from likemind.models import conformance
-from likemind.models.engine import score_table
-from likemind.models.queries import Queries
+from likemind.models.engine.answering import score_table
+from likemind.models.engine.queries import Queries
 from likemind.support import memory
 
 DAY = 86_400

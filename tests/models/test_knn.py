@@ -8,9 +8,9 @@ import pytest
 
 import likemind as lm
 from likemind.data.sharing import SharedWork
-from likemind.kernels.scores import dense_scores
+from likemind.kernels.lists.scores import dense_scores
 from likemind.kernels.sparse import Sparse
-from likemind.models.neighbourhood import Estimator
+from likemind.models.families.neighbourhood import Estimator
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure, SimilarityName
 from tests.models import slow_knn

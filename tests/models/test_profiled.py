@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.kernels.scores import dense_scores
-from likemind.models.engine import best_of, score_table
-from likemind.models.queries import Queries
+from likemind.kernels.lists.scores import dense_scores
+from likemind.models.engine.answering import best_of, score_table
+from likemind.models.engine.queries import Queries
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 import likemind as lm
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
-from likemind.kernels.biased import biased_zeros, pair_predictions
+from likemind.kernels.factors.biased import biased_zeros, pair_predictions
 from likemind.kernels.pool import threads
 from likemind.models.bayesian.averaging import Factorisation, ProductMean
 from likemind.support import memory

@@ -4,17 +4,17 @@ import pytest
 from scipy import stats
 
 import likemind as lm
-from likemind.kernels.habits import HALF_LIVES, due_chance, pair_features, usual_log_gap
-from likemind.models.classifiers import Chances
-from likemind.models.engine import score_table
-from likemind.models.purchase_habits import (
+from likemind.kernels.purchases.habits import HALF_LIVES, due_chance, pair_features, usual_log_gap
+from likemind.models.engine.answering import score_table
+from likemind.models.engine.queries import Queries
+from likemind.models.purchases.classifiers import Chances
+from likemind.models.purchases.habits import (
     Clock,
     instructive_pairs,
     item_norms,
     item_pools,
     measure_habits,
 )
-from likemind.models.queries import Queries
 
 DAY = 86_400
 START = 19_000  # days since 1970

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.models.engine import best_of, score_table
-from likemind.models.queries import Queries
+from likemind.models.engine.answering import best_of, score_table
+from likemind.models.engine.queries import Queries
 
 
 @pytest.fixture(scope="module")

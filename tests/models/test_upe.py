@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import likemind as lm
-from likemind.kernels.scores import dense_scores
+from likemind.kernels.lists.scores import dense_scores
 from likemind.models.conformance import sample_tables
 
 PAIR = st.integers(0, 11), st.integers(0, 6)

@@ -49,7 +49,7 @@ def run(
     """
     import polars as pl
 
-    from likemind.models.parts import write_parts
+    from likemind.models.engine.parts import write_parts
     from likemind.models.saving import load_model
 
     check_destination(out, model)

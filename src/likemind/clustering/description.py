@@ -9,7 +9,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.features import encoder_of
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.clusters import times_table
+from likemind.kernels.groups.clusters import times_table
 
 Side = Literal["users", "items"]
 _MOST_NAMED = 3

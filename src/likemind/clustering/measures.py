@@ -15,14 +15,14 @@ from typing import Literal
 import numpy as np
 
 from likemind.kernels.arrays import Floats, Mask
-from likemind.kernels.clusters import (
+from likemind.kernels.groups.clusters import (
     absolute_differences,
     rows_per_chunk,
     times_table,
     weighted_medians,
 )
+from likemind.kernels.neighbours.similarity import COSINE, EUCLIDEAN, vector_sizes
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.similarity import COSINE, EUCLIDEAN, vector_sizes
 from likemind.kernels.sparse import Sparse
 
 MeasureName = Literal["euclidean", "cosine", "adjusted-cosine", "mae", "rmse", "manhattan"]

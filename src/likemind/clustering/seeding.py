@@ -10,7 +10,7 @@ import numpy as np
 
 from likemind.clustering.measures import Block
 from likemind.kernels.arrays import Floats, Mask, Positions
-from likemind.kernels.clusters import times_table
+from likemind.kernels.groups.clusters import times_table
 
 _MOST_DIRECTIONS, _POWER_STEPS = 32, 2
 _SAMPLE, _TRIALS = 4096, 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.pairs import bias_sweep
+from likemind.kernels.rows.pairs import bias_sweep
 from likemind.kernels.sparse import Sparse
 
 USER_DAMPING, ITEM_DAMPING, SWEEPS = 15.0, 10.0, 10

@@ -12,8 +12,8 @@ import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from likemind.kernels.arrays import Mask
-from likemind.kernels.grouping import look_up, mark_present
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.rows.grouping import look_up, mark_present
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

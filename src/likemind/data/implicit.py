@@ -12,7 +12,7 @@ import numpy as np
 
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Floats
-from likemind.kernels.pairs import event_strengths
+from likemind.kernels.rows.pairs import event_strengths
 
 SECONDS_PER_DAY = 86_400
 DEFAULT_SCALE = (1.0, 5.0)

@@ -20,15 +20,15 @@ from likemind.ensembles.weighing import (
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
 from likemind.kernels.arrays import Floats
-from likemind.kernels.blending import add_standard_scores
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.blending import add_standard_scores
+from likemind.kernels.lists.scores import Scores
 from likemind.kernels.sparse import Sparse
 from likemind.models import registry
-from likemind.models.answers import Part
-from likemind.models.engine import score_table
+from likemind.models.engine.answering import score_table
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS, Need
-from likemind.models.queries import Pairs, Queries
 from likemind.support.progress import steps
 
 MOST_ROWS_TO_CHOOSE_ON = 3_000_000

@@ -9,12 +9,12 @@ from scipy import optimize, special
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, ListTest
 from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
-from likemind.kernels.blending import DEPTH, FLOOR, add_standard_scores
+from likemind.kernels.lists.blending import DEPTH, FLOOR, add_standard_scores
 from likemind.kernels.pool import map_chunks, serial_blas
 from likemind.kernels.sparse import Sparse
-from likemind.models.engine import best_of, score_table
+from likemind.models.engine.answering import best_of, score_table
+from likemind.models.engine.queries import Queries
 from likemind.models.model import Model
-from likemind.models.queries import Queries
 
 _JUDGED, _CONTENDERS = 10, 30
 _SCORES_PER_BATCH = 1 << 20  # of each member

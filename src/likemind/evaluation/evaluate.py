@@ -12,7 +12,7 @@ from numba.core.event import install_timer
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Listed, Metric, Rated, Terms, parse_metric
 from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.models.answers import Lists
+from likemind.models.engine.answers import Lists
 from likemind.models.model import Model
 
 

@@ -12,7 +12,7 @@ from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask, Positions
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import row_starts
-from likemind.models.queries import Pairs, Queries
+from likemind.models.engine.queries import Pairs, Queries
 
 
 @dataclass(frozen=True)

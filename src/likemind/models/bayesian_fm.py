@@ -26,18 +26,18 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.biased import biased_width, pair_predictions
-from likemind.kernels.dots import BATCH_SIZE
+from likemind.kernels.factors.biased import biased_width, pair_predictions
+from likemind.kernels.lists.dots import BATCH_SIZE
+from likemind.kernels.lists.scores import Scores, dense_scores
 from likemind.kernels.pool import serial_blas
-from likemind.kernels.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
-from likemind.models import asking
-from likemind.models.answers import Part
 from likemind.models.bayesian.chain import Chain, Posterior
 from likemind.models.bayesian.effects import context_levels
 from likemind.models.bayesian.fields import Features
-from likemind.models.queries import Pairs, Queries
-from likemind.models.rating_factors import Evidence, RatingFactorModel
+from likemind.models.engine import asking
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.rating_factors import Evidence, RatingFactorModel
 from likemind.support.memory import require_memory
 from likemind.support.settings import Settings, setting
 

@@ -11,11 +11,11 @@ import numpy as np
 from likemind.data.biases import ITEM_DAMPING, SWEEPS, USER_DAMPING, Biases
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
-from likemind.kernels.dots import BATCH_SIZE, Dots, ItemVectors
-from likemind.models.answers import Part
+from likemind.kernels.lists.dots import BATCH_SIZE, Dots, ItemVectors
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
-from likemind.models.queries import Pairs, Queries
 from likemind.support.settings import Range, Settings, setting
 
 

@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.pairwise import Descent, folder, trainer
+from likemind.kernels.factors.pairwise import Descent, folder, trainer
 from likemind.kernels.pool import map_chunks, serial_blas
 from likemind.kernels.sparse import Sparse
-from likemind.models.factors import FactorModel, FactorSettings
+from likemind.models.families.factors import FactorModel, FactorSettings
 from likemind.support.errors import LikemindError
 from likemind.support.progress import steps
 from likemind.support.settings import Range, setting

@@ -17,15 +17,15 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.keys import pair_keys
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores, dense_scores
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores, dense_scores
 from likemind.kernels.sparse import Sparse
-from likemind.models.answers import Part
-from likemind.models.by_attributes import AttributeModel, AttributeSettings
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.by_attributes import AttributeModel, AttributeSettings
+from likemind.models.families.neighbourhood import shared_similarities
 from likemind.models.model import stored
 from likemind.models.needs import ITEM_ATTRIBUTES
-from likemind.models.neighbourhood import shared_similarities
-from likemind.models.queries import Pairs, Queries
 from likemind.similarity.attributes import AttributeIndex, distinct_rows
 from likemind.similarity.index import Targets
 from likemind.support.settings import Range, setting

@@ -15,14 +15,14 @@ import numpy as np
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.neighbours import strongest
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.sparse import Sparse
-from likemind.models.answers import Part
-from likemind.models.by_attributes import AttributeModel, AttributeSettings, places_among
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.by_attributes import AttributeModel, AttributeSettings, places_among
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
-from likemind.models.queries import Pairs, Queries
 from likemind.similarity.attributes import AttributeIndex
 from likemind.similarity.index import Targets
 from likemind.support.settings import Range, setting

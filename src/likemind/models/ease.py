@@ -3,7 +3,8 @@
 w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l)
 s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
 
-`likemind.models.regression` defines the users' weights a, the items' penalties l and the discount.
+`likemind.models.families.regression` defines the users' weights a, the items' penalties l and the
+discount.
 """
 
 from typing import NamedTuple
@@ -12,12 +13,12 @@ import numpy as np
 
 from likemind.kernels.arrays import Floats
 from likemind.kernels.dense import sum_rows
-from likemind.kernels.gram import in_16_bits, lower_gram, negated_inverse
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
+from likemind.kernels.regression.gram import in_16_bits, lower_gram, negated_inverse
 from likemind.kernels.sparse import Sparse
-from likemind.models.core_inverse import CoreInverse, cheapest_core
-from likemind.models.regression import BYTES_PER_WEIGHT, Problem, RegressionModel
+from likemind.models.families.core_inverse import CoreInverse, cheapest_core
+from likemind.models.families.regression import BYTES_PER_WEIGHT, Problem, RegressionModel
 from likemind.support.errors import LikemindError
 
 # A table of all the weights scores fastest, so a core must save much of a noticeable time.

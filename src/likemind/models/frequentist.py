@@ -21,10 +21,11 @@ import polars as pl
 from likemind.clustering.description import Description
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
-from likemind.kernels.dots import BATCH_SIZE, Dots, ItemVectors
-from likemind.kernels.scores import Scores
-from likemind.models import asking
-from likemind.models.answers import Part
+from likemind.kernels.lists.dots import BATCH_SIZE, Dots, ItemVectors
+from likemind.kernels.lists.scores import Scores
+from likemind.models.engine import asking
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.frequencies import overview
 from likemind.models.frequencies.fitting import fit_mixture
 from likemind.models.frequencies.mixture import Mixture, Reader
@@ -32,7 +33,6 @@ from likemind.models.frequencies.observing import rating_levels
 from likemind.models.frequencies.settings import FrequentistSettings
 from likemind.models.model import Model, stored
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
-from likemind.models.queries import Pairs, Queries
 
 _HEAD_START = np.float32(0.5)  # users that every item is credited with, so that new ones rank too
 

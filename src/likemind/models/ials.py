@@ -20,10 +20,10 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.least_squares import solver
+from likemind.kernels.factors.least_squares import solver
 from likemind.kernels.pool import map_chunks, serial_blas
 from likemind.kernels.sparse import Sparse
-from likemind.models.factors import FactorModel, FactorSettings
+from likemind.models.families.factors import FactorModel, FactorSettings
 from likemind.support.progress import steps
 from likemind.support.settings import Range, setting
 

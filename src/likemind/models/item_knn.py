@@ -9,16 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.neighbours import strongest
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores, dense_scores
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.sparse import Sparse
-from likemind.models.answers import Part
-from likemind.models.collaborative import CollaborativeModel
-from likemind.models.item_weights import history_parts
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.collaborative import CollaborativeModel
+from likemind.models.families.item_weights import history_parts
+from likemind.models.families.neighbourhood import Asked, shared_similarities
 from likemind.models.model import stored
-from likemind.models.neighbourhood import Asked, shared_similarities
-from likemind.models.queries import Pairs, Queries
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 

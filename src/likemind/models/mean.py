@@ -9,11 +9,11 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.scores import Scores
 from likemind.kernels.sparse import Sparse
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.model import Model
 from likemind.models.needs import RATINGS
-from likemind.models.queries import Pairs, Queries
 from likemind.support.settings import Settings, setting
 
 

@@ -16,19 +16,19 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.biased import (
+from likemind.kernels.factors.biased import (
     biased_width,
     biased_zeros,
     map_rows,
     pair_predictions,
     regressors,
 )
-from likemind.kernels.dots import BATCH_SIZE
+from likemind.kernels.lists.dots import BATCH_SIZE
 from likemind.kernels.noise import uniform_table
 from likemind.kernels.pool import serial_blas
 from likemind.kernels.sparse import Sparse
-from likemind.models.queries import Queries
-from likemind.models.rating_factors import Evidence, RatingFactorModel, even_sample
+from likemind.models.engine.queries import Queries
+from likemind.models.families.rating_factors import Evidence, RatingFactorModel, even_sample
 from likemind.support.memory import require_memory
 from likemind.support.progress import steps
 from likemind.support.settings import Range, Settings, setting

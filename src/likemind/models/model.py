@@ -10,12 +10,12 @@ import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats, Mask
-from likemind.kernels.scores import Scores
-from likemind.models import asking, engine
-from likemind.models.answers import MODEL_SOURCE, Estimates, Explanation, Lists, Part
+from likemind.kernels.lists.scores import Scores
+from likemind.models.engine import answering, asking
+from likemind.models.engine.answers import MODEL_SOURCE, Estimates, Explanation, Lists, Part
+from likemind.models.engine.parts import write_parts
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.needs import Need
-from likemind.models.parts import write_parts
-from likemind.models.queries import Pairs, Queries
 from likemind.support.errors import LikemindError
 from likemind.support.files import PathLike
 from likemind.support.settings import Settings
@@ -63,7 +63,7 @@ class Model:
 
         Batches arrive on several threads at once. By default, items rank by predicted rating.
         """
-        return engine.rate_every_item(self, queries)
+        return answering.rate_every_item(self, queries)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         """A rating for each pair, or NaN where the model has no opinion. Every item is known."""
@@ -204,7 +204,7 @@ class Model:
     ) -> pl.DataFrame:
         """The `n` items most like this one, as a frame of item, rank, score and source."""
         allowed = asking.allowed_items(self.data, where, among)
-        return engine.similar_items(self, self.data.items.code(item), n, allowed)
+        return answering.similar_items(self, self.data.items.code(item), n, allowed)
 
     def explain(
         self,
@@ -220,7 +220,7 @@ class Model:
         if (code := self.data.items.code(item)) < 0:
             raise LikemindError(f"The model knows no item {item!r}.")
         _, query = asking.ask_for_lists(self.data, [user], history, attributes, context, time)
-        return Explanation(user, item, *engine.explain_score(self, query, code))
+        return Explanation(user, item, *answering.explain_score(self, query, code))
 
     def save(self, path: PathLike) -> None:
         from likemind.models.saving import save_model
@@ -233,10 +233,10 @@ class Model:
         self, queries: Queries, n: int, allowed: Mask | None = None, repeats: bool | None = None
     ) -> Lists:
         repeats = self.recommends_repeats if repeats is None else repeats
-        return engine.top_lists(self, queries, n, allowed, repeats)
+        return answering.top_lists(self, queries, n, allowed, repeats)
 
     def estimates(self, queries: Queries, pairs: Pairs) -> Estimates:
-        return engine.estimate_ratings(self, queries, pairs)
+        return answering.estimate_ratings(self, queries, pairs)
 
     def prepare(self) -> None:
         """Compute now, on all cores, what would otherwise be computed for the first list."""
@@ -254,5 +254,5 @@ class Model:
         return True
 
     @cached_property
-    def _common_ranking(self) -> engine.Ranking:
-        return engine.common_ranking(self)
+    def _common_ranking(self) -> answering.Ranking:
+        return answering.common_ranking(self)

@@ -9,10 +9,10 @@ import numpy as np
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.kernels.arrays import Floats
-from likemind.models.answers import Part
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Queries
 from likemind.models.model import Model
 from likemind.models.needs import TIME, Need
-from likemind.models.queries import Queries
 from likemind.support.settings import Settings, setting
 
 

@@ -14,17 +14,17 @@ from pydantic import field_validator
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.behaviour import favoured
-from likemind.kernels.ranking import Rules
-from likemind.kernels.scores import Deferred, Scores, dense_scores, write_top
+from likemind.kernels.lists.ranking import Rules
+from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, write_top
+from likemind.kernels.rules.behaviour import favoured
 from likemind.kernels.sparse import Sparse
 from likemind.models import registry
-from likemind.models.answers import Part
-from likemind.models.engine import best_of, checked_scores, score_table
+from likemind.models.engine.answering import best_of, checked_scores, score_table
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.profiled import ProfiledModel
 from likemind.models.model import Model
 from likemind.models.needs import Need
-from likemind.models.profiled import ProfiledModel
-from likemind.models.queries import Pairs, Queries
 from likemind.profiles.extractor import ProfileSettings
 from likemind.support.settings import Range, setting
 

@@ -9,8 +9,8 @@ import numpy as np
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats
 from likemind.kernels.noise import uniform_pairs, uniform_table
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.model import Model
-from likemind.models.queries import Pairs, Queries
 from likemind.support.settings import Settings, setting
 
 _QUANTILES = 1024

@@ -19,27 +19,27 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.first_purchases import TOP_PLACES, Outlook
-from likemind.kernels.habits import Habits, ItemNorms, pair_features, usual_log_gap
 from likemind.kernels.keys import pair_keys
+from likemind.kernels.lists.scores import Scores
 from likemind.kernels.pool import map_chunks, thread_count, threads
-from likemind.kernels.scores import Scores
+from likemind.kernels.purchases.first_purchases import TOP_PLACES, Outlook
+from likemind.kernels.purchases.habits import Habits, ItemNorms, pair_features, usual_log_gap
 from likemind.kernels.sparse import Sparse
 from likemind.models import registry
-from likemind.models.answers import Part
-from likemind.models.classifiers import Chances, Logistic
-from likemind.models.engine import Ranking, common_ranking, score_table
+from likemind.models.engine.answering import Ranking, common_ranking, score_table
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Queries
 from likemind.models.model import Model, stored
 from likemind.models.needs import TIME, Need
-from likemind.models.purchase_chances import PurchaseChances
-from likemind.models.purchase_habits import (
+from likemind.models.purchases.chances import PurchaseChances
+from likemind.models.purchases.classifiers import Chances, Logistic
+from likemind.models.purchases.habits import (
     Clock,
     instructive_pairs,
     item_norms,
     item_pools,
     measure_habits,
 )
-from likemind.models.queries import Queries
 from likemind.support.settings import Range, Settings, setting
 
 _USUAL_PERIOD_DAYS, _FEWEST_PERIODS, _FEWEST_SLOTS = 28, 8, 64

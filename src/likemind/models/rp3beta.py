@@ -9,11 +9,11 @@ The probabilities P of the two steps are in proportion to x, and n(i) is i's num
 import numpy as np
 
 from likemind.kernels.arrays import Doubles
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
-from likemind.kernels.similarity import COSINE, vector_sizes
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
+from likemind.kernels.neighbours.similarity import COSINE, vector_sizes
 from likemind.kernels.sparse import Sparse
-from likemind.models.history_model import HistoryModel, HistorySettings
+from likemind.models.families.history_model import HistoryModel, HistorySettings
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 from likemind.support.memory import require_memory

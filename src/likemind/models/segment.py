@@ -15,15 +15,15 @@ from scipy.sparse import vstack
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
-from likemind.kernels.head_first import Head, HeadFirstProduct
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.head_first import Head, HeadFirstProduct
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
+from likemind.kernels.neighbours.stored import union
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.stored_neighbours import union
-from likemind.models.answers import Part
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Queries
 from likemind.models.model import Model
 from likemind.models.needs import USER_ATTRIBUTES
-from likemind.models.queries import Queries
 from likemind.support.errors import unknown_name
 from likemind.support.settings import Range, Settings, setting
 

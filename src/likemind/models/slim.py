@@ -2,19 +2,19 @@
 
 s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
 
-The weights minimise the loss of `likemind.models.regression` plus 2 * sparsity * their sum. None is
-negative, and at most k lead to an item.
+The weights minimise the loss of `likemind.models.families.regression` plus 2 * sparsity * their
+sum. None is negative, and at most k lead to an item.
 """
 
 from functools import partial
 
-from likemind.kernels.coordinate_descent import elastic_nets
-from likemind.kernels.gram import lower_gram, mirror
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
 from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
+from likemind.kernels.regression.coordinate_descent import elastic_nets
+from likemind.kernels.regression.gram import lower_gram, mirror
 from likemind.kernels.sparse import Sparse
-from likemind.models.regression import (
+from likemind.models.families.regression import (
     BYTES_PER_WEIGHT,
     Problem,
     RegressionModel,

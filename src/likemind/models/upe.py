@@ -16,22 +16,22 @@ import numpy as np
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import ImplicitRatings
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.neighbours import strongest
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores, dense_scores
-from likemind.kernels.sparse import Sparse
-from likemind.kernels.splicing import with_rows
-from likemind.kernels.stored_neighbours import (
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.kernels.neighbours.stored import (
     changed_entries,
     may_miss_neighbours,
     stored_sums,
     union,
 )
-from likemind.models.answers import Part
-from likemind.models.growth import Growth, grow, new_events
-from likemind.models.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
-from likemind.models.queries import Pairs, Queries
+from likemind.kernels.neighbours.strongest import strongest
+from likemind.kernels.pool import map_chunks
+from likemind.kernels.rows.splicing import with_rows
+from likemind.kernels.sparse import Sparse
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.growth import Growth, grow, new_events
+from likemind.models.families.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
 from likemind.similarity.groups import GroupedIndex, Groups
 from likemind.similarity.index import Targets
 from likemind.support.memory import require_memory

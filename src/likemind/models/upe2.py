@@ -11,11 +11,11 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Mask
-from likemind.kernels.scores import Scores, dense_scores
-from likemind.models.answers import Part
-from likemind.models.growth import Growth
-from likemind.models.profiled import ProfiledModel
-from likemind.models.queries import Queries
+from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Queries
+from likemind.models.families.growth import Growth
+from likemind.models.families.profiled import ProfiledModel
 from likemind.models.upe import UPE, UPESettings
 from likemind.profiles.analyzer import GroupSettings, form_groups
 from likemind.profiles.extractor import Interests

@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Floats
-from likemind.kernels.products import SparseProduct
-from likemind.kernels.scores import Scores
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
 from likemind.kernels.sparse import Sparse
-from likemind.models.answers import Part
-from likemind.models.collaborative import CollaborativeModel
+from likemind.models.engine.answers import Part
+from likemind.models.engine.queries import Pairs, Queries
+from likemind.models.families.collaborative import CollaborativeModel
+from likemind.models.families.neighbourhood import Asked, shared_similarities
 from likemind.models.model import stored
-from likemind.models.neighbourhood import Asked, shared_similarities
-from likemind.models.queries import Pairs, Queries
 from likemind.similarity.index import SimilarityIndex, Targets
 
 

@@ -9,7 +9,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Doubles
-from likemind.kernels.behaviour import behaviour_features
+from likemind.kernels.rules.behaviour import behaviour_features
 from likemind.kernels.sparse import Sparse, row_starts
 from likemind.profiles.rules import Column
 

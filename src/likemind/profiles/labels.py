@@ -17,9 +17,9 @@ from likemind.data.tables.options import ReadOptions
 from likemind.data.tables.table import Table
 from likemind.data.tables.values import blank_as_null, tidy
 from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.behaviour import COUNT, earlier_rows
 from likemind.kernels.noise import uniform_pairs
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.rules.behaviour import COUNT, earlier_rows
 from likemind.kernels.sparse import row_starts
 from likemind.profiles.behaviour import Behaviour
 from likemind.support.errors import LikemindError, unknown_name

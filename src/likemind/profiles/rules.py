@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.partial_trees import Conditions, apply_rules, next_rule
-from likemind.kernels.tree_tests import EPSILON, NUMERIC, Examples, Subset
+from likemind.kernels.rules.partial_trees import Conditions, apply_rules, next_rule
+from likemind.kernels.rules.tree_tests import EPSILON, NUMERIC, Examples, Subset
 from likemind.support.progress import Progress
 
 Label = str | bool | int | float

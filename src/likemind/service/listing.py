@@ -13,11 +13,11 @@ import numpy as np
 
 from likemind.data.dataset import Dataset
 from likemind.kernels.arrays import Floats, Mask
-from likemind.models import engine
-from likemind.models.answers import LIST_FALLBACK, MODEL_SOURCE, Part
-from likemind.models.asking import situation
+from likemind.models.engine import answering
+from likemind.models.engine.answers import LIST_FALLBACK, MODEL_SOURCE, Part
+from likemind.models.engine.asking import situation
+from likemind.models.engine.queries import Queries
 from likemind.models.model import Model
-from likemind.models.queries import Queries
 from likemind.service.catalogue import Catalogue
 from likemind.service.errors import blaming
 from likemind.service.limits import MOST_ITEMS
@@ -106,7 +106,7 @@ def _rank(
         ranked.append(list(zip(items, scores, sources, strict=False)))
     if not catalogue.new_codes or (allowed is not None and not allowed[known:].any()):
         return ranked
-    new_scores = catalogue.new_scores(engine.score_table(model, queries))
+    new_scores = catalogue.new_scores(answering.score_table(model, queries))
     if not model.same_for_everyone:
         new_scores[(queries.history.lengths() == 0) & ~queries.described] = -np.inf
     repeats = model.recommends_repeats if wish.repeats is None else wish.repeats
@@ -198,7 +198,7 @@ def reasons(ranked: Ranked, wish: Wish, entries: Sequence[Entry]) -> list[list[d
 
     def parts(code: int, score: float) -> Sequence[Part]:
         if not catalogue.is_new(code):
-            return engine.explain_score(model, query, code)[2]
+            return answering.explain_score(model, query, code)[2]
         alike = ", ".join(catalogue.title(item) for item, _ in catalogue.nearest_known(code))
         return [Part(f"new, and like {alike}" if alike else "new", score)]
 
@@ -210,7 +210,7 @@ def similar(model: Model, catalogue: Catalogue, item: str, wish: Wish) -> list[E
     with blaming("where"):
         allowed = catalogue.allowed(wish.where, wish.among)
     allowed = None if allowed is None else allowed[:known]
-    frame = engine.similar_items(model, code if code < known else -1, wish.n, allowed)
+    frame = answering.similar_items(model, code if code < known else -1, wish.n, allowed)
     codes = [model.data.items.code(each) for each in frame["item"]]
     entries: list[Entry] = list(zip(codes, frame["score"], frame["source"], strict=True))
     if code < known:

@@ -14,8 +14,8 @@ from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.ordering import superseded
 from likemind.kernels.arrays import Mask
-from likemind.models.asking import ask_for_lists, attribute_row, context_codes
-from likemind.models.queries import Queries
+from likemind.models.engine.asking import ask_for_lists, attribute_row, context_codes
+from likemind.models.engine.queries import Queries
 from likemind.service.catalogue import conformed
 from likemind.service.errors import blaming
 from likemind.store.columns import attribute_table, context_name

@@ -15,9 +15,9 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats, Mask
 from likemind.kernels.cluster import spread_chunks
-from likemind.kernels.nearest import Shelves, nearest_on_shelves
-from likemind.kernels.neighbours import strongest
-from likemind.kernels.similarity import COSINE, EUCLIDEAN, vector_sizes
+from likemind.kernels.neighbours.nearest import Shelves, nearest_on_shelves
+from likemind.kernels.neighbours.similarity import COSINE, EUCLIDEAN, vector_sizes
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.sparse import Sparse
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure

@@ -8,10 +8,10 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Mask
 from likemind.kernels.cluster import spread_chunks
-from likemind.kernels.neighbours import strongest
+from likemind.kernels.neighbours.stored import rename_and_order, union
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
-from likemind.kernels.stored_neighbours import rename_and_order, union
 from likemind.similarity.index import SimilarityIndex, Targets
 from likemind.similarity.measures import Measure
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.cluster import spread_chunks
-from likemind.kernels.neighbours import strongest
-from likemind.kernels.products import product_work
-from likemind.kernels.similarity import similarity_kernel, vector_sizes
+from likemind.kernels.lists.products import product_work
+from likemind.kernels.neighbours.similarity import similarity_kernel, vector_sizes
+from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.sparse import Sparse
 from likemind.similarity.measures import Measure
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from likemind.kernels import similarity as formulas
 from likemind.kernels.arrays import Floats
+from likemind.kernels.neighbours import similarity as formulas
 from likemind.kernels.sparse import Sparse
 
 SimilarityName = Literal[

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from likemind.kernels.memberships import leap
+from likemind.kernels.groups.memberships import leap
 from likemind.kernels.sparse import Sparse
 from likemind.models.frequencies.context import ContextTables, distinct_situations
 from likemind.models.frequencies.counting import KeyedRows, smoothed

@@ -5,7 +5,7 @@ import polars as pl
 
 from likemind.data.demo.catalogue import CATEGORIES, TRAITS
 from likemind.kernels.arrays import Codes, Doubles, Positions
-from likemind.kernels.shop import DAYS, Customers
+from likemind.kernels.rows.shop import DAYS, Customers
 
 _REGIONS = ("east", "north", "south", "west")
 _HOUSEHOLDS = ("couple", "family", "single")

@@ -12,8 +12,8 @@ from likemind.data.demo.catalogue import CATEGORIES, make_catalogue
 from likemind.data.demo.customers import make_customers
 from likemind.data.entities import Entities
 from likemind.data.interactions import Interactions
-from likemind.kernels import shop
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.rows import shop
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.memory import require_memory
 from likemind.support.settings import Settings, setting

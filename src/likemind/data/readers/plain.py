@@ -17,10 +17,10 @@ import polars as pl
 from likemind.data.bulk import side_by_side
 from likemind.data.ids import Coded
 from likemind.data.readers.sources import Content
-from likemind.kernels import cells
 from likemind.kernels.arrays import Codes
-from likemind.kernels.cells import Bytes, Longs, Words
 from likemind.kernels.pool import map_chunks, thread_count
+from likemind.kernels.rows import cells
+from likemind.kernels.rows.cells import Bytes, Longs, Words
 
 _BLOCK_BYTES = 2**19
 _MOST_BLOCKS_AT_ONCE = 512

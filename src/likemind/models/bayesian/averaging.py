@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.biased import biased_zeros
+from likemind.kernels.factors.biased import biased_zeros
 from likemind.kernels.pool import map_chunks
 
 # Directions with less of the largest one's variance are rounding noise.
@@ -19,7 +19,7 @@ _ROWS_PER_CHUNK = 2048
 
 
 class Factorisation(NamedTuple):
-    """Two tables as `likemind.kernels.biased` lays them out."""
+    """Two tables as `likemind.kernels.factors.biased` lays them out."""
 
     left: Floats
     right: Floats

@@ -8,8 +8,8 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.biased import pair_predictions
-from likemind.kernels.gibbs_vectors import Observations
+from likemind.kernels.factors.biased import pair_predictions
+from likemind.kernels.factors.gibbs_vectors import Observations
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.biased import add_rows
-from likemind.kernels.gibbs import draw_offsets, normals
+from likemind.kernels.factors.biased import add_rows
+from likemind.kernels.factors.gibbs import draw_offsets, normals
 from likemind.kernels.keys import pair_keys
 from likemind.kernels.sparse import Sparse
 from likemind.models.bayesian.fields import draw_precisions, new_seed

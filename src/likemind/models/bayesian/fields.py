@@ -9,9 +9,15 @@ import polars as pl
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.biased import add_loadings, biased_zeros, map_rows
-from likemind.kernels.gibbs import draw_loadings, normals
-from likemind.kernels.gibbs_vectors import Groups, Observations, Prior, draw_vectors, noise_width
+from likemind.kernels.factors.biased import add_loadings, biased_zeros, map_rows
+from likemind.kernels.factors.gibbs import draw_loadings, normals
+from likemind.kernels.factors.gibbs_vectors import (
+    Groups,
+    Observations,
+    Prior,
+    draw_vectors,
+    noise_width,
+)
 from likemind.kernels.sparse import Sparse
 
 # The prior of every precision counts as one value with this square, in units of the ratings'

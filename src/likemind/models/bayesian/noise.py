@@ -6,7 +6,7 @@ import numpy as np
 
 from likemind.data.interactions import Interactions
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.gibbs import pair_weights, weighted_squares
+from likemind.kernels.factors.gibbs import pair_weights, weighted_squares
 from likemind.kernels.sparse import Sparse
 from likemind.models.bayesian.fields import draw_precisions
 

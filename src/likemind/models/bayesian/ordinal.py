@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from likemind.kernels.arrays import Doubles, Floats
-from likemind.kernels.probit import confine_shares
+from likemind.kernels.factors.probit import confine_shares
 
 _MOST_LEVELS = 21
 

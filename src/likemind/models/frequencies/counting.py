@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.clusters import LANES, in_lanes
 from likemind.kernels.dense import aligned_zeros
-from likemind.kernels.memberships import NOTHING, Runs, expect, normalise_rows, runs_by_key
+from likemind.kernels.groups.clusters import LANES, in_lanes
+from likemind.kernels.groups.memberships import NOTHING, Runs, expect, normalise_rows, runs_by_key
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
 

@@ -23,8 +23,8 @@ from likemind.clustering.views import ViewName
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.clusters import column_sums
-from likemind.kernels.memberships import leap
+from likemind.kernels.groups.clusters import column_sums
+from likemind.kernels.groups.memberships import leap
 from likemind.models.frequencies.context import ContextTables
 from likemind.models.frequencies.counting import (
     KeyedRows,

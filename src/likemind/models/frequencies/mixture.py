@@ -8,15 +8,15 @@ import numpy as np
 
 from likemind.clustering.clusters import Clusters
 from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.clusters import in_lanes
-from likemind.kernels.memberships import expect, mix_cells, runs_by_key
+from likemind.kernels.groups.clusters import in_lanes
+from likemind.kernels.groups.memberships import expect, mix_cells, runs_by_key
 from likemind.kernels.pool import map_chunks
 from likemind.kernels.sparse import Sparse
+from likemind.models.engine.queries import Pairs, Queries
 from likemind.models.frequencies.context import ContextTables
 from likemind.models.frequencies.counting import likelihoods
 from likemind.models.frequencies.observing import observe
 from likemind.models.frequencies.priors import Prior
-from likemind.models.queries import Pairs, Queries
 
 # From a table to what is wanted of each cell: values x groups x categories.
 Reader = Callable[[Floats], Floats]

@@ -8,7 +8,7 @@ import numpy as np
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
 from likemind.kernels.arrays import Floats
-from likemind.kernels.clusters import times_table
+from likemind.kernels.groups.clusters import times_table
 from likemind.kernels.sparse import Sparse
 from likemind.models.frequencies.counting import normalised
 

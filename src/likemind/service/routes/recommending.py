@@ -12,10 +12,10 @@ from fastapi import APIRouter, Body, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from likemind.models import asking
-from likemind.models.answers import MODEL_SOURCE
+from likemind.models.engine import asking
+from likemind.models.engine.answers import MODEL_SOURCE
+from likemind.models.engine.queries import Pairs
 from likemind.models.model import Model
-from likemind.models.queries import Pairs
 from likemind.service import limits, listing
 from likemind.service.errors import BadField, blaming
 from likemind.service.listing import Ranked, Wish

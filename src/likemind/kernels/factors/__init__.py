@@ -1,0 +1,1 @@
+"""Fitting vectors for users and items."""

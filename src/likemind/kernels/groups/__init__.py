@@ -1,0 +1,1 @@
+"""Clusters, and the soft memberships of the frequentist model."""

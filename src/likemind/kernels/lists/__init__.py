@@ -1,0 +1,1 @@
+"""From scores to lists, and the forms that scores take."""

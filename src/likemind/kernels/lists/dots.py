@@ -1,0 +1,177 @@
+"""Scores that are a dot product of a user's and an item's vector, plus the item's offset.
+
+For any centre c, p . q <= p . c + |p| |q - c|. A list takes the items in falling order of their
+distance from the mean, and stops once none of the rest can enter. Little-known items lie near the
+mean, so most of a large catalogue is never scored, and the list is still exact.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Doubles, Floats
+from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.dense import aligned_zeros, multiply, padded_zeros, product
+from likemind.kernels.lists.ranking import (
+    LOWEST_SCORE,
+    STRIDE,
+    VACANT,
+    Rules,
+    any_reaches,
+    drain,
+    is_excluded,
+    offer,
+)
+from likemind.kernels.lists.scores import Deferred
+
+BATCH_SIZE = 256  # users; no table of their scores has to fit in the cache
+_SHELF = 128  # items, whose vectors then stay in the nearest cache
+# More than the relative error of a float32 dot product of 1,024 terms.
+_ROUNDING = 1e-4
+
+
+class _Shelves(NamedTuple):
+    items: Codes  # in the order of the search
+    vectors: Floats  # shelves x factors x items
+    offsets: Floats  # shelves x items, with -inf after the last item
+    centre: Doubles
+    # The largest on each shelf or any later one.
+    radii: Doubles
+    top_offsets: Doubles
+
+
+class ItemVectors:
+    """The first `factors` columns of the items' vectors, laid out for products."""
+
+    def __init__(self, vectors: Floats, factors: int, offsets: Floats | None = None) -> None:
+        self.vectors, self.offsets = vectors[:, :factors], offsets
+
+    def dots(self, user_vectors: Floats) -> "Dots":
+        """Users x items. A user whose vector is NaN has no scores."""
+        return Dots(user_vectors, self)
+
+    def cosines(self, item: int) -> Floats:
+        vector = np.ascontiguousarray(self.vectors[item : item + 1])
+        dots = product(vector, self.by_factor, len(self.vectors))[0]
+        cosines: Floats = dots / (self._lengths * self._lengths[item])
+        return cosines
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        lengths: Floats = np.linalg.norm(self.vectors, axis=1).clip(min=1e-15)
+        return lengths
+
+    @cached_property
+    def by_factor(self) -> Floats:
+        table = padded_zeros(*self.vectors.T.shape)
+        table[:, : len(self.vectors)] = self.vectors.T
+        return table
+
+    @cached_property
+    def shelves(self) -> _Shelves:
+        count, factors = self.vectors.shape
+        offsets = np.zeros(count, np.float32) if self.offsets is None else self.offsets
+        centre = self.vectors.mean(0)
+        radii = np.linalg.norm(self.vectors - centre, axis=1).astype(np.float64)
+        radii += _ROUNDING * (radii + np.linalg.norm(centre))
+        items = np.argsort(-(radii + offsets)).astype(np.int32)
+        padded = np.pad(items, (0, -count % _SHELF)).reshape(-1, _SHELF)
+        vectors = aligned_zeros(len(padded), factors * _SHELF).reshape(-1, factors, _SHELF)
+        vectors[:] = self.vectors[padded].transpose(0, 2, 1)
+        shelved_offsets = offsets[padded]
+        shelved_offsets.ravel()[count:] = -np.inf
+
+        def from_each_shelf_on(values: Doubles) -> Doubles:
+            return np.maximum.accumulate(values[items][::-1])[::-1][::_SHELF].copy()
+
+        bounds = map(
+            from_each_shelf_on, (radii, offsets + _ROUNDING * np.abs(offsets, dtype=float))
+        )
+        return _Shelves(items, vectors, shelved_offsets, centre.astype(np.float64), *bounds)
+
+
+@dataclass(frozen=True, eq=False)
+class Dots(Deferred):
+    users: Floats
+    items: ItemVectors
+    discounts: "Dots | None" = None  # factors up to 1, for scores that are never negative
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items.vectors)
+
+    def table(self) -> Floats:
+        table = product(self.users, self.items.by_factor, self.shape[1])
+        if self.items.offsets is not None:
+            table += self.items.offsets
+        if self.discounts is not None:
+            table *= self.discounts.table().clip(max=1)
+        table[np.isnan(self.users[:, 0])] = -np.inf
+        return table
+
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        discounts = None
+        if self.discounts is not None:
+            discounts = self.discounts.users, self.discounts.items.vectors
+        _top_of_dots(self.users, self.items.shelves, discounts, rules, items, scores)
+
+
+@inline
+def _discount(users: Floats, user: int, items: Floats, item: int) -> np.float32:
+    total = np.float32(0)
+    for factor in range(items.shape[1]):
+        total += users[user, factor] * items[item, factor]
+    return min(total, np.float32(1))
+
+
+@kernel
+def _top_of_dots(
+    users: Floats,
+    shelves: _Shelves,
+    discounts: tuple[Floats, Floats] | None,
+    rules: Rules,
+    out_items: Codes,
+    out_scores: Floats,
+) -> None:
+    items, vectors, offsets, centre, radii, top_offsets = shelves
+    excluded, allowed, tie_rank, by_rank = rules
+    heaps, bars = np.full(out_items.shape, VACANT), np.full(len(users), LOWEST_SCORE)
+    at_centre, lengths = np.zeros(len(users)), np.zeros(len(users))
+    for row in range(len(users)):
+        for factor in range(len(centre)):
+            at_centre[row] += users[row, factor] * centre[factor]
+            lengths[row] += np.float64(users[row, factor]) ** 2
+        lengths[row] = np.sqrt(lengths[row])
+    # The first `searching` places hold the users whose lists can still change.
+    rows, left, searching = np.arange(len(users)), users.copy(), len(users)
+    table = np.empty((len(users), _SHELF), np.float32)
+    for shelf in range(len(vectors)):
+        for place in range(searching - 1, -1, -1):
+            row = rows[place]
+            if not at_centre[row] + lengths[row] * radii[shelf] + top_offsets[shelf] >= bars[row]:
+                searching -= 1
+                rows[place] = rows[searching]
+                for factor in range(len(centre)):
+                    left[place, factor] = left[searching, factor]
+        if searching == 0:
+            break
+        multiply(left[:searching], vectors[shelf], table, _SHELF, False)
+        for place in range(searching):
+            row, line = rows[place], table[place]
+            heap, bar = heaps[row], bars[row]
+            for step in range(_SHELF):
+                line[step] += offsets[shelf, step]
+            for first in range(0, _SHELF, STRIDE):
+                if any_reaches(line, first, bar):
+                    for step in range(np.uint64(first), np.uint64(first + STRIDE)):
+                        if line[step] >= bar:
+                            item = items[np.uint64(shelf * _SHELF) + step]
+                            if allowed[item] and not is_excluded(excluded, row, item):
+                                if discounts is not None:
+                                    line[step] *= _discount(discounts[0], row, discounts[1], item)
+                                bar = offer(heap, line[step], tie_rank[item])
+            bars[row] = bar
+    for row in range(len(users)):
+        drain(heaps[row], by_rank, out_items[row], out_scores[row])

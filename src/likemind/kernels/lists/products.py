@@ -1,0 +1,109 @@
+"""Products of sparse rows with a sparse matrix, which is how neighbour models score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.compiler import inline, kernel
+from likemind.kernels.lists.ranking import (
+    LOWEST_SCORE,
+    STRIDE,
+    VACANT,
+    Rules,
+    any_reaches,
+    drain,
+    offer,
+)
+from likemind.kernels.lists.scores import Deferred
+from likemind.kernels.sparse import Sparse
+
+# Scanning a dense row costs about this much less, for each cell, than revisiting a touched one.
+_DENSE_ADVANTAGE = 16
+
+
+@dataclass(frozen=True, eq=False)
+class SparseProduct(Deferred):
+    """`left @ right`. A cell that comes to 0 has no score."""
+
+    left: Sparse
+    right: Sparse
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.height, self.right.width
+
+    def table(self) -> Floats:
+        return _whole_product(self.left, self.right)
+
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        _top_of_product(self.left, self.right, rules, items, scores)
+
+
+@kernel
+def product_work(left: Sparse, right: Sparse) -> np.ndarray:
+    """The multiplications that each row of `left @ right` takes."""
+    work = np.empty(len(left.starts) - 1, np.int64)
+    starts, columns, right_starts = left.starts, left.columns, right.starts
+    for row in range(len(work)):
+        total = np.int64(0)
+        for entry in range(starts[row], starts[row + 1]):
+            total += np.int64(right_starts[columns[entry] + 1] - right_starts[columns[entry]])
+        work[row] = total
+    return work
+
+
+@inline
+def _add_row(left: Sparse, row: int, right: Sparse, line: Floats) -> None:
+    starts, middles, weights, _ = left
+    right_starts, columns, values, _ = right
+    for entry in range(starts[row], starts[row + 1]):
+        middle, weight = middles[entry], weights[entry]
+        for other in range(right_starts[middle], right_starts[middle + 1]):
+            line[columns[other]] += weight * values[other]
+
+
+@kernel
+def _whole_product(left: Sparse, right: Sparse) -> Floats:
+    table = np.empty((len(left.starts) - 1, right.width), np.float32)
+    for row in range(len(table)):
+        line = table[row]
+        for column in range(right.width):
+            line[column] = 0
+        _add_row(left, row, right, line)
+        for column in range(right.width):
+            line[column] = line[column] if line[column] != 0 else np.float32(-np.inf)
+    return table
+
+
+@kernel
+def _top_of_product(
+    left: Sparse, right: Sparse, rules: Rules, out_items: Codes, out_scores: Floats
+) -> None:
+    starts, middles, _, _ = left
+    right_starts, columns, _, width = right
+    (excluded_starts, excluded, _, _), allowed, tie_rank, by_rank = rules
+    work = product_work(left, right)
+    line = np.zeros(width + STRIDE, np.float32)
+    heap = np.full(out_items.shape[1], VACANT)
+    for row in range(len(out_items)):
+        _add_row(left, row, right, line)
+        for entry in range(excluded_starts[row], excluded_starts[row + 1]):
+            line[excluded[entry]] = 0
+        bar = LOWEST_SCORE
+        if work[row] * _DENSE_ADVANTAGE >= width:
+            for first in range(0, width, STRIDE):
+                if any_reaches(line, first, bar):
+                    for item in range(np.uint64(first), np.uint64(first + STRIDE)):
+                        if line[item] >= bar and line[item] != 0 and allowed[item]:
+                            bar = offer(heap, line[item], tie_rank[item])
+                for step in range(STRIDE):
+                    line[np.uint64(first + step)] = 0
+        else:
+            for entry in range(starts[row], starts[row + 1]):
+                for other in range(right_starts[middles[entry]], right_starts[middles[entry] + 1]):
+                    touched = columns[other]
+                    score, line[touched] = line[touched], 0
+                    if score >= bar and score != 0 and allowed[touched]:
+                        bar = offer(heap, score, tie_rank[touched])
+        drain(heap, by_rank, out_items[row], out_scores[row])

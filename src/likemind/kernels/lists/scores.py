@@ -1,0 +1,60 @@
+"""The forms that a table of queries x items can take."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from likemind.kernels.arrays import Codes, Floats
+from likemind.kernels.lists.ranking import Rules, top_of_dense, top_of_sparse
+from likemind.kernels.selection import renumbered
+from likemind.kernels.sparse import Sparse
+
+
+class Deferred(ABC):
+    """Scores that can give their best items for less than it costs to work them all out."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def table(self) -> Floats:
+        """Every score in a new table, with -inf where there is none."""
+
+    @abstractmethod
+    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+        """Exactly the lists that `table` would give."""
+
+
+Scores = Floats | Sparse | Deferred
+
+
+def dense_scores(scores: Scores) -> Floats:
+    """Scores of any form as a table, with -inf where there is none."""
+    if isinstance(scores, Deferred):
+        return scores.table()
+    if not isinstance(scores, Sparse):
+        return scores
+    table = np.full(scores.shape, -np.inf, np.float32)
+    table[scores.entry_rows(), scores.columns] = scores.values
+    return table
+
+
+def write_top(table: Scores, rules: Rules, items: Codes, scores: Floats) -> None:
+    """Fill each row of `items` with that row's best items, then -1."""
+    if isinstance(table, Deferred):
+        table.write_top(rules, items, scores)
+    elif isinstance(table, Sparse):
+        top_of_sparse(table, rules, items, scores)
+    else:
+        top_of_dense(table, rules, items, scores)
+
+
+def narrowed(rules: Rules, items: Codes, places: Codes, tie_rank: Codes) -> Rules:
+    """The rules for scores of `items` alone. The lists still name items of the whole catalogue.
+
+    `places` gives each item's position among them, or -1, and `tie_rank` is theirs.
+    """
+    excluded = renumbered(rules.excluded.ones(), places, len(items), 1.0)
+    allowed = rules.allowed[: len(items)] if rules.allowed.all() else rules.allowed[items]
+    return Rules(excluded, allowed, tie_rank, rules.by_rank)

@@ -1,0 +1,1 @@
+"""Similarities between sparse vectors, and the nearest among them."""

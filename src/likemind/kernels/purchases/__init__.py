@@ -1,0 +1,1 @@
+"""The chances of repeated and first purchases."""

@@ -1,0 +1,1 @@
+"""Fitting weights between items, for EASE and SLIM."""

@@ -1,0 +1,1 @@
+"""Reading, sorting, summarising and generating the rows of a table."""

@@ -1,0 +1,1 @@
+"""PART, and the features of behaviour that its rules read."""
