@@ -10,7 +10,8 @@ from likemind.kernels.compiler import kernel
 from likemind.kernels.sparse import Sparse
 from likemind.kernels.vectors import dot, load, prefetch, store, zeros
 
-_LOOK_AHEAD = 8
+_LOOK_AHEAD = np.uint64(16)
+_ROWS_IN_CACHE = np.uint64(2048)  # a longer row's vectors are gone from it by the next step
 # Of the squared residual, relative to the squared right side. Rounding allows little less.
 _TOLERANCE = np.float32(1e-9)
 
@@ -42,7 +43,7 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
             base = load(diagonals, 0, 0, width) + penalties[row] * load(diagonals, 1, 0, width)
             target, reached, diagonal = zeros(width), base * vector, base
             for entry in range(first, last):
-                prefetch(others, columns[min(entry + np.uint64(_LOOK_AHEAD), final)], 0, width)
+                prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
                 other = load(others, columns[entry], 0, width)
                 weighted = values[entry] * other
                 target += targets[entry] * other
@@ -57,6 +58,8 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
                     break
                 image = base * direction
                 for entry in range(first, last):
+                    if last - first > _ROWS_IN_CACHE:
+                        prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
                     other = load(others, columns[entry], 0, width)
                     image += values[entry] * dot(other, direction) * other
                 length = error / dot(direction, image)
