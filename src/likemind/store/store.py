@@ -11,7 +11,8 @@ import polars as pl
 import sqlalchemy as sql
 from sqlalchemy import ColumnElement, Connection
 
-from likemind.store.database import Database, open_database
+from likemind.store.database import Database
+from likemind.store.opening import open_database
 from likemind.store.schema import Entity, Event, Kind, digest, entities, erasures, events, state
 from likemind.store.snapshot import ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot, beyond
 from likemind.store.writing import ENTITY_FIELDS, POSITION, Write
