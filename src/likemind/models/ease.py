@@ -1,10 +1,16 @@
 """EASE (Steck 2019): the regression of each item on all the others, in closed form.
 
-w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l)
-s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
+s(u, i) = (n(i) / mean n)^-discount * the sum over j in H(u) of x(u, j) * w(j, i)
 
-`likemind.models.families.regression` defines the users' weights a, the items' penalties l and the
-discount.
+Here n(i) is the number of users of i. With w(i, i) = 0, the weights minimise
+
+    the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
+    + the sum over j and i of l(j) * w(j, i)^2
+
+A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
+An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent. The solution is
+
+w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l)
 """
 
 from typing import NamedTuple

@@ -1,9 +1,7 @@
 """SLIM (Ning and Karypis 2011): the regression of each item on a few others.
 
-s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i), before any discount
-
-The weights minimise the loss of `likemind.models.families.regression` plus 2 * sparsity * their
-sum. None is negative, and at most k lead to an item.
+The score is that of `ease`. The weights minimise its loss plus 2 * sparsity * their sum. None is
+negative, and at most k lead to an item.
 """
 
 from functools import partial

@@ -1,15 +1,4 @@
-"""What EASE and SLIM share: each item's column of x is regressed on those of the other items.
-
-s(u, i) = (n(i) / mean n)^-discount * the sum over j in H(u) of x(u, j) * w(j, i)
-
-Here n(i) is the number of users of i. With w(i, i) = 0, the weights minimise
-
-    the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
-    + the sum over j and i of l(j) * w(j, i)^2
-
-A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
-An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent.
-"""
+"""What EASE and SLIM share: the regression that `likemind.models.ease` sets out."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
