@@ -26,6 +26,7 @@ from likemind.data.sharing import SharedWork
 from likemind.data.tables.frames import table_of
 from likemind.data.tables.options import ReadOptions
 from likemind.kernels.arrays import Codes, Floats, Indices, Mask, Positions
+from likemind.kernels.positions import run_positions
 from likemind.kernels.sparse import Sparse, row_starts
 from likemind.support.errors import LikemindError
 from likemind.support.words import counted
@@ -180,8 +181,7 @@ class Dataset(Contents):
         """These users' rows, with each one's position in `users` in place of their code."""
         firsts, ends = self.user_starts[np.stack([users, users + 1])].astype(np.intp)
         counts = np.where(users >= 0, ends - firsts, 0)
-        shifts = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
-        rows = self.rows.take(np.arange(len(shifts)) + shifts)
+        rows = self.rows.take(run_positions(firsts, counts))
         return replace(rows, user=np.repeat(np.arange(len(users), dtype=np.int32), counts))
 
     def take(self, rows: Positions | Mask) -> "Dataset":

@@ -21,7 +21,11 @@ from likemind.kernels.neighbours.strongest import strongest
 from likemind.kernels.sparse import Sparse
 from likemind.models.engine.answers import Part
 from likemind.models.engine.queries import Pairs, Queries
-from likemind.models.families.by_attributes import AttributeModel, AttributeSettings, places_among
+from likemind.models.families.by_attributes import (
+    AttributeModel,
+    AttributeSettings,
+    places_with_unknown,
+)
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.similarity.attributes import AttributeIndex
 from likemind.similarity.index import Targets
@@ -72,7 +76,7 @@ class Demographic(AttributeModel):
 
     @cached_property
     def places(self) -> Codes:
-        return places_among(self.pool, len(self.data.users))
+        return places_with_unknown(self.pool, len(self.data.users))
 
     @cached_property
     def residuals_by_item(self) -> Sparse:
@@ -89,7 +93,7 @@ class Demographic(AttributeModel):
 
     @cached_property
     def item_places(self) -> Codes:
-        return places_among(self.rated_items, len(self.data.items))
+        return places_with_unknown(self.rated_items, len(self.data.items))
 
     @cached_property
     def item_index(self) -> AttributeIndex:

@@ -19,6 +19,7 @@ from likemind.data.tables.samples import Sample
 from likemind.data.tables.table import Table, blank_rows
 from likemind.data.tables.times import seconds
 from likemind.data.tables.values import blank_as_null, labels, parse_numbers, tidy
+from likemind.kernels.positions import places_among
 from likemind.support.errors import LikemindError, unknown_name
 from likemind.support.words import counted, listed, name_key, name_words, spaced
 
@@ -61,8 +62,7 @@ class Catalogue:
         self.listed = np.zeros(len(merged.values), np.bool_)
         for table, (_, frame), codes in zip(tables, frames, theirs, strict=True):
             self.listed[codes] = True
-            rows = np.full(len(self.listed), -1, np.int32)
-            rows[codes] = np.arange(len(codes))
+            rows = places_among(codes, len(self.listed))
             positions = Coded(merged.values, rows).positions()
             for column in frame:
                 taken = column.name in self.attributes

@@ -13,6 +13,7 @@ from likemind.kernels.arrays import Codes, Floats
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.ranking import Rules
 from likemind.kernels.lists.scores import narrowed
+from likemind.kernels.positions import places_among
 from likemind.kernels.selection import renumbered
 from likemind.kernels.sparse import Sparse
 
@@ -29,8 +30,7 @@ class Head(NamedTuple):
 
     @staticmethod
     def of(matrix: Sparse, items: Codes) -> "Head":
-        places = np.full(matrix.width, -1, np.int32)
-        places[items] = np.arange(len(items))
+        places = places_among(items, matrix.width)
         rest = matrix.with_values(matrix.values * (places[matrix.columns] < 0)).to_scipy()
         largest = Sparse.from_scipy(rest.max(axis=1).reshape(-1, 1))
         return Head(items, places, renumbered(matrix, places, len(items), 1.0), largest)

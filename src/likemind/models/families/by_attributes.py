@@ -8,6 +8,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.arrays import Codes, Floats, Positions
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.positions import places_among
 from likemind.kernels.sparse import Sparse
 from likemind.models.families.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
@@ -86,7 +87,7 @@ class AttributeModel(NeighbourhoodModel):
             ratings = ratings._replace(columns=columns.astype(np.uint32), width=len(members))
             asked = Asked.group(targets[pairs], positions.astype(np.int32))
             vectors, own = _take(everyone, asked.targets)
-            narrowed = Targets(vectors, places_among(members, residuals.width)[own])
+            narrowed = Targets(vectors, places_with_unknown(members, residuals.width)[own])
             sums[pairs] = self.sums(index.among(members), narrowed, asked, ratings)
 
         map_chunks(add_up, len(batches), 1, "Predicting")
@@ -112,8 +113,6 @@ def _take(targets: Targets, rows: Codes) -> Targets:
     return Targets(targets.vectors.take(rows), targets.own[rows])
 
 
-def places_among(members: Codes, count: int) -> Codes:
+def places_with_unknown(members: Codes, count: int) -> Codes:
     """Each code's position among `members` or -1, and a last -1 for the code -1."""
-    places = np.full(count + 1, -1, np.int32)
-    places[members] = np.arange(len(members))
-    return places
+    return places_among(members, count + 1)

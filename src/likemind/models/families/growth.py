@@ -18,6 +18,7 @@ from likemind.data.tables.frames import table_of
 from likemind.data.tables.wild_ratings import wild_values
 from likemind.kernels.arrays import Codes
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.positions import run_positions
 from likemind.kernels.rows.splicing import Runs, rows_of_pairs, spliced
 from likemind.kernels.sparse import Sparse
 from likemind.models.engine.queries import in_training_columns
@@ -135,8 +136,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     rows = data.rows
     touched = np.unique(added.pair_keys())
     firsts, ends = rows_of_pairs(data.user_starts, rows.item, touched)
-    sizes = ends - firsts
-    old = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
+    old = run_positions(firsts, ends - firsts)
     changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
 
     recorded = [calendar_factor(name) is None for name in data.context]

@@ -17,6 +17,7 @@ from likemind.kernels.dense import spread_columns
 from likemind.kernels.lists.ranking import Rules
 from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, narrowed, write_top
 from likemind.kernels.pool import map_chunks
+from likemind.kernels.positions import places_among
 from likemind.kernels.selection import NEGLIGIBLE, renumbered
 from likemind.kernels.sparse import Sparse
 from likemind.models.engine.answers import Part
@@ -113,9 +114,7 @@ class HistoryModel(Model):
 
     @cached_property
     def _places(self) -> Codes:
-        places = np.full(len(self.data.items), -1, np.int32)
-        places[self.learned_items] = np.arange(len(self.learned_items))
-        return places
+        return places_among(self.learned_items, len(self.data.items))
 
     @cached_property
     def _training_strengths(self) -> Sparse:

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from likemind.kernels.arrays import Codes, Floats, Positions
+from likemind.kernels.positions import places_among
 from likemind.models.frequencies.counting import normalised
 
 # Rarer values and combinations back off.
@@ -53,8 +54,7 @@ class ContextTables:
         common = common[counts[common] >= fewest_rows]
         if not len(common):
             return self
-        places = np.full(len(situations), -1, np.int32)
-        places[common] = np.arange(len(common))
+        places = places_among(common, len(situations))
         tables = refit(
             places[positions], np.stack([self.table(each) for each in situations[common]])
         )
