@@ -13,7 +13,7 @@ import polars as pl
 
 import likemind as lm
 from benchmarks.environments import public_set
-from likemind.models.engine.queries import Queries
+from likemind.pipeline.queries import Queries
 
 SPECS = ("ease", "slim", "rp3beta", "ials", "bpr")
 LONG_TAIL = "demo:kind=ratings,rows=200k,users=60k,items=30k,seed=5"

@@ -22,8 +22,8 @@ from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.evaluation.evaluate import measure_ratings
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.protocol import choose_protocol
-from likemind.models.bayesian.fields import Features
-from likemind.models.bayesian_fm import BayesianFM
+from likemind.models.bayesian_fm.fields import Features
+from likemind.models.bayesian_fm.model import BayesianFM
 
 
 class Study(NamedTuple):

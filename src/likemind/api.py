@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from likemind._core.cluster import cluster
+from likemind._core.files import PathLike, write_text
+from likemind._core.progress import notice
+from likemind._core.tables import write_table
 from likemind.data.dataset import Dataset
 from likemind.experiments import results
 from likemind.experiments.folder import OutputFolder
 from likemind.experiments.lineup import TOO_SLOW
 from likemind.experiments.plan import Options, make_plan
 from likemind.experiments.runner import run_plan
-from likemind.kernels.cluster import cluster
-from likemind.models.model import Model
-from likemind.support.files import PathLike, write_text
-from likemind.support.progress import notice
-from likemind.support.tables import write_table
+from likemind.models.base import Model
 
 if TYPE_CHECKING:
     from likemind.report.comparison import Report

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.errors import LikemindError
 from likemind.data import filters
+from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
+from likemind.data.frames.builder import DatasetBuilder
+from likemind.data.frames.conversion import table_of
+from likemind.data.frames.id_columns import read_ids
+from likemind.data.frames.options import ReadOptions
+from likemind.data.frames.roles import recognise
+from likemind.data.frames.table import Table, blank_rows
+from likemind.data.frames.times import read_times
+from likemind.data.frames.values import labels
 from likemind.data.implicit import explicit_ratings
-from likemind.data.intake.assembly import Intake
-from likemind.data.occasions import calendar_context, calendar_factor
-from likemind.data.readers.folders import Tables
-from likemind.data.readers.locations import attribute_tables, name_of, tables_at, with_test
-from likemind.data.tables.frames import table_of
-from likemind.data.tables.id_columns import read_ids
-from likemind.data.tables.options import ReadOptions
-from likemind.data.tables.roles import recognise
-from likemind.data.tables.table import Table, blank_rows
-from likemind.data.tables.times import read_times
-from likemind.data.tables.values import labels
-from likemind.support.errors import LikemindError
+from likemind.io.folders import Tables
+from likemind.io.locations import attribute_tables, name_of, tables_at, with_test
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reading:
     """A dataset, and how it was taken in, unless it came ready made."""
 
     data: Dataset
-    intake: Intake | None = None
+    intake: DatasetBuilder | None = None
 
 
 def load(
@@ -104,7 +104,7 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
         tables.test = tables_at(test, replace(options, sheet=None)).main
     if tables.test is not None:
         tables.main = with_test(tables.main, tables.test, options)
-    intake = Intake(
+    intake = DatasetBuilder(
         tables.main,
         tables.users if users is None else attribute_tables(users, "user", options),
         tables.items if items is None else attribute_tables(items, "item", options),

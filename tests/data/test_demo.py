@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from likemind._core.errors import LikemindError
+from likemind._core.pool import threads
 from likemind.data.demo import load_demo, planted_interests
-from likemind.kernels.pool import threads
-from likemind.support.errors import LikemindError
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import likemind as lm
 from likemind.data.implicit import DEFAULT_WEIGHTS
 from likemind.evaluation.protocol import choose_protocol
-from likemind.models.engine.asking import ask_for_lists
+from likemind.pipeline.inputs import ask_for_lists
 
 DAY, START = 86_400, 1_700_000_000
 EVENTS = st.tuples(
@@ -81,8 +81,8 @@ def test_an_unknown_type_is_reported_and_can_be_given_a_weight():
 def test_play_counts_add_up_but_the_size_of_an_order_does_not():
     plays = log([(0, 0, 1), (0, 1, 7)], ("user", "item", "quantity"))
     order = log([(0, 0, 1, 9), (0, 1, 7, 9)], ("user", "item", "quantity", "basket"))
-    assert plays.history.values.tolist() == [1, 3]
-    assert order.history.values.tolist() == [1, 1]
+    assert plays.history.data.tolist() == [1, 3]
+    assert order.history.data.tolist() == [1, 1]
 
 
 def test_no_test_event_reaches_a_training_rating():
@@ -99,7 +99,7 @@ def test_a_new_history_is_rated_by_the_same_table():
     data = log([(0, 0, "view"), (1, 1, "cart")]).with_implicit_ratings()
     history = pl.DataFrame({"item": [0, 0, 0], "event": ["view"] * 3})
     _, query = ask_for_lists(data, None, history, None, None, None)
-    assert query.ratings.values.tolist() == pytest.approx([implied(2)])
+    assert query.ratings.data.tolist() == pytest.approx([implied(2)])
 
 
 def test_a_half_life_needs_times():
@@ -110,6 +110,6 @@ def test_a_half_life_needs_times():
 def test_one_explicit_rating_does_not_make_all_implied_ratings_equal():
     rows = {"user": ["u"] * 3, "item": ["a", "b", "c"], "event": ["view", "purchase", "rating"]}
     data = lm.Dataset(rows | {"rating": [None, None, 5]}).with_implicit_ratings()
-    viewed, bought, rated = data.ratings.values
+    viewed, bought, rated = data.ratings.data
     assert data.scale == (1, 5)
     assert 1 < viewed < bought < rated == 5

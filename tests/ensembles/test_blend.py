@@ -4,11 +4,11 @@ import pytest
 from scipy.sparse import csr_array
 
 import likemind as lm
+from likemind._core.sparse import Sparse
+from likemind.ensembles.kernels import DEPTH, FLOOR, HEAD, add_standard_scores
 from likemind.ensembles.weighing import ListEvidence, RatingEvidence, learn_weights
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
-from likemind.kernels.lists.blending import DEPTH, FLOOR, HEAD, add_standard_scores
-from likemind.kernels.sparse import Sparse
 from likemind.models.conformance import sample_tables
 
 

@@ -8,7 +8,7 @@ from numba.core.compiler_lock import global_compiler_lock
 import likemind as lm
 from likemind.data.sharing import SharedWork
 from likemind.evaluation.evaluate import evaluate
-from likemind.evaluation.fold import Fold, Judging
+from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.protocol import choose_protocol
 
 
@@ -55,7 +55,7 @@ def test_unknown_users_and_items_count_and_show_as_fallbacks():
 )
 def test_repeats_hold_for_the_lists_and_the_truth_alike(repeats, wanted, listed):
     train = dataset([("u", "a"), ("u", "b"), ("v", "c")])
-    fold = Fold(train, dataset([("u", "a"), ("u", "c")]), Judging(repeats=repeats))
+    fold = Fold(train, dataset([("u", "a"), ("u", "c")]), Relevance(repeats=repeats))
     result = evaluate(lm.Popular(), fold, ["recall@10"])
     assert relevant(fold) == [wanted]
     assert (result.lists.items >= 0).sum() == listed
@@ -83,10 +83,10 @@ def test_relevance_in_a_mixed_log():
     ]
     test = dataset(rows, "event", "rating")
     train = dataset([("v", *row[1:]) for row in rows], "event", "rating")
-    fold = Fold(train, test, Judging(threshold=3.5))
+    fold = Fold(train, test, Relevance(threshold=3.5))
     assert set(relevant(fold)[0]) == {"viewed", "liked", "bought"}
     assert sorted(fold.rating_test.ratings) == [1, 5]
-    assert relevant(Fold(train, test, Judging(3.5, events=("purchase",)))) == [["bought"]]
+    assert relevant(Fold(train, test, Relevance(3.5, events=("purchase",)))) == [["bought"]]
 
 
 def test_test_contexts_use_the_training_codes_and_new_ones_are_missing():
@@ -104,7 +104,7 @@ def test_test_contexts_use_the_training_codes_and_new_ones_are_missing():
     fold = Fold(train, test)
     assert fold.rating_test.pairs.context[:, 0].tolist() == [tired, -1, sad, tired]
     assert fold.list_test.queries.context[:, 0].tolist() == [tired, -1, -1]
-    fold = Fold(train, test, Judging(lists_per="context"))
+    fold = Fold(train, test, Relevance(lists_per="context"))
     assert fold.list_test.queries.context[:, 0].tolist() == [tired, -1, sad, tired]
     assert relevant(fold) == [["b"], ["a"], ["a"], ["b"]]
     # Two lists of one user weigh as two, and are tested as one person's.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import likemind as lm
 from likemind.evaluation.evaluate import evaluate, measure_lists, measure_ratings
-from likemind.evaluation.fold import Fold, Judging
+from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.metrics import parse_metric
 
 
@@ -31,7 +31,7 @@ def rated(rows, metrics, threshold=None):
     """The metrics of rows of user, rating and prediction."""
     test = dataset([(u, i, r) for i, (u, r, _) in enumerate(rows)], ("user", "item", "rating"))
     predicted = np.array([row[2] for row in rows], np.float32)[test.rows.item]
-    parts = measure_ratings(predicted, Fold(test, test, Judging(threshold)), metrics)
+    parts = measure_ratings(predicted, Fold(test, test, Relevance(threshold)), metrics)
     return [part.value for part in parts.values()]
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.experiments.degemmis import reproduce
-from likemind.experiments.degemmis_groups import user_correlations
+from likemind.experiments.papers.degemmis import reproduce
+from likemind.experiments.papers.degemmis_groups import user_correlations
 
 
 def tables(reproduction):

@@ -8,8 +8,8 @@ import pytest
 
 import likemind as lm
 from likemind.data.features import AttributeEncoder
-from likemind.models.families import by_attributes
-from likemind.similarity.measures import SimilarityName
+from likemind.models.knn import by_attributes
+from likemind.neighbours.measures import SimilarityName
 
 USERS, ITEMS = 30, 20  # the last of each has attributes and no ratings
 RANDOM = np.random.default_rng(0)
@@ -177,7 +177,7 @@ def test_an_item_comes_before_its_twins_as_its_own_neighbour():
     twins = pl.DataFrame({"item": range(ITEMS), "genre": ["jazz", "folk"] * (ITEMS // 2)})
     model = lm.Demographic(item_k=3).fit(lm.Dataset(ROWS, USER_TABLE, twins))
     items = np.arange(ITEMS - 1, dtype=np.int32)
-    found = model.item_neighbours(items).columns.reshape(-1, 3)
+    found = model.item_neighbours(items).indices.reshape(-1, 3)
     assert (found == items[:, None]).any(axis=1).all()
 
 

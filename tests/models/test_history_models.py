@@ -6,11 +6,11 @@ import pytest
 from scipy.optimize import nnls
 
 import likemind as lm
-from likemind.kernels.pool import threads
+from likemind._core import memory
+from likemind._core.pool import threads
 from likemind.models import conformance
-from likemind.models.engine.answering import score_table
-from likemind.models.engine.queries import Queries
-from likemind.support import memory
+from likemind.pipeline.inference import score_table
+from likemind.pipeline.queries import Queries
 
 DAY = 86_400
 every_model = pytest.mark.parametrize("name", ["ials", "ease", "rp3beta", "slim", "bpr"])
@@ -56,7 +56,7 @@ REFINED = PLAIN | {"normalization": 0.6, "penalty_exponent": 0.4, "discount": 0.
 
 @pytest.fixture
 def cores_for_small_data(monkeypatch):
-    monkeypatch.setattr("likemind.models.ease._SMALL_CATALOGUE", 0)
+    monkeypatch.setattr("likemind.models.linear.ease._SMALL_CATALOGUE", 0)
 
 
 def long_tail():
@@ -155,7 +155,7 @@ def test_slim_solves_each_elastic_net(settings):
 
 
 def test_slim_keeps_at_most_k_weights_for_an_item():
-    assert np.bincount(lm.model("slim:k=3").fit(events()).weights.columns).max() == 3
+    assert np.bincount(lm.model("slim:k=3").fit(events()).weights.indices).max() == 3
 
 
 @pytest.mark.parametrize("name", ["ease", "slim"])

@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind._core.sparse import Sparse
 from likemind.data.sharing import SharedWork
 from likemind.kernels.lists.scores import dense_scores
-from likemind.kernels.sparse import Sparse
-from likemind.models.families.neighbourhood import Estimator
-from likemind.similarity.index import SimilarityIndex, Targets
-from likemind.similarity.measures import Measure, SimilarityName
+from likemind.models.knn.neighbourhood import Estimator
+from likemind.neighbours.index import SimilarityIndex, Targets
+from likemind.neighbours.measures import Measure, SimilarityName
 from tests.models import slow_knn
 
 

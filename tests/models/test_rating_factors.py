@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind._core import memory
+from likemind._core.pool import threads
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
-from likemind.kernels.factors.biased import biased_zeros, pair_predictions
-from likemind.kernels.pool import threads
-from likemind.models.bayesian.averaging import Factorisation, ProductMean
-from likemind.support import memory
+from likemind.models.bayesian_fm.averaging import Factorisation, ProductMean
+from likemind.models.factorization.biased_kernels import biased_zeros, pair_predictions
 
 USERS, ITEMS, NOISE, DAY = 300, 120, 0.4, 86_400
 FM = "bayesian-fm:iterations=80"

@@ -77,7 +77,7 @@ def test_a_failed_save_leaves_the_old_file(model, saved, monkeypatch):
 
 
 def test_state_that_would_be_lost_is_refused(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("likemind.models.model.SUBCLASSES", {})
+    monkeypatch.setattr("likemind.models.base.SUBCLASSES", {})
 
     class Forgetful(lm.Model):
         name = "forgetful"

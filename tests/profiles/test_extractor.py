@@ -6,9 +6,9 @@ import pytest
 
 import likemind as lm
 from likemind.data.demo import planted_interests
-from likemind.kernels.rules.behaviour import earlier_rows
 from likemind.profiles.analyzer import GroupSettings, form_groups
 from likemind.profiles.behaviour import Behaviour
+from likemind.profiles.behaviour_kernels import earlier_rows
 from likemind.profiles.extractor import Interests, ProfileExtractor, ProfileSettings
 
 ITEMS = pl.DataFrame(

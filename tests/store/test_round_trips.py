@@ -85,7 +85,7 @@ def test_posted_events_join_imported_ratings_without_times(store, store_url):
     now = 1_700_000_000_000_000
     context = '{"time": "evening"}'
     store.append([[Event("1", "1", "a", "rating", 1, time=now)]])
-    assert lm.load(store_url).ratings.values.tolist() == [1, 2]
+    assert lm.load(store_url).ratings.data.tolist() == [1, 2]
     store.append([[Event("2", "guest", "a", "view", time=now, context=context)]])
     data = lm.load(store_url)
     assert sorted(data.to_frame()["event"]) == ["rating", "rating", "view"]
@@ -98,7 +98,7 @@ def test_given_folds_last_until_other_events_join_them(store, store_url):
     assert lm.load(store_url).rows.fold.tolist() == [0, 1, 2]
     store.append([[Event("1", "u", "b", "rating", 1, time=10**15)]])
     data = lm.load(store_url)
-    assert (data.rows.fold, data.ratings.values.tolist()) == (None, [5, 1, 5])
+    assert (data.rows.fold, data.ratings.data.tolist()) == (None, [5, 1, 5])
     assert "folds are not used" in data.notes[-1]
 
 

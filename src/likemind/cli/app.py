@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, Parameter
 
 from likemind import __version__
-from likemind.support.errors import LikemindError
+from likemind._core.errors import LikemindError
 
 _COMMANDS = {
     "bench": "Compare models, print the ranking and write a report.",

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
-from likemind.support.errors import LikemindError
 
 _DEFAULT_FOLDER = Path("likemind-results")
 _FLAGS = {"metrics": "--metric", "events": "--event"}
@@ -65,11 +65,11 @@ def run(
         out: The folder for the report. By default, likemind-results.
         fresh: Do not reuse an earlier run's work.
     """
+    from likemind._core.progress import notice
     from likemind.api import compare
     from likemind.cli.rankings import print_rankings
     from likemind.experiments.files import Experiment, read_experiment
     from likemind.experiments.plan import Options, expand_models
-    from likemind.support.progress import notice
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
     flags = {"split": split, "metrics": metric, "tune": tune, "sample": sample, "seed": seed}

@@ -17,7 +17,7 @@ class ClusterOptions:
     ] = Path()
 
     def connected(self) -> AbstractContextManager[None]:
-        from likemind.kernels.cluster import cluster
+        from likemind._core.cluster import cluster
 
         return cluster(self.scheduler, self.shared_folder)
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from likemind._core.errors import LikemindError
 from likemind.cli.options import Json
 from likemind.cli.output import check_destination, emit
 from likemind.cli.serve import DEFAULT_STORE, StoreAddress
-from likemind.support.errors import LikemindError
 
 
 def run(
@@ -23,8 +23,8 @@ def run(
         users: Also write the users' attributes to this file.
         items: Also write the items' attributes and stock to this file.
     """
+    from likemind._core.tables import write_table
     from likemind.store.reading import read_snapshot
-    from likemind.support.tables import write_table
 
     named = [path for path in (out, users, items) if path]
     if len({path.resolve() for path in named}) < len(named):

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from likemind._core.words import listed
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import check_destination, print_json, print_table, printable
-from likemind.support.words import listed
 
 
 def run(
@@ -27,9 +27,9 @@ def run(
     """
     import polars as pl
 
+    from likemind._core.progress import notice
+    from likemind._core.tables import write_table
     from likemind.data.summary import summarise
-    from likemind.support.progress import notice
-    from likemind.support.tables import write_table
 
     options = options or DataOptions()
     if set_aside is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from cyclopts import Parameter
 
-from likemind.support.errors import LikemindError, unknown_name
+from likemind._core.errors import LikemindError, unknown_name
 
 if TYPE_CHECKING:
     from likemind.data.dataset import Dataset
@@ -74,8 +74,8 @@ class DataOptions:
 
     def load(self, source: str, test: Path | None = None) -> "Dataset":
         """Read the data, and say on stderr how it was read."""
+        from likemind._core.progress import notice
         from likemind.cli.output import printable
-        from likemind.support.progress import notice
 
         data = self.read(source, test).data
         first, *others = data.notes or [f"Read {data.name}."]
@@ -85,7 +85,7 @@ class DataOptions:
         return data
 
     def read(self, source: str, test: Path | None = None) -> "Reading":
-        from likemind.data.tables.options import ReadOptions
+        from likemind.data.frames.options import ReadOptions
         from likemind.loading import Reading, read, refined
 
         weights = assignments(self.weight, "--weight")

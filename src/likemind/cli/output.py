@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from likemind.support.progress import notice
+from likemind._core.progress import notice
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,8 +51,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 
 def check_destination(out: Path | None, *inputs: Path) -> None:
-    from likemind.support.files import check_writable
-    from likemind.support.tables import table_format
+    from likemind._core.files import check_writable
+    from likemind._core.tables import table_format
 
     if out is not None:
         check_writable(out, inputs)
@@ -61,7 +61,7 @@ def check_destination(out: Path | None, *inputs: Path) -> None:
 
 def emit(table: "pl.DataFrame", out: Path | None, json_key: str | None = None) -> None:
     """To the file `out`, or else to stdout: as JSON under `json_key`, as a table or as CSV."""
-    from likemind.support.tables import for_spreadsheets, write_table
+    from likemind._core.tables import for_spreadsheets, write_table
 
     if out is not None:
         write_table(table, out)

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from likemind._core.errors import LikemindError
 from likemind.cli.options import Json, assignments
 from likemind.cli.output import check_destination, emit
-from likemind.support.errors import LikemindError
 
 
 def run(

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError
 from likemind.cli.options import DataOptions, Json, assignments
 from likemind.cli.output import print_json, print_table, printable
-from likemind.support.errors import LikemindError
 
 
 def run(
@@ -34,13 +34,13 @@ def run(
     reading: DataOptions | None = None,
 ) -> None:
     """Learn and show the rules, profiles and groups of users."""
+    from likemind._core.files import write_text
+    from likemind._core.progress import notice
     from likemind.experiments.folder import OutputFolder
     from likemind.profiles import documents
     from likemind.profiles.analyzer import GroupSettings, form_groups
     from likemind.profiles.extractor import ProfileExtractor
     from likemind.report import profiles as report
-    from likemind.support.files import write_text
-    from likemind.support.progress import notice
 
     reading = reading or DataOptions()
     given = assignments(setting, "--setting") | ({"labels": str(labels)} if labels else {})
@@ -87,8 +87,8 @@ def run(
 
 
 def _check_outputs(outputs: list[Path], inputs: list[object]) -> None:
+    from likemind._core.files import check_writable
     from likemind.profiles.documents import document_format
-    from likemind.support.files import check_writable
 
     taken = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | Path)}
     for output in outputs:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import Json, assignments
 from likemind.cli.output import announce_written, check_destination, emit
-from likemind.support.errors import LikemindError
 
 
 def run(
@@ -49,8 +49,8 @@ def run(
     """
     import polars as pl
 
-    from likemind.models.engine.parts import write_parts
     from likemind.models.saving import load_model
+    from likemind.pipeline.batches import write_parts
 
     check_destination(out, model)
     if explain and (similar_to or not (user or history or attribute)):

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError, unknown_name
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, print_table, printable
-from likemind.support.errors import LikemindError, unknown_name
 
 _MODULES = {"haddad-2015": "haddad", "degemmis-2004": "degemmis"}
 
@@ -30,9 +30,9 @@ def run(
     reading: DataOptions | None = None,
 ) -> None:
     """Run a paper's experiments, with its figures beside ours."""
+    from likemind._core.progress import notice
     from likemind.experiments.folder import OutputFolder
     from likemind.report.reproduction import write_reproduction
-    from likemind.support.progress import notice
 
     if paper not in _MODULES:
         raise unknown_name("paper", paper, _MODULES)
@@ -42,7 +42,7 @@ def run(
         raise LikemindError(f"{paper} uses no labels. Leave out --labels.")
     dataset = (reading or DataOptions()).load(data)
     folder = OutputFolder(out or f"likemind-{paper}")
-    experiments = import_module(f"likemind.experiments.{_MODULES[paper]}")
+    experiments = import_module(f"likemind.experiments.papers.{_MODULES[paper]}")
     reproduction = experiments.reproduce(dataset, seed, **{"labels": labels} if labels else {})
     page = write_reproduction(reproduction, folder)
     if as_json:

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError
+from likemind._core.files import check_writable
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
-from likemind.support.errors import LikemindError
-from likemind.support.files import check_writable
 
 
 def run(
@@ -29,8 +29,8 @@ def run(
         out: The model file to write.
         model: A spec, such as item-knn:k=40.
     """
+    from likemind._core.archive import is_archive
     from likemind.models import registry
-    from likemind.support.archive import is_archive
 
     untrained = registry.model(model)
     options = options or DataOptions()

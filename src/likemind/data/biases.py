@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.rows.pairs import bias_sweep
-from likemind.kernels.sparse import Sparse
+from likemind._core.arrays import Codes, Floats
+from likemind._core.sparse import Sparse
+from likemind.data.kernels import bias_sweep
 
 USER_DAMPING, ITEM_DAMPING, SWEEPS = 15.0, 10.0, 10
 
@@ -25,8 +25,8 @@ class Biases:
         sweeps: int = SWEEPS,
     ) -> "Biases":
         """Alternate between damped item means and damped user means of the residuals."""
-        mean = float(ratings.values.mean(dtype=np.float64))
-        counts = np.bincount(ratings.columns, minlength=ratings.width)
+        mean = float(ratings.data.mean(dtype=np.float64))
+        counts = np.bincount(ratings.indices, minlength=ratings.width)
         divisors = np.where(counts > 0, counts + item_damping, 1.0)
         items = np.zeros(ratings.width, np.float32)
         for sweep in range(sweeps):

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
-from likemind.kernels.arrays import Mask
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.rows.grouping import look_up, mark_present
+from likemind._core.arrays import Mask
+from likemind._core.pool import map_chunks
+from likemind.data.grouping import look_up, mark_present
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from likemind._core.sparse import Sparse
 from likemind.data.entities import Entities
 from likemind.data.ids import as_text
-from likemind.kernels.sparse import Sparse
 
 
 def item_categories(items: Entities, names: tuple[str, ...] | None = None) -> Sparse:

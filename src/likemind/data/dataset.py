@@ -9,10 +9,18 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Floats, Indices, Mask, Positions
+from likemind._core.errors import LikemindError
+from likemind._core.positions import run_positions
+from likemind._core.sparse import Sparse, row_starts
+from likemind._core.words import counted
 from likemind.data.biases import Biases
 from likemind.data.bulk import bounds
 from likemind.data.contents import Contents
 from likemind.data.entities import Entities
+from likemind.data.frames.builder import DatasetBuilder
+from likemind.data.frames.conversion import table_of
+from likemind.data.frames.options import ReadOptions
 from likemind.data.implicit import (
     DEFAULT_SCALE,
     ImplicitRatings,
@@ -20,16 +28,8 @@ from likemind.data.implicit import (
     strengths,
     weights_of,
 )
-from likemind.data.intake.assembly import Intake
 from likemind.data.interactions import Interactions
 from likemind.data.sharing import SharedWork
-from likemind.data.tables.frames import table_of
-from likemind.data.tables.options import ReadOptions
-from likemind.kernels.arrays import Codes, Floats, Indices, Mask, Positions
-from likemind.kernels.positions import run_positions
-from likemind.kernels.sparse import Sparse, row_starts
-from likemind.support.errors import LikemindError
-from likemind.support.words import counted
 
 Result = TypeVar("Result")
 
@@ -53,7 +53,7 @@ class Dataset(Contents):
         scale: tuple[float, float] | None = None,
         weights: Mapping[str, float] | None = None,
     ) -> None:
-        intake = Intake(
+        intake = DatasetBuilder(
             table_of(frame, "the frame"),
             [] if users is None else [table_of(users, "the user table")],
             [] if items is None else [table_of(items, "the item table")],
@@ -152,7 +152,7 @@ class Dataset(Contents):
 
     @cached_property
     def mean_rating(self) -> float:
-        return float(self.ratings.values.mean(dtype=np.float64))
+        return float(self.ratings.data.mean(dtype=np.float64))
 
     @cached_property
     def item_means(self) -> Floats:
@@ -166,7 +166,7 @@ class Dataset(Contents):
     @cached_property
     def popularity(self) -> Floats:
         """The number of users of each item."""
-        return np.bincount(self.history.columns, minlength=len(self.items)).astype(np.float32)
+        return np.bincount(self.history.indices, minlength=len(self.items)).astype(np.float32)
 
     @cached_property
     def popular_order(self) -> Codes:

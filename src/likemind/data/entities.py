@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Mask
+from likemind._core.errors import LikemindError, unknown_name
 from likemind.data.ids import as_ids, id_text
-from likemind.kernels.arrays import Codes, Mask
-from likemind.support.errors import LikemindError, unknown_name
 
 _FEW_IDS = 64
 _COMPARISONS = {"min": pl.Series.ge, "max": pl.Series.le}

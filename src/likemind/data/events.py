@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from likemind._core.errors import unknown_name
+from likemind._core.words import name_key
 from likemind.data.implicit import DEFAULT_WEIGHTS
-from likemind.support.errors import unknown_name
-from likemind.support.words import name_key
 
 _SPELLINGS = {
     "view": "views viewed pv pageview pageviews viewitem itemview viewproduct productview "

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.errors import LikemindError
+from likemind._core.keys import pair_keys
+from likemind._core.sparse import Sparse
 from likemind.data.entities import Entities
-from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.kernels.keys import pair_keys
-from likemind.kernels.sparse import Sparse
-from likemind.support.errors import LikemindError
 
 Kind = Literal["number", "category", "tags", "text"]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, features and values

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from likemind._core.arrays import Mask
+from likemind._core.errors import LikemindError
+from likemind._core.words import counted
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.kernels.arrays import Mask
-from likemind.support.errors import LikemindError
-from likemind.support.words import counted
 
 
 def liked(data: Dataset, threshold: float) -> Dataset:
@@ -32,7 +32,7 @@ def core(data: Dataset, k: int) -> Dataset:
     """The largest part in which each user has `k` items or more, and each item `k` users."""
     if k < 1:
         raise LikemindError(f"A core of {k} makes no sense. Give a number from 1 up.")
-    user, item = data.history.entry_rows(), data.history.columns
+    user, item = data.history.entry_rows(), data.history.indices
     while True:
         users = np.bincount(user, minlength=len(data.users)) >= k
         items = np.bincount(item, minlength=len(data.items)) >= k

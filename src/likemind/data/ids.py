@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Mask, Positions
 from likemind.data.bulk import present, taken, to_array
-from likemind.kernels.arrays import Codes, Mask, Positions
 
 
 def id_text(id_: object) -> str:

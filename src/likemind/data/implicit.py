@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from likemind._core.arrays import Floats
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Floats
-from likemind.kernels.rows.pairs import event_strengths
+from likemind.data.kernels import event_strengths
 
 SECONDS_PER_DAY = 86_400
 DEFAULT_SCALE = (1.0, 5.0)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
-from likemind.kernels.keys import pair_keys
-from likemind.kernels.sparse import Sparse
+from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
+from likemind._core.keys import pair_keys
+from likemind._core.sparse import Sparse
 
 
 @dataclass(frozen=True, eq=False)

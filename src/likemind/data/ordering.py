@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from likemind._core.arrays import Positions
+from likemind._core.pool import map_chunks, thread_count
+from likemind.data import grouping
 from likemind.data.bulk import MANY_ROWS, take_into
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Positions
-from likemind.kernels.pool import map_chunks, thread_count
-from likemind.kernels.rows import grouping
 
 _KEY_BITS = 63
 _BUCKET_ROW_BITS = 16  # a bucket of about so many rows is sorted inside a core's cache

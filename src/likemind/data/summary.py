@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Doubles
+from likemind._core.words import counted, shown
 from likemind.data.bulk import bounds
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
+from likemind.data.frames.builder import DatasetBuilder
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.data.intake.assembly import Intake
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Doubles
-from likemind.support.words import counted, shown
 
 _MOST_RATING_VALUES = 21
 _MANY_SINGLES = 0.3
@@ -23,11 +23,11 @@ _LEAST_ROWS_TO_JUDGE = 100
 _YEAR_1980 = 315_532_800
 
 
-def summarise(data: Dataset, intake: Intake | None = None) -> dict[str, Any]:
+def summarise(data: Dataset, intake: DatasetBuilder | None = None) -> dict[str, Any]:
     per_user, per_item = (
         counts[counts > 0] for counts in (data.history.lengths(), data.popularity)
     )
-    rows, pairs = data.rows, len(data.history.values)
+    rows, pairs = data.rows, len(data.history.data)
     types = {} if rows.event is None else _counts(data.event_types, rows.event)
     folds = [] if rows.fold is None else np.bincount(rows.fold).tolist()
     factors = () if rows.context is None else rows.context.T
@@ -113,7 +113,7 @@ def _attributes(entities: Entities) -> list[dict[str, Any]]:
     return described
 
 
-def _columns(intake: Intake) -> Iterator[dict[str, str]]:
+def _columns(intake: DatasetBuilder) -> Iterator[dict[str, str]]:
     uses = {
         name: use if use == "context" else f"{use} attribute" for name, use in intake.uses.items()
     }

@@ -15,6 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from likemind._core.errors import LikemindError
+from likemind._core.progress import Progress
+from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.ensembles.stack import Lineup, Stack
@@ -26,10 +29,7 @@ from likemind.experiments.lineup import TOO_SLOW, Size, default_lineup, estimate
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
 from likemind.models import registry
-from likemind.models.model import Model
-from likemind.support.errors import LikemindError
-from likemind.support.progress import Progress
-from likemind.support.settings import setting
+from likemind.models.base import Model
 
 # Each starts with a cheap model that suits any data, and goes on from the likeliest to help.
 _FOR_RATINGS = (

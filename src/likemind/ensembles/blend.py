@@ -12,14 +12,14 @@ If one model alone does as well on the held-out rows, it gets all the weight. Th
 count are then fitted again on all the rows.
 """
 
+from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
 from likemind.ensembles.stack import Lineup, Stack
 from likemind.ensembles.validation import Validation
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.models import registry
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.needs import Need
-from likemind.support.settings import setting
 
 
 class BlendSettings(ValidationSettings):

@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from likemind._core.arrays import Floats
+from likemind._core.progress import steps
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
+from likemind.ensembles.kernels import add_standard_scores
 from likemind.ensembles.validation import Validation
 from likemind.ensembles.weighing import (
     ListEvidence,
@@ -19,17 +23,13 @@ from likemind.ensembles.weighing import (
 )
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
-from likemind.kernels.arrays import Floats
-from likemind.kernels.lists.blending import add_standard_scores
 from likemind.kernels.lists.scores import Scores
-from likemind.kernels.sparse import Sparse
 from likemind.models import registry
-from likemind.models.engine.answering import score_table
-from likemind.models.engine.answers import Part
-from likemind.models.engine.queries import Pairs, Queries
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.needs import RATINGS, Need
-from likemind.support.progress import steps
+from likemind.pipeline.inference import score_table
+from likemind.pipeline.queries import Pairs, Queries
+from likemind.pipeline.results import Contribution
 
 MOST_ROWS_TO_CHOOSE_ON = 3_000_000
 Lineup = dict[str, list[Model]]  # the members for "rating" and for "list"
@@ -141,15 +141,17 @@ class Stack(SelfValidating):
     def batch_size(self) -> int:
         return super().batch_size if self._only_ranker is None else self._only_ranker.batch_size
 
-    def contributions(self, query: Queries, item: int) -> list[Part]:
+    def contributions(self, query: Queries, item: int) -> list[Contribution]:
         if self._only_ranker is not None:
             return self._only_ranker.contributions(query, item)
         parts = []
         for member, weight in self._counted(self.list_weights):
             standard = standard_scores(score_table(member, query), self._seen(query))[0, item]
-            parts.append(Part(_main_reason(member, query, item), float(weight * standard)))
+            parts.append(Contribution(_main_reason(member, query, item), float(weight * standard)))
         if self.popularity_weight:
-            parts.append(Part("an allowance for popularity", float(self._popularity_scores[item])))
+            parts.append(
+                Contribution("an allowance for popularity", float(self._popularity_scores[item]))
+            )
         return parts
 
     def related(self, item: int) -> Floats | None:

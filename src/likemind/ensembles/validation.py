@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from likemind.ensembles.weighing import are_known
 from likemind.evaluation.fold import Fold
 from likemind.experiments.tuning import variant
-from likemind.models.model import Model
+from likemind.models.base import Model
 
 
 @dataclass

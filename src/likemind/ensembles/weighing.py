@@ -6,15 +6,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy import optimize, special
 
+from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind._core.pool import map_chunks, serial_blas
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
+from likemind.ensembles.kernels import DEPTH, FLOOR, add_standard_scores
 from likemind.evaluation.fold import Fold, ListTest
-from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
-from likemind.kernels.lists.blending import DEPTH, FLOOR, add_standard_scores
-from likemind.kernels.pool import map_chunks, serial_blas
-from likemind.kernels.sparse import Sparse
-from likemind.models.engine.answering import best_of, score_table
-from likemind.models.engine.queries import Queries
-from likemind.models.model import Model
+from likemind.models.base import Model
+from likemind.pipeline.inference import best_of, score_table
+from likemind.pipeline.queries import Queries
 
 _JUDGED, _CONTENDERS = 10, 30
 _SCORES_PER_BATCH = 1 << 20  # of each member

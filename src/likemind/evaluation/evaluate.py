@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numba.core.event import install_timer
 
+from likemind._core.arrays import Codes, Doubles, Floats
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Listed, Metric, Rated, Terms, parse_metric
-from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.models.engine.answers import Lists
-from likemind.models.model import Model
+from likemind.models.base import Model
+from likemind.pipeline.results import Lists
 
 
 class Measurement(NamedTuple):

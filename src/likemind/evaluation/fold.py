@@ -6,17 +6,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from likemind._core.arrays import Codes, Floats, Mask, Positions
+from likemind._core.keys import pair_keys
+from likemind._core.sparse import row_starts
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings, strengths
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Floats, Mask, Positions
-from likemind.kernels.keys import pair_keys
-from likemind.kernels.sparse import row_starts
-from likemind.models.engine.queries import Pairs, Queries
+from likemind.pipeline.queries import Pairs, Queries
 
 
 @dataclass(frozen=True)
-class Judging:
+class Relevance:
     """What counts as a right answer. It holds for the lists and for the truth alike."""
 
     threshold: float | None = None  # a rating above it is relevant; with None, any rating is
@@ -53,7 +53,7 @@ class Fold:
 
     train: Dataset
     test: Dataset
-    judging: Judging = Judging()
+    judging: Relevance = Relevance()
     shown: Dataset | None = None  # the histories of held-out users
     timed: bool = False  # whether each list is asked for at the time of its first test row
 
@@ -110,7 +110,7 @@ class Fold:
         wanted = self._relevant(original)
         if not self.judging.repeats:
             history = self.people.history
-            seen = pair_keys(history.entry_rows(), history.columns)
+            seen = pair_keys(history.entry_rows(), history.indices)
             wanted &= ~_among(pair_keys(rows.user, rows.item), seen)
         situations = rows.user
         if self.judging.lists_per == "context" and rows.context is not None:

@@ -10,14 +10,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.pool import map_chunks
+from likemind._core.sparse import row_starts
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold
-from likemind.kernels.arrays import Codes, Doubles, Floats, Mask, Positions
-from likemind.kernels.metrics import preference_conflicts, summed_cosines
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.sparse import row_starts
-from likemind.support.errors import LikemindError, unknown_name
+from likemind.evaluation.kernels import preference_conflicts, summed_cosines
 
 DEFAULT_LENGTH = 10
 Kind = Literal["rating", "list", "variety"]

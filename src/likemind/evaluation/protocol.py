@@ -6,21 +6,21 @@ from typing import Literal
 
 import numpy as np
 
+from likemind._core.arrays import Mask
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.keys import pair_keys
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold, Judging
+from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.splits import (
-    Division,
     Given,
     Holdout,
     Last,
     Split,
+    SplitMasks,
     Time,
     occasions,
     parse_split,
 )
-from likemind.kernels.arrays import Mask
-from likemind.kernels.keys import pair_keys
-from likemind.support.errors import LikemindError, unknown_name
 
 _MOST_ROWS_FOR_FOLDS = 300_000
 _FEWEST_ROWS_OF_KNOWN_USERS = 0.2  # as a share of the rows after a cut in time
@@ -33,7 +33,7 @@ class Protocol:
     """It holds no data. With `split` None, the test rows are a dataset of their own."""
 
     split: Split | None
-    judging: Judging
+    judging: Relevance
 
     def count(self, data: Dataset) -> int:
         return 1 if self.split is None else self.split.count(data)
@@ -100,7 +100,9 @@ def choose_protocol(
     can_repeat = split is None or not split.keeps_pairs_whole(data)
     if repeats is None:
         repeats = can_repeat and repeat_share(train) >= _REPEATS_FOR_BUY_AGAIN
-    return Protocol(split, Judging(threshold, repeats, tuple(events), lists_per, test_users, seed))
+    return Protocol(
+        split, Relevance(threshold, repeats, tuple(events), lists_per, test_users, seed)
+    )
 
 
 def default_split(data: Dataset, seed: int = 0) -> Split:
@@ -139,7 +141,7 @@ def repeat_share(data: Dataset) -> float:
     return float(1 - distinct_pairs / distinct_visits)
 
 
-def _divided(split: Split, data: Dataset, number: int) -> Division:
+def _divided(split: Split, data: Dataset, number: int) -> SplitMasks:
     division = split.divide(data, number)
     if not division.test.any() or not division.train.any():
         side = "training" if division.test.any() else "test"

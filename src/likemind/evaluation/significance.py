@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from likemind._core.arrays import Codes, Doubles
 from likemind.evaluation.evaluate import Measurement
 from likemind.evaluation.metrics import Metric
-from likemind.kernels.arrays import Codes, Doubles
 
 LEVEL = 0.05
 

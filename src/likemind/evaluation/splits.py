@@ -6,14 +6,14 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from likemind._core.arrays import Codes, Doubles, Mask, Positions
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.keys import pair_keys
+from likemind._core.settings import Settings, setting
+from likemind._core.specs import format_spec, parse_spec
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.kernels.arrays import Codes, Doubles, Mask, Positions
-from likemind.kernels.keys import pair_keys
 from likemind.models.needs import TIME
-from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.settings import Settings, setting
-from likemind.support.specs import format_spec, parse_spec
 
 GIVEN_TEST_ROWS = "the test rows that were given"
 _BY = "Whether all rows of a user-item pair stay together (pair) or not (row)."
@@ -21,7 +21,7 @@ _SEED = "Picks the random draw."
 _UNITS = {"pair": "user-item pairs", "row": "rows"}
 
 
-class Division(NamedTuple):
+class SplitMasks(NamedTuple):
     """Masks over a dataset's rows. The rows in neither are for training."""
 
     test: Mask
@@ -43,7 +43,7 @@ class Split(Settings):
         """The number of folds."""
         return 1
 
-    def divide(self, data: Dataset, fold: int) -> Division:
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
         """`fold` counts from 0."""
         raise NotImplementedError
 
@@ -102,9 +102,9 @@ class KFold(_RandomSplit):
             )
         return self.folds
 
-    def divide(self, data: Dataset, fold: int) -> Division:
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
         folds = self._shuffled(len(self._owners(data))) % self.folds
-        return Division(self._rows(data, folds == fold))
+        return SplitMasks(self._rows(data, folds == fold))
 
     def describe(self, data: Dataset) -> str:
         return f"{self.folds}-fold cross-validation over {_UNITS[self.by]}, at random"
@@ -120,11 +120,13 @@ class Holdout(_RandomSplit):
     test: float = setting(0.2, "The share that is tested.", gt=0, lt=1)
     per_user: bool = setting(False, "Whether that share is taken from each user.")
 
-    def divide(self, data: Dataset, fold: int) -> Division:
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
         if self.per_user:
-            return Division(self._rows(data, self._share_of_each_user(data, self.test)))
+            return SplitMasks(self._rows(data, self._share_of_each_user(data, self.test)))
         count = len(self._owners(data))
-        return Division(self._rows(data, self._shuffled(count) < max(round(count * self.test), 1)))
+        return SplitMasks(
+            self._rows(data, self._shuffled(count) < max(round(count * self.test), 1))
+        )
 
     def describe(self, data: Dataset) -> str:
         whose = "each user's" if self.per_user else "the"
@@ -157,7 +159,7 @@ class Users(_RandomSplit):
     def count(self, data: Dataset) -> int:
         return self.folds
 
-    def divide(self, data: Dataset, fold: int) -> Division:
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
         candidates = np.flatnonzero(np.diff(data.user_starts))
         size = max(len(candidates) * self._share, 1)
         chosen = self._shuffled(len(candidates))[round(fold * size) : round((fold + 1) * size)]
@@ -165,9 +167,9 @@ class Users(_RandomSplit):
         held_out[candidates[chosen]] = True
         theirs = held_out[data.rows.user]
         if self.test == 1:
-            return Division(theirs, np.zeros_like(theirs))
+            return SplitMasks(theirs, np.zeros_like(theirs))
         withheld = self._rows(data, self._share_of_each_user(data, self.test))
-        return Division(theirs & withheld, theirs & ~withheld if self.strangers else None)
+        return SplitMasks(theirs & withheld, theirs & ~withheld if self.strangers else None)
 
     def describe(self, data: Dataset) -> str:
         sets = f"{self.folds} disjoint sets" if self.folds > 1 else "one set"
@@ -216,8 +218,8 @@ class Time(Split):
             )
         return self.cut.timestamp()
 
-    def divide(self, data: Dataset, fold: int) -> Division:
-        return Division(_times(data, self) >= self.moment(data))
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
+        return SplitMasks(_times(data, self) >= self.moment(data))
 
     def describe(self, data: Dataset) -> str:
         return f"one cut in time, which tests every row from {_date(self.moment(data))} on"
@@ -245,7 +247,7 @@ class Last(Split):
     def keeps_pairs_whole(self, data: Dataset) -> bool:
         return self._unit(data) == "pair"
 
-    def divide(self, data: Dataset, fold: int) -> Division:
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
         times, unit = _times(data, self), self._unit(data)
         if unit == "row":
             units = np.arange(len(data))
@@ -259,7 +261,7 @@ class Last(Split):
         np.minimum.at(began, units, times)
         newest_first = np.lexsort([np.random.default_rng(self.seed).permutation(count), -began])
         places, counts = _places_within_user(owners, np.argsort(newest_first))
-        return Division((places < np.minimum(self.n, counts - 1))[units])
+        return SplitMasks((places < np.minimum(self.n, counts - 1))[units])
 
     def describe(self, data: Dataset) -> str:
         basket = "active day" if data.rows.basket is None else "basket"
@@ -287,8 +289,8 @@ class Given(Split):
     def count(self, data: Dataset) -> int:
         return len(self._numbers(data))
 
-    def divide(self, data: Dataset, fold: int) -> Division:
-        return Division(np.asarray(data.rows.fold) == self._numbers(data)[fold])
+    def divide(self, data: Dataset, fold: int) -> SplitMasks:
+        return SplitMasks(np.asarray(data.rows.fold) == self._numbers(data)[fold])
 
     def describe(self, data: Dataset) -> str:
         if self.fold is not None:

@@ -23,7 +23,7 @@ import likemind
 from likemind.evaluation.evaluate import Measurement
 from likemind.experiments.folder import file_digest
 from likemind.experiments.tasks import Outcome, Task
-from likemind.models.model import SUBCLASSES, Model
+from likemind.models.base import SUBCLASSES, Model
 
 _LIBRARIES = ("numpy", "scipy", "numba", "polars", "scikit-learn", "optuna")
 _SETTING_VALUE = re.compile(r"=(\([^()=]*\)|[^,()=]+)")

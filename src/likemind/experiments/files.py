@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.specs import format_value
 from likemind.experiments.plan import Options, expand_models
 from likemind.models.registry import model_class
-from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.specs import format_value
 
 _KEYS = ("data", "test", "models", "out", *Options.model_fields)
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from likemind.support.errors import LikemindError
-from likemind.support.files import PathLike, write_text
+from likemind._core.errors import LikemindError
+from likemind._core.files import PathLike, write_text
 
 _OURS = ".likemind"
 

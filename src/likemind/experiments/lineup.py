@@ -37,8 +37,8 @@ class Size(NamedTuple):
         user_meetings = np.square(data.popularity, dtype=np.float64).sum()
         counts = (
             len(data),
-            len(data.history.values),
-            len(data.ratings.values),
+            len(data.history.data),
+            len(data.ratings.data),
             users,
             items,
             min(users, int(np.count_nonzero(data.popularity > 2))),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import mean
 
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Judging
+from likemind.evaluation.fold import Relevance
 from likemind.evaluation.splits import GIVEN_TEST_ROWS
 from likemind.experiments.plan import Plan
 from likemind.experiments.schedule import FoldFacts
@@ -56,7 +56,7 @@ def judged_sample_notes(folds: Sequence[FoldFacts]) -> list[str]:
     ][:1]
 
 
-def _judging_notes(judging: Judging, data: Dataset) -> Iterator[str]:
+def _judging_notes(judging: Relevance, data: Dataset) -> Iterator[str]:
     yield (
         'Lists are judged as "buy again": items that a user already had may be recommended, '
         "and count as hits."
@@ -71,7 +71,7 @@ def _judging_notes(judging: Judging, data: Dataset) -> Iterator[str]:
         yield "A user gets one list, in the context that all their test rows share."
 
 
-def _relevance(judging: Judging, data: Dataset) -> str:
+def _relevance(judging: Relevance, data: Dataset) -> str:
     rated = "rated it" + ("" if judging.threshold is None else f" above {judging.threshold:g}")
     weighted = zip(data.event_types, data.event_weights, strict=False)
     types = judging.events or [name for name, weight in weighted if weight > 0]

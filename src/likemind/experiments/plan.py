@@ -4,6 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from likemind._core.errors import LikemindError
+from likemind._core.settings import Settings, setting
+from likemind._core.specs import expand_spec, format_spec
 from likemind.data.dataset import Dataset
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
@@ -15,12 +18,9 @@ from likemind.experiments.lineup import (
     sample_of_users,
 )
 from likemind.experiments.tuning import variant
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.needs import RATINGS
 from likemind.models.registry import model_class
-from likemind.support.errors import LikemindError
-from likemind.support.settings import Settings, setting
-from likemind.support.specs import expand_spec, format_spec
 
 BASELINES = {"rating": ("mean", "bias"), "list": ("popular", "random")}
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import polars as pl
 
+from likemind._core.archive import read_archive, write_archive
+from likemind._core.errors import LikemindError
+from likemind._core.files import PathLike
 from likemind.evaluation.metrics import Metric, parse_metric
 from likemind.experiments.verdict import Ranking, rankings
-from likemind.support.archive import read_archive, write_archive
-from likemind.support.errors import LikemindError
-from likemind.support.files import PathLike
 
 FORMAT, FORMAT_VERSION = "likemind-results", 1
 COSTS = (

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from likemind._core.errors import LikemindError
+from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
 from likemind.experiments.cache import Cache, versions
 from likemind.experiments.method import judged_sample_notes, protocol_notes
@@ -15,8 +17,6 @@ from likemind.experiments.samples import HISTORY_COLUMNS, sample_histories
 from likemind.experiments.schedule import run_tasks
 from likemind.experiments.summary import summarise
 from likemind.experiments.tasks import Workspace
-from likemind.support.errors import LikemindError
-from likemind.support.progress import notice
 
 _NOTHING_TO_JUDGE = (
     "The test rows hold nothing to judge: no rating, and no relevant item. "

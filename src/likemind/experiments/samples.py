@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Positions
 from likemind.data.implicit import explicit_ratings
 from likemind.evaluation.fold import Fold
-from likemind.kernels.arrays import Positions
-from likemind.models.engine.answers import LIST_FALLBACK, MODEL_SOURCE, Lists
+from likemind.pipeline.results import LIST_FALLBACK, MODEL_SOURCE, Lists
 
 _ACTIVITY_QUANTILES = (0.25, 0.5, 0.85)
 _MOST_ITEMS = 10

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from likemind._core.arrays import Codes
+from likemind._core.cluster import spread
+from likemind._core.progress import Progress, notice
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import by_ranking
 from likemind.experiments.cache import Cache
 from likemind.experiments.plan import Candidate, Plan
 from likemind.experiments.tasks import Outcome, Task, Workspace
 from likemind.experiments.tuning import Search, best_trial, free_space
-from likemind.kernels.arrays import Codes
-from likemind.kernels.cluster import spread
-from likemind.support.progress import Progress, notice
 
 
 class FoldFacts(NamedTuple):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+from likemind._core.errors import LikemindError
+from likemind._core.settings import Settings, setting
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold, Judging
+from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, repeat_share
-from likemind.models.model import Model
-from likemind.support.errors import LikemindError
-from likemind.support.settings import Settings, setting
+from likemind.models.base import Model
 
 _ROWS_FOR_ONE_FOLD, _MOST_FOLDS = 60_000, 5
 _MOST_JUDGED_USERS = 10_000
@@ -67,7 +67,7 @@ class SelfValidating(Model):
         except LikemindError:
             return []
 
-    def _judging(self, protocol: Protocol) -> Judging:
+    def _judging(self, protocol: Protocol) -> Relevance:
         """That of the benchmark, if there is one."""
         judging, repeats = (self._protocol or protocol).judging, self.settings.repeats
         return replace(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes
 from likemind.evaluation.evaluate import Measurement
 from likemind.evaluation.metrics import Metric
 from likemind.evaluation.significance import LEVEL, Pooled, holm, interval, paired_test, pool
@@ -15,7 +16,6 @@ from likemind.experiments.results import COSTS
 from likemind.experiments.samples import LIST_COLUMNS
 from likemind.experiments.schedule import Record
 from likemind.experiments.tasks import Outcome, Task
-from likemind.kernels.arrays import Codes
 
 _BANDS = 4
 _TEXT, _WHOLE, _NUMBER = pl.String, pl.Int64, pl.Float64

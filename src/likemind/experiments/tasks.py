@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from likemind._core.errors import LikemindError
 from likemind.data.dataset import Dataset
 from likemind.data.sharing import SharedWork
 from likemind.evaluation.evaluate import Measurement, evaluate
@@ -13,8 +14,7 @@ from likemind.experiments.plan import Candidate
 from likemind.experiments.samples import sample_lists
 from likemind.experiments.self_validation import SelfValidating
 from likemind.experiments.tuning import variant
-from likemind.models.model import Model
-from likemind.support.errors import LikemindError
+from likemind.models.base import Model
 
 
 class Task(NamedTuple):

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from likemind._core.cluster import spread
+from likemind._core.errors import LikemindError
+from likemind._core.progress import Progress
+from likemind._core.settings import Range
 from likemind.evaluation.metrics import Metric
-from likemind.kernels.cluster import spread
-from likemind.models.model import Model
-from likemind.support.errors import LikemindError
-from likemind.support.progress import Progress
-from likemind.support.settings import Range
+from likemind.models.base import Model
 
 _ROUND, _MOST_RANDOM_TRIALS = 4, 10
 _SIGNIFICANT_DIGITS = 3

@@ -1,1 +1,1 @@
-"""Numba loops over plain arrays, and the thread pool. Nothing here knows of ids or frames."""
+"""The compiled loops that plug-in models may use. A model family keeps its own beside it."""

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from likemind._core.pool import threads
 from likemind.data.dataset import Dataset
-from likemind.kernels.pool import threads
 from likemind.models import registry
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.saving import load_model
 
 USERS, ITEMS, TASTES = 600, 60, 3  # more users than one batch, so that threads share the work

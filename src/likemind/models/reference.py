@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from likemind._core.settings import Range
+from likemind._core.specs import format_value
 from likemind.models.registry import model_class
-from likemind.support.settings import Range
-from likemind.support.specs import format_value
 
 _TYPE_NAMES = {int: "whole number", float: "number", bool: "true, false", str: "text"}
 

@@ -4,37 +4,36 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
-from likemind.models.model import SUBCLASSES, Model
-from likemind.support.errors import unknown_name
-from likemind.support.specs import parse_spec
+from likemind._core.errors import unknown_name
+from likemind._core.specs import parse_spec
+from likemind.models.base import SUBCLASSES, Model
 
 ENTRY_POINT_GROUP = "likemind.models"
-_ENSEMBLES = ("blend", "auto")
-# Each is in the module of its name, which is imported only when the model is asked for.
-BUILT_IN = (
-    "mean",
-    "bias",
-    "popular",
-    "random",
-    "user-knn",
-    "item-knn",
-    "content",
-    "demographic",
-    "frequentist",
-    "recurrent",
-    "upe",
-    "upe2",
-    "profile-rerank",
-    "segment",
-    "mf",
-    "bayesian-fm",
-    "ials",
-    "ease",
-    "rp3beta",
-    "slim",
-    "bpr",
-    *_ENSEMBLES,
-)
+BUILT_IN = {
+    "mean": "models.baselines.mean",
+    "bias": "models.baselines.bias",
+    "popular": "models.baselines.popular",
+    "random": "models.baselines.random",
+    "user-knn": "models.knn.user_knn",
+    "item-knn": "models.knn.item_knn",
+    "content": "models.knn.content",
+    "demographic": "models.knn.demographic",
+    "frequentist": "models.frequentist.model",
+    "recurrent": "models.repeat.recurrent",
+    "upe": "models.hybrid.upe",
+    "upe2": "models.hybrid.upe2",
+    "profile-rerank": "models.hybrid.profile_rerank",
+    "segment": "models.hybrid.segment",
+    "mf": "models.factorization.mf",
+    "bayesian-fm": "models.bayesian_fm.model",
+    "ials": "models.factorization.ials",
+    "ease": "models.linear.ease",
+    "rp3beta": "models.linear.rp3beta",
+    "slim": "models.linear.slim",
+    "bpr": "models.factorization.bpr",
+    "blend": "ensembles.blend",
+    "auto": "ensembles.auto",
+}
 
 
 def model_names() -> list[str]:
@@ -45,8 +44,7 @@ def model_names() -> list[str]:
 def model_class(name: str) -> type[Model]:
     if name not in SUBCLASSES:
         if name in BUILT_IN:
-            package = "ensembles" if name in _ENSEMBLES else "models"
-            import_module(f"likemind.{package}.{name.replace('-', '_')}")
+            import_module(f"likemind.{BUILT_IN[name]}")
         else:
             for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
                 entry.load()

@@ -17,14 +17,15 @@ import numpy as np
 import polars as pl
 
 import likemind
+from likemind._core.archive import Member, read_archive, write_archive
+from likemind._core.errors import LikemindError
+from likemind._core.files import PathLike
+from likemind._core.settings import Settings
+from likemind._core.sparse import Sparse
 from likemind.data.contents import Contents
 from likemind.data.dataset import Dataset
-from likemind.models.model import Model, stored
+from likemind.models.base import Model, stored
 from likemind.models.registry import model_class
-from likemind.support.archive import Member, read_archive, write_archive
-from likemind.support.errors import LikemindError
-from likemind.support.files import PathLike
-from likemind.support.settings import Settings
 
 FORMAT = 1
 _KIND = "likemind model"
@@ -175,6 +176,8 @@ class _Unpacker:
         if issubclass(origin, Settings):
             checked = origin(**packed["values"])
             return origin.model_construct(set(packed["given"]), **dict(checked))
+        if origin is Sparse and "starts" in packed:  # the first release's names for CSR arrays
+            packed = dict(zip(Sparse._fields, packed.values(), strict=True))
         if dataclasses.is_dataclass(origin) or hasattr(origin, "_fields"):
             hints = get_type_hints(origin)
             return origin(**{name: self.unpack(each, hints[name]) for name, each in packed.items()})

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from likemind.kernels.arrays import Mask
+from likemind._core.arrays import Mask
+from likemind._core.settings import setting
+from likemind.neighbours.groups import Groups
 from likemind.profiles.extractor import Interests, ProfileSettings
-from likemind.similarity.groups import Groups
-from likemind.support.settings import setting
 
 
 class GroupSettings(ProfileSettings):

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from likemind._core.arrays import Doubles
+from likemind._core.sparse import Sparse, row_starts
 from likemind.data.categories import category_names, item_categories
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Doubles
-from likemind.kernels.rules.behaviour import behaviour_features
-from likemind.kernels.sparse import Sparse, row_starts
+from likemind.profiles.behaviour_kernels import behaviour_features
 from likemind.profiles.rules import Column
 
 _MOST_EVENT_TYPES = 12
@@ -31,7 +31,7 @@ class Behaviour:
         rows = data.rows
         if rows.event is None:
             # Without types, the events say more than the items only where pairs repeat.
-            types: tuple[str, ...] = (_UNTYPED,) * (len(rows) > len(data.history.columns))
+            types: tuple[str, ...] = (_UNTYPED,) * (len(rows) > len(data.history.indices))
         else:
             types = data.event_types
             if len(types) > _MOST_EVENT_TYPES:
@@ -71,5 +71,5 @@ def categories_by_use(data: Dataset) -> list[str]:
     """The categories that anyone chose from, the most chosen first."""
     names = category_names(data.items)
     entries = item_categories(data.items, names)
-    use = np.bincount(entries.columns, data.popularity[entries.entry_rows()], len(names))
+    use = np.bincount(entries.indices, data.popularity[entries.entry_rows()], len(names))
     return [names[code] for code in np.argsort(-use, kind="stable") if use[code]]

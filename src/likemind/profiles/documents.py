@@ -12,12 +12,12 @@ from xml.sax.saxutils import escape, quoteattr
 import polars as pl
 from pydantic import TypeAdapter
 
+from likemind._core.errors import LikemindError
+from likemind._core.files import PathLike, atomic_write
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.data.readers.xml_files import parse_xml, record_of
-from likemind.support.errors import LikemindError
-from likemind.support.files import PathLike, atomic_write
+from likemind.io.xml_files import parse_xml, record_of
 
 FORMAT = 1
 # What XML cannot hold, and the carriage return, which its parsers turn into a line feed.

@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Doubles, Floats, Mask
+from likemind._core.errors import LikemindError
+from likemind._core.pool import map_chunks
+from likemind._core.settings import Range, Settings, setting
+from likemind._core.sparse import row_starts
+from likemind._core.words import listed
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.data.ids import as_ids
 from likemind.data.interactions import Interactions
-from likemind.kernels.arrays import Codes, Doubles, Floats, Mask
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.sparse import row_starts
 from likemind.profiles.behaviour import Behaviour, categories_by_use
 from likemind.profiles.documents import Interest, Profile, interactions, present
 from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels
 from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
-from likemind.support.errors import LikemindError
-from likemind.support.settings import Range, Settings, setting
-from likemind.support.words import listed
 
 NO, YES = CLASSES = "not interested", "interested"
 _HELD_OUT_EVERY = 4

@@ -5,25 +5,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Doubles
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.hashing import uniform_pairs
+from likemind._core.pool import map_chunks
+from likemind._core.sparse import row_starts
+from likemind._core.words import counted, listed, name_key
 from likemind.data.categories import category_names
 from likemind.data.dataset import Dataset
+from likemind.data.frames.conversion import table_of
+from likemind.data.frames.id_columns import read_ids
+from likemind.data.frames.names import best_named
+from likemind.data.frames.options import ReadOptions
+from likemind.data.frames.table import Table
+from likemind.data.frames.values import blank_as_null, tidy
 from likemind.data.ids import as_text
-from likemind.data.readers.formats import tables_in
-from likemind.data.readers.sources import sources_at
-from likemind.data.tables.frames import table_of
-from likemind.data.tables.id_columns import read_ids
-from likemind.data.tables.names import best_named
-from likemind.data.tables.options import ReadOptions
-from likemind.data.tables.table import Table
-from likemind.data.tables.values import blank_as_null, tidy
-from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.noise import uniform_pairs
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.rules.behaviour import COUNT, earlier_rows
-from likemind.kernels.sparse import row_starts
+from likemind.io.files import tables_in
+from likemind.io.sources import sources_at
 from likemind.profiles.behaviour import Behaviour
-from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.words import counted, listed, name_key
+from likemind.profiles.behaviour_kernels import COUNT, earlier_rows
 
 UNLABELLED = -1
 _EARLIER_SHARE = 0.6

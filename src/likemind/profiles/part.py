@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 from pydantic import TypeAdapter
 
-from likemind.kernels.arrays import Doubles
+from likemind._core.arrays import Doubles
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.files import PathLike, write_text
+from likemind._core.settings import Settings, setting
 from likemind.profiles.rules import Column, Rule, RuleList, Verdicts, learn_rules
-from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.files import PathLike, write_text
-from likemind.support.settings import Settings, setting
 
 FORMAT = 1
 _KIND = "likemind rules"

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Doubles
-from likemind.kernels.rules.partial_trees import Conditions, apply_rules, next_rule
-from likemind.kernels.rules.tree_tests import EPSILON, NUMERIC, Examples, Subset
-from likemind.support.progress import Progress
+from likemind._core.arrays import Codes, Doubles
+from likemind._core.progress import Progress
+from likemind.profiles.partial_trees import Conditions, apply_rules, next_rule
+from likemind.profiles.split_selection import EPSILON, NUMERIC, Examples, Subset
 
 Label = str | bool | int | float
 _MANY_VALUES_PER_ROW = 0.3

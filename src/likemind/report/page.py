@@ -7,7 +7,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from likemind import __version__
-from likemind.support.words import counted
+from likemind._core.words import counted
 
 _SHARED = "likemind.report"
 

@@ -5,11 +5,11 @@ from typing import Any
 import polars as pl
 
 from likemind.data.dataset import Dataset
+from likemind.neighbours.groups import Groups
 from likemind.profiles.extractor import Interests, ProfileExtractor
 from likemind.report.page import render
 from likemind.report.plots import Estimate, Figure, bar_plot
 from likemind.report.tables import Table
-from likemind.similarity.groups import Groups
 
 MOST_USERS, LATEST_INTERACTIONS = 5000, 10
 QUALITY_NOTE = (

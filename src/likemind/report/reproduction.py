@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
+from likemind._core.files import write_text
 from likemind.experiments.folder import OutputFolder
-from likemind.experiments.reproduction import Reproduction
+from likemind.experiments.papers.reproduction import Reproduction
 from likemind.report.page import render
 from likemind.report.plots import Figure, box_plot
 from likemind.report.tables import Table
-from likemind.support.files import write_text
 
 _PAGE = "report.html"
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from likemind.support.tables import for_spreadsheets
+from likemind._core.tables import for_spreadsheets
 
 _MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|~&$#!]")
 _LATEX_ESCAPES = str.maketrans(

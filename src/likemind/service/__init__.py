@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from likemind.support.errors import LikemindError
+from likemind._core.errors import LikemindError
 
 if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
     raise LikemindError("The service needs likemind to be installed with its extra `serve`.")

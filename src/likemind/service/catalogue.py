@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Floats, Mask
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
-from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.similarity.index import SimilarityIndex, Targets
-from likemind.similarity.measures import Measure
+from likemind.neighbours.index import SimilarityIndex, Targets
+from likemind.neighbours.measures import Measure
 from likemind.store.columns import attribute_table, parsed
 from likemind.store.schema import Entity
 

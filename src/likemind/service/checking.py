@@ -13,7 +13,7 @@ from likemind.evaluation.metrics import parse_metric
 from likemind.evaluation.protocol import choose_protocol
 from likemind.evaluation.significance import Pooled, paired_test, pool
 from likemind.models import registry
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.service.releases import Quality
 from likemind.store.snapshot import Snapshot
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from likemind.support.errors import LikemindError
+from likemind._core.errors import LikemindError
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _ORIGIN = re.compile(r"https?://[a-z0-9.\-\[\]:]+")

@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
+from likemind._core.errors import LikemindError
 from likemind.store.database import StoreUnavailable
-from likemind.support.errors import LikemindError
 
 _MOST_FAULTS = 20
 _LONGEST_PLACE = 100

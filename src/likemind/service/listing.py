@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from likemind._core.arrays import Floats, Mask
+from likemind._core.errors import LikemindError
 from likemind.data.dataset import Dataset
-from likemind.kernels.arrays import Floats, Mask
-from likemind.models.engine import answering
-from likemind.models.engine.answers import LIST_FALLBACK, MODEL_SOURCE, Part
-from likemind.models.engine.asking import situation
-from likemind.models.engine.queries import Queries
-from likemind.models.model import Model
+from likemind.models.base import Model
+from likemind.pipeline import inference
+from likemind.pipeline.inputs import situation
+from likemind.pipeline.queries import Queries
+from likemind.pipeline.results import LIST_FALLBACK, MODEL_SOURCE, Contribution
 from likemind.service.catalogue import Catalogue
 from likemind.service.errors import blaming
 from likemind.service.limits import MOST_ITEMS
 from likemind.service.live import Live
 from likemind.service.people import Person, Stranger, queries_for
 from likemind.store.columns import context_name
-from likemind.support.errors import LikemindError
 
 NEW_SOURCE = "attributes"
 Entry = tuple[int, float, str]  # an item's code in the catalogue, its score, and their source
@@ -106,7 +106,7 @@ def _rank(
         ranked.append(list(zip(items, scores, sources, strict=False)))
     if not catalogue.new_codes or (allowed is not None and not allowed[known:].any()):
         return ranked
-    new_scores = catalogue.new_scores(answering.score_table(model, queries))
+    new_scores = catalogue.new_scores(inference.score_table(model, queries))
     if not model.same_for_everyone:
         new_scores[(queries.history.lengths() == 0) & ~queries.described] = -np.inf
     repeats = model.recommends_repeats if wish.repeats is None else wish.repeats
@@ -196,11 +196,11 @@ def reasons(ranked: Ranked, wish: Wish, entries: Sequence[Entry]) -> list[list[d
     model, catalogue, person, _ = ranked
     query = situated(model.data, [person], wish)
 
-    def parts(code: int, score: float) -> Sequence[Part]:
+    def parts(code: int, score: float) -> Sequence[Contribution]:
         if not catalogue.is_new(code):
-            return answering.explain_score(model, query, code)[2]
+            return inference.explain_score(model, query, code)[2]
         alike = ", ".join(catalogue.title(item) for item, _ in catalogue.nearest_known(code))
-        return [Part(f"new, and like {alike}" if alike else "new", score)]
+        return [Contribution(f"new, and like {alike}" if alike else "new", score)]
 
     return [[part._asdict() for part in parts(code, score)] for code, score, _ in entries]
 
@@ -210,7 +210,7 @@ def similar(model: Model, catalogue: Catalogue, item: str, wish: Wish) -> list[E
     with blaming("where"):
         allowed = catalogue.allowed(wish.where, wish.among)
     allowed = None if allowed is None else allowed[:known]
-    frame = answering.similar_items(model, code if code < known else -1, wish.n, allowed)
+    frame = inference.similar_items(model, code if code < known else -1, wish.n, allowed)
     codes = [model.data.items.code(each) for each in frame["item"]]
     entries: list[Entry] = list(zip(codes, frame["score"], frame["source"], strict=True))
     if code < known:

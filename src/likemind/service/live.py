@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from likemind.data.interactions import Interactions
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.needs import CATEGORIES
 from likemind.models.saving import load_model
 from likemind.service.catalogue import Catalogue

@@ -15,9 +15,9 @@ from pydantic import (
     model_validator,
 )
 
+from likemind._core.errors import LikemindError
 from likemind.data.ids import id_text
 from likemind.service import limits
-from likemind.support.errors import LikemindError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

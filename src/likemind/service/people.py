@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Mask
 from likemind.data.dataset import Dataset
 from likemind.data.events import event_type
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 from likemind.data.ordering import superseded
-from likemind.kernels.arrays import Mask
-from likemind.models.engine.asking import ask_for_lists, attribute_row, context_codes
-from likemind.models.engine.queries import Queries
+from likemind.pipeline.inputs import ask_for_lists, attribute_row, context_codes
+from likemind.pipeline.queries import Queries
 from likemind.service.catalogue import conformed
 from likemind.service.errors import blaming
 from likemind.store.columns import attribute_table, context_name

@@ -13,10 +13,10 @@ from typing import Literal
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
+from likemind._core.errors import LikemindError
+from likemind._core.files import write_text
 from likemind.service.config import Config
 from likemind.store.store import EventStore
-from likemind.support.errors import LikemindError
-from likemind.support.files import write_text
 
 FORMAT = 1
 _MOST_ATTEMPTS = 50

@@ -12,11 +12,11 @@ from typing import Literal
 
 from filelock import Timeout
 
+from likemind._core.errors import LikemindError
 from likemind.service.config import Config
 from likemind.service.releases import Attempt, Record, Releases, stamp_of
 from likemind.service.training import adopt, retrain
 from likemind.store.store import EventStore
-from likemind.support.errors import LikemindError
 
 Task = Literal["adopt", "retrain"]
 _LONGEST_REASON = 1000  # so that it fits the pipe, which is read only after the process ends

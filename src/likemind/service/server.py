@@ -13,6 +13,8 @@ from starlette.types import ASGIApp
 from uvicorn.config import LOGGING_CONFIG, STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from likemind._core.errors import LikemindError
+from likemind._core.progress import notice
 from likemind.models import registry
 from likemind.service.app import create_app
 from likemind.service.config import Config
@@ -21,8 +23,6 @@ from likemind.service.releases import Record, Releases, stamp_of
 from likemind.service.retrainer import end_with_parent
 from likemind.service.training import adopt, retrain, spec_to_train
 from likemind.store.store import EventStore
-from likemind.support.errors import LikemindError
-from likemind.support.progress import notice
 
 
 def serve(config: Config) -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
+from likemind._core.files import atomic_write
 from likemind.models import registry
-from likemind.models.model import Model
+from likemind.models.base import Model
 from likemind.models.saving import load_model
 from likemind.service.catalogue import MOST_NEW_ITEMS
 from likemind.service.config import Config
 from likemind.service.releases import Attempt, Outcome, Record, Release, Releases, stamp_of
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
-from likemind.support.files import atomic_write
 
 
 def adopt(source: Path, store: EventStore, releases: Releases) -> None:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
-from likemind.kernels.pool import serial_blas
+from likemind._core.errors import LikemindError
+from likemind._core.pool import serial_blas
 from likemind.service.activity import Activity
 from likemind.service.batching import Batcher
 from likemind.service.config import Config
@@ -23,7 +24,6 @@ from likemind.store.database import LOCK_WAIT_SECONDS, StoreUnavailable
 from likemind.store.feed import Feed
 from likemind.store.schema import Event
 from likemind.store.store import EventStore
-from likemind.support.errors import LikemindError
 
 Result = TypeVar("Result")
 _CHORE_SECONDS = 0.5

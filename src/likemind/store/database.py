@@ -12,8 +12,8 @@ import sqlalchemy as sql
 from pydantic_core import to_json
 from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, TableValuedAlias, exc
 
+from likemind._core.errors import LikemindError
 from likemind.store.schema import FORMAT, VERSION_TABLE, events
-from likemind.support.errors import LikemindError
 
 LOCK_WAIT_SECONDS = 10
 

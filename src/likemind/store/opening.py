@@ -5,10 +5,10 @@ from pathlib import Path
 import sqlalchemy as sql
 from sqlalchemy import URL, exc
 
+from likemind._core.errors import LikemindError
 from likemind.store.database import Database, no_store
 from likemind.store.postgresql import PostgreSQL
 from likemind.store.sqlite import SQLite
-from likemind.support.errors import LikemindError
 
 _URL_FORMS = "Give sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
 

@@ -9,9 +9,9 @@ import polars as pl
 import sqlalchemy as sql
 from sqlalchemy import URL, ColumnElement, Connection, Table, TableValuedAlias
 
+from likemind._core.errors import LikemindError
 from likemind.store.database import LOCK_WAIT_SECONDS, Database
 from likemind.store.schema import entities, events
-from likemind.support.errors import LikemindError
 
 
 class PostgreSQL(Database):

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from likemind._core.errors import LikemindError
+from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
-from likemind.data.occasions import calendar_context, calendar_factor
 from likemind.store.columns import ROLES, attribute_table, context_columns, parsed
 from likemind.store.schema import RATING, Kind, digest
-from likemind.support.errors import LikemindError
 
 EVENT_COLUMNS = pl.Schema(
     dict.fromkeys(("id", "user", "item", "type"), pl.String)

@@ -11,13 +11,13 @@ import polars as pl
 import sqlalchemy as sql
 from sqlalchemy import ColumnElement, Connection
 
+from likemind._core.errors import LikemindError
+from likemind._core.progress import Progress
 from likemind.store.database import Database
 from likemind.store.opening import open_database
 from likemind.store.schema import Entity, Event, Kind, digest, entities, erasures, events, state
 from likemind.store.snapshot import ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot, beyond
 from likemind.store.writing import ENTITY_FIELDS, POSITION, Write
-from likemind.support.errors import LikemindError
-from likemind.support.progress import Progress
 
 _ROWS_AT_ONCE = 8000  # so that the longest contexts stay under the databases' limit of 1 GB a text
 

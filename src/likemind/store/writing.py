@@ -7,9 +7,9 @@ import polars as pl
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
+from likemind._core.progress import Progress
 from likemind.store.database import Database, listed
 from likemind.store.schema import Entity, Event, Kind, entities, erasures, events, state
-from likemind.support.progress import Progress
 
 POSITION = sql.select(state.c.position)
 ENTITY_FIELDS = sql.select(entities.c.id, entities.c.attributes, entities.c.in_stock)

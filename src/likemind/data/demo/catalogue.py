@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from likemind.kernels.rows.shop import Products
+from likemind.data.demo.kernels import Products
 
 TRAITS = 8
 

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes, Doubles, Positions
 from likemind.data.demo.catalogue import CATEGORIES, TRAITS
-from likemind.kernels.arrays import Codes, Doubles, Positions
-from likemind.kernels.rows.shop import DAYS, Customers
+from likemind.data.demo.kernels import DAYS, Customers
 
 _REGIONS = ("east", "north", "south", "west")
 _HOUSEHOLDS = ("couple", "family", "single")

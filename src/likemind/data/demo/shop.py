@@ -6,18 +6,18 @@ import numpy as np
 import polars as pl
 from pydantic import field_validator
 
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.memory import require_memory
+from likemind._core.pool import map_chunks
+from likemind._core.settings import Settings, setting
+from likemind._core.specs import format_spec, parse_spec
 from likemind.data.contents import Contents
 from likemind.data.dataset import Dataset
+from likemind.data.demo import kernels as shop
 from likemind.data.demo.catalogue import CATEGORIES, make_catalogue
 from likemind.data.demo.customers import make_customers
 from likemind.data.entities import Entities
 from likemind.data.interactions import Interactions
-from likemind.kernels.pool import map_chunks
-from likemind.kernels.rows import shop
-from likemind.support.errors import LikemindError, unknown_name
-from likemind.support.memory import require_memory
-from likemind.support.settings import Settings, setting
-from likemind.support.specs import format_spec, parse_spec
 
 _MOST_ROWS = 100_000_000
 _DEFAULT_USERS = 1_000

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Doubles, Floats
-from likemind.kernels.compiler import inline, kernel
-from likemind.kernels.dense import aligned_zeros, multiply, padded_zeros, product
+from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.compiler import inline, kernel
+from likemind._core.dense import aligned_zeros, multiply, padded_zeros, product
 from likemind.kernels.lists.ranking import (
     LOWEST_SCORE,
     STRIDE,
     VACANT,
-    Rules,
+    ItemFilter,
     any_reaches,
     drain,
     is_excluded,
@@ -111,7 +111,7 @@ class Dots(Deferred):
         table[np.isnan(self.users[:, 0])] = -np.inf
         return table
 
-    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+    def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         discounts = None
         if self.discounts is not None:
             discounts = self.discounts.users, self.discounts.items.vectors
@@ -131,7 +131,7 @@ def _top_of_dots(
     users: Floats,
     shelves: _Shelves,
     discounts: tuple[Floats, Floats] | None,
-    rules: Rules,
+    rules: ItemFilter,
     out_items: Codes,
     out_scores: Floats,
 ) -> None:

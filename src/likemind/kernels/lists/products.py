@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.compiler import inline, kernel
+from likemind._core.arrays import Codes, Floats
+from likemind._core.compiler import inline, kernel
+from likemind._core.sparse import Sparse
 from likemind.kernels.lists.ranking import (
     LOWEST_SCORE,
     STRIDE,
     VACANT,
-    Rules,
+    ItemFilter,
     any_reaches,
     drain,
     offer,
 )
 from likemind.kernels.lists.scores import Deferred
-from likemind.kernels.sparse import Sparse
 
 # Scanning a dense row costs about this much less, for each cell, than revisiting a touched one.
 _DENSE_ADVANTAGE = 16
@@ -36,15 +36,15 @@ class SparseProduct(Deferred):
     def table(self) -> Floats:
         return _whole_product(self.left, self.right)
 
-    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+    def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         _top_of_product(self.left, self.right, rules, items, scores)
 
 
 @kernel
 def product_work(left: Sparse, right: Sparse) -> np.ndarray:
     """The multiplications that each row of `left @ right` takes."""
-    work = np.empty(len(left.starts) - 1, np.int64)
-    starts, columns, right_starts = left.starts, left.columns, right.starts
+    work = np.empty(len(left.indptr) - 1, np.int64)
+    starts, columns, right_starts = left.indptr, left.indices, right.indptr
     for row in range(len(work)):
         total = np.int64(0)
         for entry in range(starts[row], starts[row + 1]):
@@ -65,7 +65,7 @@ def _add_row(left: Sparse, row: int, right: Sparse, line: Floats) -> None:
 
 @kernel
 def _whole_product(left: Sparse, right: Sparse) -> Floats:
-    table = np.empty((len(left.starts) - 1, right.width), np.float32)
+    table = np.empty((len(left.indptr) - 1, right.width), np.float32)
     for row in range(len(table)):
         line = table[row]
         for column in range(right.width):
@@ -78,7 +78,7 @@ def _whole_product(left: Sparse, right: Sparse) -> Floats:
 
 @kernel
 def _top_of_product(
-    left: Sparse, right: Sparse, rules: Rules, out_items: Codes, out_scores: Floats
+    left: Sparse, right: Sparse, rules: ItemFilter, out_items: Codes, out_scores: Floats
 ) -> None:
     starts, middles, _, _ = left
     right_starts, columns, _, width = right

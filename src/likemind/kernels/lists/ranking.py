@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from likemind.kernels.arrays import Codes, Floats, Mask
-from likemind.kernels.compiler import inline, kernel
-from likemind.kernels.sparse import Sparse
+from likemind._core.arrays import Codes, Floats, Mask
+from likemind._core.compiler import inline, kernel
+from likemind._core.sparse import Sparse
 
 Heap = NDArray[np.int64]
 STRIDE = 64
@@ -20,7 +20,7 @@ _LAST_RANK = 0xFFFFFFFF
 VACANT = -0x7F7FFFFF << 32  # the key of the lowest score at the last rank
 
 
-class Rules(NamedTuple):
+class ItemFilter(NamedTuple):
     """What a list may hold, and in which order."""
 
     excluded: Sparse  # a row of sorted items for each list
@@ -31,13 +31,13 @@ class Rules(NamedTuple):
 
 @inline
 def is_excluded(excluded: Sparse, row: int, item: int) -> bool:
-    low = np.uint64(excluded.starts[row])
-    count = np.uint64(excluded.starts[row + 1]) - low
+    low = np.uint64(excluded.indptr[row])
+    count = np.uint64(excluded.indptr[row + 1]) - low
     while count > 1:
         half = count >> np.uint64(1)
-        low += half * np.uint64(excluded.columns[low + half] <= item)
+        low += half * np.uint64(excluded.indices[low + half] <= item)
         count -= half
-    return bool(count == 1 and excluded.columns[low] == item)
+    return bool(count == 1 and excluded.indices[low] == item)
 
 
 @inline
@@ -90,7 +90,7 @@ def drain(heap: Heap, by_rank: Codes, items: Codes, scores: Floats) -> None:
 
 
 @kernel
-def top_of_dense(table: Floats, rules: Rules, out_items: Codes, out_scores: Floats) -> None:
+def top_of_dense(table: Floats, rules: ItemFilter, out_items: Codes, out_scores: Floats) -> None:
     """The best items of each row, then -1. NaN and -inf never enter."""
     (starts, excluded, _, _), allowed, tie_rank, by_rank = rules
     width = table.shape[1]
@@ -112,7 +112,7 @@ def top_of_dense(table: Floats, rules: Rules, out_items: Codes, out_scores: Floa
 
 
 @kernel
-def top_of_sparse(table: Sparse, rules: Rules, out_items: Codes, out_scores: Floats) -> None:
+def top_of_sparse(table: Sparse, rules: ItemFilter, out_items: Codes, out_scores: Floats) -> None:
     """The same, among the entries that each row has."""
     starts, columns, values, _ = table
     excluded, allowed, tie_rank, by_rank = rules
@@ -128,7 +128,7 @@ def top_of_sparse(table: Sparse, rules: Rules, out_items: Codes, out_scores: Flo
 
 @kernel
 def fill_in_order(
-    order: Codes, item_scores: Floats, rules: Rules, out_items: Codes, out_scores: Floats
+    order: Codes, item_scores: Floats, rules: ItemFilter, out_items: Codes, out_scores: Floats
 ) -> Codes:
     """Complete short lists with the first fitting items of `order`. Gives their former lengths."""
     height, length = out_items.shape

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from likemind.kernels.arrays import Codes, Floats
-from likemind.kernels.lists.ranking import Rules, top_of_dense, top_of_sparse
-from likemind.kernels.selection import renumbered
-from likemind.kernels.sparse import Sparse
+from likemind._core.arrays import Codes, Floats
+from likemind._core.selection import renumbered
+from likemind._core.sparse import Sparse
+from likemind.kernels.lists.ranking import ItemFilter, top_of_dense, top_of_sparse
 
 
 class Deferred(ABC):
@@ -22,7 +22,7 @@ class Deferred(ABC):
         """Every score in a new table, with -inf where there is none."""
 
     @abstractmethod
-    def write_top(self, rules: Rules, items: Codes, scores: Floats) -> None:
+    def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         """Exactly the lists that `table` would give."""
 
 
@@ -36,11 +36,11 @@ def dense_scores(scores: Scores) -> Floats:
     if not isinstance(scores, Sparse):
         return scores
     table = np.full(scores.shape, -np.inf, np.float32)
-    table[scores.entry_rows(), scores.columns] = scores.values
+    table[scores.entry_rows(), scores.indices] = scores.data
     return table
 
 
-def write_top(table: Scores, rules: Rules, items: Codes, scores: Floats) -> None:
+def write_top(table: Scores, rules: ItemFilter, items: Codes, scores: Floats) -> None:
     """Fill each row of `items` with that row's best items, then -1."""
     if isinstance(table, Deferred):
         table.write_top(rules, items, scores)
@@ -50,11 +50,11 @@ def write_top(table: Scores, rules: Rules, items: Codes, scores: Floats) -> None
         top_of_dense(table, rules, items, scores)
 
 
-def narrowed(rules: Rules, items: Codes, places: Codes, tie_rank: Codes) -> Rules:
+def narrowed(rules: ItemFilter, items: Codes, places: Codes, tie_rank: Codes) -> ItemFilter:
     """The rules for scores of `items` alone. The lists still name items of the whole catalogue.
 
     `places` gives each item's position among them, or -1, and `tie_rank` is theirs.
     """
     excluded = renumbered(rules.excluded.ones(), places, len(items), 1.0)
     allowed = rules.allowed[: len(items)] if rules.allowed.all() else rules.allowed[items]
-    return Rules(excluded, allowed, tie_rank, rules.by_rank)
+    return ItemFilter(excluded, allowed, tie_rank, rules.by_rank)

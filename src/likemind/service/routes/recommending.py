@@ -12,10 +12,10 @@ from fastapi import APIRouter, Body, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from likemind.models.engine import asking
-from likemind.models.engine.answers import MODEL_SOURCE
-from likemind.models.engine.queries import Pairs
-from likemind.models.model import Model
+from likemind.models.base import Model
+from likemind.pipeline import inputs
+from likemind.pipeline.queries import Pairs
+from likemind.pipeline.results import MODEL_SOURCE
 from likemind.service import limits, listing
 from likemind.service.errors import BadField, blaming
 from likemind.service.listing import Ranked, Wish
@@ -187,9 +187,9 @@ def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> l
     names = {name for pair in pairs for name in pair.context}
     with blaming("context"):
         # An unknown name is refused before a column is made for each.
-        asking.context_codes(data, listing.named_as_columns(dict.fromkeys(names)), 1)
+        inputs.context_codes(data, listing.named_as_columns(dict.fromkeys(names)), 1)
         given = {name: [pair.context.get(name) for pair in pairs] for name in names}
-        context = asking.context_codes(data, listing.named_as_columns(given), len(pairs))
+        context = inputs.context_codes(data, listing.named_as_columns(given), len(pairs))
     ratings, from_model = np.empty(len(pairs), np.float32), np.empty(len(pairs), np.bool_)
     groups = defaultdict(list)
     for user, person in people.items():

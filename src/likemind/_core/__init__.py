@@ -1,0 +1,1 @@
+"""What every package uses: errors, settings, CSR matrices, threads and the kernel decorator."""

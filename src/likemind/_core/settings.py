@@ -1,0 +1,76 @@
+"""Typed, frozen settings: the one source of specs, help, reference docs and search spaces."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.specs import split_outside_parentheses, unwrap
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that tuning tries for a number. Whole bounds give whole values."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class _Searched:
+    space: Range | Sequence[Any]
+
+
+def setting(
+    default: Any, description: str, *, search: Range | Sequence[Any] | None = None, **limits: Any
+) -> Any:
+    """Declare a setting. `search` is what tuning tries; `limits` are Pydantic's, such as `ge`."""
+    field = Field(default, description=description, **limits)
+    if search is not None:
+        field.metadata.append(_Searched(search))
+    return field
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, owner: str, values: Mapping[str, Any]) -> Self:
+        """Check `values`, which may be a spec's text. `owner` is named in messages."""
+        for key in values:
+            if key not in cls.model_fields:
+                raise unknown_name(f"{owner} setting", key, cls.model_fields)
+        try:
+            return cls(**{key: cls._from_text(key, value) for key, value in values.items()})
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ")
+            culprit = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
+            raise LikemindError(f"{owner}: {culprit}{reason}.") from None
+
+    @classmethod
+    def _from_text(cls, key: str, value: Any) -> Any:
+        annotation = cls.model_fields[key].annotation
+        if not isinstance(value, str):
+            return value
+        if value == "none" and type(None) in get_args(annotation):
+            return None
+        if tuple in map(get_origin, (annotation, *get_args(annotation))):
+            return [unwrap(part) for part in split_outside_parentheses(value, "+")]
+        return value
+
+    @classmethod
+    def search_space(cls) -> dict[str, Range | Sequence[Any]]:
+        return {
+            name: note.space
+            for name, field in cls.model_fields.items()
+            for note in field.metadata
+            if isinstance(note, _Searched)
+        }
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were named, in the order of their declaration."""
+        return self.model_dump(mode="json", exclude_unset=True)

@@ -1,0 +1,1 @@
+"""From tables to a dataset: column roles, values, rejected rows and attributes."""

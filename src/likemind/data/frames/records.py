@@ -1,0 +1,209 @@
+"""The columns that have a role, as checked values, and the rules for rows that lack one."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from likemind._core.arrays import Codes, Doubles, Floats, Positions
+from likemind._core.errors import LikemindError
+from likemind._core.words import counted, listed, name_key
+from likemind.data.bulk import bounds, side_by_side
+from likemind.data.events import NEGATIVE_TYPES, event_type
+from likemind.data.frames.id_columns import ROUNDED, read_ids
+from likemind.data.frames.names import is_count
+from likemind.data.frames.options import ReadOptions
+from likemind.data.frames.outliers import wild_values
+from likemind.data.frames.rejected_rows import RejectedRows
+from likemind.data.frames.roles import Roles
+from likemind.data.frames.table import Table, blank_rows
+from likemind.data.frames.times import read_times
+from likemind.data.frames.values import amounts, labels, numbers
+from likemind.data.ids import Coded
+from likemind.data.interactions import Interactions
+
+Value = TypeVar("Value", bound=np.generic)
+
+_ID_AND_ITEM_ROLES = ("user", "item", "title", "category")
+
+
+class Records:
+    """The usable rows of a table, in its order. The `sieve` has the others, with their reasons."""
+
+    def __init__(self, table: Table, roles: Roles, options: ReadOptions) -> None:
+        self._roles, self._options = roles, options
+        self.sieve = RejectedRows(table)
+        self.warnings: list[str] = []
+        self.notes: list[str] = []
+        user, item = self._ids(table)
+        values = [name for role, name in roles.items() if role not in _ID_AND_ITEM_ROLES]
+        self._table = table.with_frame(pl.DataFrame([table.frame[name] for name in values]))
+        if self.sieve.kept is not None:
+            self._table = self._table.blanked(~self.sieve.kept)
+        event = self._events()
+        quantity = self._quantities(event)
+        rating, event = self._ratings(event)
+        time, fold = read_times(self._table, roles, options), self._folds()
+        # None if all rows are. A copy, as the sieve later takes superseded ratings too.
+        self.usable = None if self.sieve.kept is None else self.sieve.kept.copy()
+        if not len(table) or (self.usable is not None and not self.usable.any()):
+            raise self._nothing_left(table)
+        self.user, self.item = self._usable_codes(user), self._usable_codes(item)
+        self.event = None if event is None else self._usable_codes(event)
+        self.rating, self.time = self._usable(rating), self._usable(time)
+        self._quantity, self._fold = self._usable(quantity), self._usable(fold)
+
+    def _usable(self, column: NDArray[Value] | None) -> NDArray[Value] | None:
+        return column if column is None or self.usable is None else column[self.usable]
+
+    def _usable_codes(self, coded: Coded) -> Coded:
+        return coded if self.usable is None else coded.compacted(self.usable)
+
+    def interactions(self, user: Codes, item: Codes) -> Interactions:
+        event = None if self.event is None else self.event.codes
+        columns = self.rating, self._every_time(), event, self._quantity, self._baskets()
+        return Interactions(user, item, *columns, fold=self._fold)
+
+    def without(self, rows: Interactions, superseded: Positions, order: Positions) -> Interactions:
+        """A superseded rating goes. An event that merely carried one stays, without it.
+
+        `order` has the place among the usable rows from which each of the `rows` came.
+        """
+        if self.event is not None and rows.rating is not None and rows.event is not None:
+            carried = (self.event.values != "rating").to_numpy()[rows.event[superseded]]
+            rows.rating[superseded[carried]] = np.nan
+            superseded = superseded[~carried]
+            if carried.any():
+                events = counted(int(carried.sum()), "event")
+                self.notes.append(f"Kept {events} without the rating, which a later one replaces.")
+        if not len(superseded):
+            return rows
+        origins = order[superseded]
+        if self.usable is not None:
+            origins = np.flatnonzero(self.usable)[origins]
+        self.sieve.set_aside("replaced by a later rating of the same pair", origins)
+        kept = np.ones(len(rows), np.bool_)
+        kept[superseded] = False
+        return rows.take(kept)
+
+    def _every_time(self) -> Doubles | None:
+        """A row without a time counts as the earliest, so no split by time tests on it."""
+        if self.time is None or not np.isnan(self.time.min()):
+            return self.time
+        unknown = np.isnan(self.time)
+        rows = counted(int(unknown.sum()), "row")
+        self.notes.append(f"Kept {rows} with no time, as the earliest.")
+        return None if unknown.all() else np.where(unknown, np.nanmin(self.time), self.time)
+
+    def _ids(self, table: Table) -> tuple[Coded, Coded]:
+        ids = side_by_side(
+            lambda role: read_ids(table, self._roles[role], role), ("user", "item"), len(table)
+        )
+        for row, reason in table.flaws.items():
+            self.sieve.set_aside(reason, np.array([row]))
+        for role, coded in ids.items():
+            if coded.codes.min(initial=0) < 0:
+                lacking = np.flatnonzero(coded.codes < 0)
+                self.sieve.skip_empty(lacking[blank_rows(table.frame[lacking])])
+                self.sieve.set_aside(f"with no {role}", lacking)
+            if table.textual and (rounded := coded.values.str.contains(ROUNDED)).any():
+                rows = coded.rows_with(rounded)
+                self.sieve.set_aside("with an id that a spreadsheet rounded", rows)
+        if table.textual and table.headed:
+            headings = {role: coded.values == self._roles[role] for role, coded in ids.items()}
+            if all(heading.any() for heading in headings.values()):
+                user, item = (ids[role].rows_with(heading) for role, heading in headings.items())
+                self.sieve.set_aside("repeating the header", user & item)
+        return ids["user"], ids["item"]
+
+    def _events(self) -> Coded | None:
+        if "event" not in self._roles:
+            return None
+        spelt = labels(self._table, self._roles["event"])
+        types = pl.Series(list(map(event_type, spelt.values)), dtype=pl.String)
+        events = spelt.renamed(types, alphabetical=True)
+        self.sieve.set_aside("with no event type", events.codes < 0)
+        return events
+
+    def _quantities(self, event: Coded | None) -> Floats | None:
+        if (name := self._roles.get("quantity")) is None:
+            return None
+        given = amounts(self._table, name, "quantity", self._options.decimal)
+        quantity = np.nan_to_num(given, nan=1.0)
+        returned = quantity < 0
+        if event is not None:
+            returned &= ~event.rows_with(event.values.is_in(NEGATIVE_TYPES))
+        self.sieve.set_aside("with a negative quantity (returns)", returned)
+        if is_count(name) and event is None and "rating" not in self._roles:
+            self.sieve.set_aside(f"with 0 in {name}", quantity == 0)
+        return np.abs(quantity)
+
+    def _ratings(self, event: Coded | None) -> tuple[Floats | None, Coded | None]:
+        """Also the events, as order lines of which only some are rated become purchases."""
+        if (name := self._roles.get("rating")) is None:
+            return None, event
+        table = self._table
+        is_rating = None if event is None else event.rows_with(event.values == "rating")
+        if is_rating is not None and name_key(name) == "value":
+            table = table.blanked(~is_rating)
+        rating = amounts(table, name, "rating", self._options.decimal)
+        if len(wild := self._off_scale(rating, name)):
+            rating = rating.copy()
+            rating[wild] = np.nan
+        if not np.isnan(rating.min(initial=0)):
+            return rating, event
+        blank = np.isnan(rating)
+        if event is None and "quantity" in self._roles and not is_count(self._roles["quantity"]):
+            if (blank if self.sieve.kept is None else blank & self.sieve.kept).any():
+                event = Coded(pl.Series(["purchase"]), np.zeros(len(rating), np.int32))
+        else:
+            lacking = blank if is_rating is None else blank & is_rating
+            self.sieve.set_aside("with a rating off the scale", wild[lacking[wild]])
+            self.sieve.set_aside("with no rating", lacking)
+        return None if blank.all() else rating, event
+
+    def _off_scale(self, rating: Floats, name: str) -> Positions:
+        """Off a declared scale, a rating is an error. Off that of the others, it is no rating."""
+        if self._options.scale is not None:
+            low, high = np.array(self._options.scale, np.float32)
+            outside = (rating < low) | (rating > high)
+            self._table.refuse(name, outside, f"is outside the scale {low:g} to {high:g}.")
+        elif len(values := wild_values(rating)):
+            rows = np.flatnonzero(np.isin(rating, values))
+            low, high = bounds(np.delete(rating, rows))
+            self.warnings.append(
+                f"Read {listed((f'{value:g}' for value in values), 5)} as no rating, in "
+                f"{counted(len(rows), 'row')}: the other ratings lie from {low:g} to {high:g}. "
+                f"To keep such values, add {self._table.scale_option(*bounds(rating))}."
+            )
+            return rows
+        return np.empty(0, np.intp)
+
+    def _folds(self) -> Codes | None:
+        if (name := self._roles.get("fold")) is None:
+            return None
+        folds = numbers(self._table, name, None).fill_null(0)
+        wrong = (folds < 0) | (folds > 1000) | (folds % 1 != 0)
+        self._table.refuse(name, wrong, "is not a fold's number.")
+        return folds.cast(pl.Int32).to_numpy()
+
+    def _baskets(self) -> Codes | None:
+        if (name := self._roles.get("basket")) is None:
+            return None
+        baskets = read_ids(self._table, name, "basket").compacted(self.usable)
+        if (loose := baskets.codes < 0).any():
+            # Rows without a basket share one only with the same user's rows of the same time.
+            keys: dict[str, Any] = {"user": self.user.codes[loose]}
+            keys["when"] = self.item.codes[loose] if self.time is None else self.time[loose]
+            ranks = pl.DataFrame(keys).select(pl.struct(pl.all()).rank("dense")).to_series()
+            baskets.codes[loose] = len(baskets.values) + (ranks.to_numpy() - 1)
+        return baskets.codes
+
+    def _nothing_left(self, table: Table) -> LikemindError:
+        if not self.sieve.counts():
+            return LikemindError(f"{table.name} has no rows.")
+        message = f"{table.name} has no usable rows: {self.sieve.summary()}."
+        if "with no rating" in self.sieve.counts():
+            message += f" To read it without ratings, add {table.column_option({'rating': 'none'})}"
+        return LikemindError(message)

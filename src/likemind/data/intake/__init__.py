@@ -1,1 +1,0 @@
-"""From tables to the contents of a dataset, with an account of every row that is left out."""

@@ -1,1 +1,0 @@
-"""From files, folders and archives to tables."""

@@ -1,0 +1,169 @@
+"""The files behind a path, a glob, an archive or standard input, as named bytes."""
+
+import bz2
+import glob
+import gzip
+import io
+import lzma
+import mmap
+import os
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from likemind._core.errors import LikemindError
+from likemind.io.limits import MOST_FILES, check_unpacked
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_PACKED_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz|zip)$")
+_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,  # a password
+    NotImplementedError,
+)
+_BLOCK = 16 * 2**20
+LARGE_FILE = 4 * 2**20  # bytes
+Content = bytes | mmap.mmap
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # within its folder or archive
+    load: Callable[[], Content]
+    packed_size: int | None = None  # in its archive, if it is in one
+    path: Path | None = None  # if it is a file on disk
+
+    @property
+    def file_name(self) -> str:
+        """In lower case, and without a suffix of compression."""
+        return _PACKED_SUFFIX.sub("", PurePosixPath(self.name).name.lower())
+
+    def content(self) -> Content:
+        with _reading(self.name):
+            content = self.load()
+            for magic, unpacker in _UNPACKERS.items():
+                if re.match(magic, content):
+                    with unpacker(io.BytesIO(content)) as stream:
+                        return _unpacked(stream, self.packed_size or len(content), self.name)
+        return content
+
+
+def sources_at(location: str) -> list[Source]:
+    """The file at a path, or all those in a folder or a glob. Empty if there are none."""
+    if location == "-":
+        return [_in_memory("standard input", sys.stdin.buffer.read())]
+    path = Path(os.path.expanduser(location))  # noqa: PTH111, as pathlib's can raise
+    if os.path.isdir(path):  # noqa: PTH112, likewise
+        root, paths = path, _files_under(path)
+    elif os.path.exists(path):  # noqa: PTH110
+        # A pipe can be read only once.
+        return [
+            _file(path.name, path) if path.is_file() else _in_memory(path.name, path.read_bytes())
+        ]
+    else:
+        matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207
+        root, paths = None, (Path(each) for each in matches if Path(each).is_file())
+    found = sorted(islice(paths, MOST_FILES + 1))
+    _check_count(len(found), location)
+    if found and root is None:
+        root = Path(os.path.commonpath([each.parent for each in found]))
+    return [_file(each.relative_to(root or "").as_posix(), each) for each in found]
+
+
+def is_zip(content: Content) -> bool:
+    return content[:4] in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def members(source: Source, content: Content) -> list[Source] | None:
+    """The files in a zip archive, or None if it is a workbook."""
+    with _reading(source.name):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+    entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+    _check_count(len(entries), source.name)
+    size = sum(entry.file_size for entry in entries)
+    check_unpacked(size, source.packed_size or len(content), source.name)
+    if not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
+        return None
+    if source.packed_size is not None:
+        raise LikemindError(f"{source.name} is an archive inside an archive. Unpack the outer one.")
+    return [
+        Source(entry.filename, partial(_member, archive, entry), max(entry.compress_size, 1))
+        for entry in sorted(entries, key=lambda entry: entry.filename)
+        if not any(map(_is_hidden, entry.filename.split("/")))
+    ]
+
+
+def workbook_parts(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
+    """Unpacking each part also proves that it is no larger than the archive claims."""
+    with _reading(name), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for entry in archive.infolist():
+            yield entry.filename, _member(archive, entry)
+
+
+def _file(name: str, path: Path) -> Source:
+    def load() -> Content:
+        with path.open("rb") as file:
+            if path.stat().st_size < LARGE_FILE:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    return Source(name, load, path=path)
+
+
+def _in_memory(name: str, content: bytes) -> Source:
+    return Source(name, lambda: content)
+
+
+def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    with archive.open(entry) as stream:
+        return _unpacked(stream, entry.compress_size, entry.filename)
+
+
+def _unpacked(stream: IO[bytes], packed_size: int, name: str) -> bytes:
+    whole = io.BytesIO()
+    while whole.write(stream.read(_BLOCK)):
+        check_unpacked(whole.tell(), packed_size, name)
+    return whole.getvalue()
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        paths = (Path(parent, name) for name in names if not _is_hidden(name))
+        yield from (path for path in paths if path.is_file())
+
+
+def _is_hidden(name: str) -> bool:
+    """Also Spark's markers, macOS's resource forks and Excel's lock files."""
+    return name not in (".", "..") and name.startswith((".", "_", "~$"))
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MOST_FILES:
+        raise LikemindError(f"{name} holds more than {MOST_FILES:,} files, which is the limit.")
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _SIGNS_OF_DAMAGE as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut off ({error})"
+        raise LikemindError(f"Cannot read {name}: {cause}.") from None

@@ -1,1 +1,0 @@
-"""Fitting vectors for users and items."""

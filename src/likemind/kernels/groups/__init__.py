@@ -1,1 +1,0 @@
-"""Clusters, and the soft memberships of the frequentist model."""

@@ -1,1 +1,0 @@
-"""Similarities between sparse vectors, and the nearest among them."""

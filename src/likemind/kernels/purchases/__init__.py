@@ -1,1 +1,0 @@
-"""The chances of repeated and first purchases."""

@@ -1,1 +1,0 @@
-"""Fitting weights between items, for EASE and SLIM."""

@@ -1,1 +1,0 @@
-"""Reading, sorting, summarising and generating the rows of a table."""

@@ -1,1 +1,0 @@
-"""PART, and the features of behaviour that its rules read."""

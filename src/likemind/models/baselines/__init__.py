@@ -1,0 +1,1 @@
+"""Models that a personalised one must beat."""

@@ -1,1 +1,0 @@
-"""What every model gets: from a caller's ids to queries, and from scores to answers."""

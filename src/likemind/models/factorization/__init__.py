@@ -1,0 +1,1 @@
+"""Matrix factorisation, for lists and for ratings."""

@@ -1,0 +1,190 @@
+"""Biased matrix factorisation (Koren, Bell and Volinsky 2009), by alternating least squares.
+
+r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where the unit is the ratings' deviation
+
+The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
+
+    noise / prior(f) + the sum over the user's items i of variance(q(i, f))
+
+and the items mirror it. prior(f) is the factor's mean square, so a factor that the data does not
+need fades away. The second term keeps a user from leaning on items that are hardly known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind._core.arrays import Doubles, Floats
+from likemind._core.hashing import uniform_table
+from likemind._core.memory import require_memory
+from likemind._core.pool import serial_blas
+from likemind._core.progress import steps
+from likemind._core.settings import Range, Settings, setting
+from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.kernels.lists.dots import BATCH_SIZE
+from likemind.models.factorization.biased_kernels import (
+    biased_width,
+    biased_zeros,
+    map_rows,
+    pair_predictions,
+    regressors,
+)
+from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel, even_sample
+from likemind.pipeline.queries import Queries
+
+# Variances, in units.
+_FIRST_NOISE, _FIRST_BIAS_PRIOR = 0.6, 0.15
+_LEAST_NOISE, _LEAST_PRIOR = 1e-3, 0.003
+_TRAINING_STEPS = 2
+
+
+class MFSettings(Settings):
+    factors: int = setting(31, "The length of each vector.", ge=1, le=1023, search=[15, 31, 63])
+    iterations: int = setting(12, "Passes over the items and the users.", ge=1)
+    regularization: float = setting(
+        1.0,
+        "Multiplies the penalties, which are learned.",
+        gt=0,
+        le=1e12,
+        search=Range(0.7, 1.5, log=True),
+    )
+    seed: int = setting(0, "Seeds the first vectors.", ge=0, lt=2**63)
+
+
+class Penalties(NamedTuple):
+    """A lane's penalty is `lanes[0] + lanes[1] * the sum of the rated partners' doubts`."""
+
+    lanes: Floats
+    doubts: Floats
+
+    def evidence(self, ratings: Sparse, baselines: Floats, unit: float) -> Evidence:
+        surprises = ratings.shifted(by_column=baselines).data / np.float32(unit)
+        doubts = ratings.with_values(self.doubts.take(ratings.indices)).row_sums()
+        return Evidence(ratings.ones(), surprises, self.lanes, doubts.astype(np.float32))
+
+
+class MF(RatingFactorModel):
+    """Biases and vectors for users and items, fitted by least squares to the ratings."""
+
+    name = "mf"
+    settings: MFSettings
+    penalties: Penalties
+
+    def learn(self, data: Dataset) -> None:
+        settings, factors = self.settings, self.settings.factors
+        needed = 16 * biased_width(factors) * sum(data.shape) + 12 * len(data.ratings.data)
+        require_memory(needed, self.spec, "Use fewer factors.")
+        self.set_units(data.ratings.data)
+        ratings = self._tamed_rows(data.ratings)
+        users = _Side(ratings, factors)
+        items = _Side(self._tamed_rows(data.ratings_by_item), factors)
+        users.scatter(settings.seed)
+        sample = even_sample(len(ratings.data))
+        rows, columns = ratings.entry_rows()[sample], ratings.indices[sample].view(np.int32)
+        targets, noise = self.in_units(ratings.data[sample]), _FIRST_NOISE
+        with serial_blas():
+            for _ in steps("Training mf", settings.iterations):
+                noise = max(noise * settings.regularization, _LEAST_NOISE)
+                self._refit(items, users, noise)
+                _balance(users, items)
+                self.penalties = self._refit(users, items, noise)
+                errors = targets - pair_predictions(users.vectors, rows, items.vectors, columns)
+                noise = float(errors @ errors) / len(errors) + _unseen_error(users, items)
+        self.user_vectors, self.item_vectors = users.vectors, items.vectors
+
+    def _tamed_rows(self, ratings: Sparse) -> Sparse:
+        return ratings.with_values(self.tamed(ratings.data))
+
+    def _refit(self, side: "_Side", other: "_Side", noise: float) -> Penalties:
+        inputs, baselines = regressors(other.vectors), self.on_scale(other.vectors[:, 0])
+        penalties = other.penalties(noise / side.priors)
+
+        def refit(start: int, stop: int) -> None:
+            evidence = penalties.evidence(side.ratings.block(start, stop), baselines, self.unit)
+            evidence.solve(inputs, _TRAINING_STEPS, side.vectors[start:stop])
+
+        map_rows(refit, len(side.vectors), len(side.ratings.data))
+        side.update_variances(other.input_squares(), noise)
+        return penalties
+
+    @property
+    def batch_size(self) -> int:
+        return BATCH_SIZE
+
+    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+        priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)
+        ratings = self._tamed_rows(queries.ratings)
+        return priors, self.penalties.evidence(ratings, self.item_ratings, self.unit)
+
+
+class _Side:
+    """The users or the items. Rows with equally many ratings share their variances."""
+
+    def __init__(self, ratings: Sparse, factors: int) -> None:
+        self.ratings, self.lanes = ratings, slice(1, factors + 1)
+        self.vectors = biased_zeros(ratings.height, factors)
+        self._lengths = ratings.lengths().astype(np.float32)
+        self._counts, self._kinds, holders = np.unique(
+            self._lengths, return_inverse=True, return_counts=True
+        )
+        self._rated = np.count_nonzero(self._lengths)
+        self._row_shares = holders * (self._counts > 0) / self._rated
+        self._rating_shares = holders * self._counts / len(ratings.data)
+        self.priors = np.append(_FIRST_BIAS_PRIOR, np.full(factors, factors**-0.5))
+        self._variances = np.zeros((len(self._counts), factors + 1))
+
+    def scatter(self, seed: int) -> None:
+        rated = np.flatnonzero(self._lengths).astype(np.int32)
+        draws = uniform_table(seed, rated, len(self.priors) - 1) - 0.5
+        self.vectors[rated, self.lanes] = draws * np.sqrt(12 * self.priors[1:], dtype=np.float32)
+
+    def mean_variances(self) -> Doubles:
+        """Of each lane, over the ratings."""
+        return self._rating_shares @ self._variances
+
+    def input_squares(self) -> Doubles:
+        """The expected square, over the ratings, of what multiplies each lane of the other side."""
+        squares = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)[self.lanes]
+        return np.append(1, squares / len(self.ratings.data) + self.mean_variances()[1:])
+
+    def penalties(self, of_priors: Doubles) -> Penalties:
+        """For the other side."""
+        lanes, variances = np.zeros((2, self.vectors.shape[1]), np.float32), self.mean_variances()
+        lanes[0] = 1
+        lanes[0, : len(of_priors)] = of_priors
+        lanes[1, self.lanes] = variances[1:] / (variances[1:].sum() or 1)
+        return Penalties(lanes, self._variances[:, 1:].sum(axis=1, dtype=np.float32)[self._kinds])
+
+    def update_variances(self, input_squares: Doubles, noise: float) -> None:
+        self._variances = 1 / (1 / self.priors + np.outer(self._counts, input_squares / noise))
+        biases, unseen = self.vectors[:, 0], self._row_shares @ self._variances[:, 0]
+        self.priors[0] = biases @ biases / self._rated + unseen + _LEAST_PRIOR
+
+    def second_moments(self) -> Doubles:
+        factors, unseen = self.vectors[:, self.lanes], self._row_shares @ self._variances[:, 1:]
+        return factors.T @ factors / self._rated + np.diag(unseen)
+
+    def transform(self, matrix: Doubles, priors: Doubles) -> None:
+        self.vectors[:, self.lanes] = self.vectors[:, self.lanes] @ matrix.astype(np.float32)
+        self._variances[:, 1:] = self._variances[:, 1:] @ matrix**2
+        self.priors[1:] = priors + _LEAST_PRIOR
+
+
+def _balance(users: _Side, items: _Side) -> None:
+    """Make the factors uncorrelated, and as large on both sides (Ilin and Raiko 2010).
+
+    No prediction changes, but each factor's prior then settles in a few passes.
+    """
+    root = np.linalg.cholesky(items.second_moments())
+    squares, axes = np.linalg.eigh(root.T @ users.second_moments() @ root)
+    priors = np.sqrt(squares.clip(min=_LEAST_PRIOR**4))
+    items.transform(np.linalg.solve(root.T, axes) * np.sqrt(priors), priors)
+    users.transform(root @ axes / np.sqrt(priors), priors)
+
+
+def _unseen_error(users: _Side, items: _Side) -> float:
+    """What the vectors' variances add to the mean squared error."""
+    of_users, of_items = users.mean_variances(), items.mean_variances()
+    each_side = of_users @ items.input_squares() + of_items @ users.input_squares()
+    return float(each_side - of_users[1:] @ of_items[1:])  # which both sides counted

@@ -1,0 +1,1 @@
+"""The context-aware cluster model of Haddad et al. (2015)."""

@@ -1,0 +1,164 @@
+"""Models that score from a weighted history alone, so a stranger is served like anyone else.
+
+x(u, i) is the strength of u's events on i, after any decay, over the root mean square of all
+such strengths in training. With one plain row for each pair, it is 1 for the items of H(u).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.dense import spread_columns
+from likemind._core.errors import LikemindError
+from likemind._core.pool import map_chunks
+from likemind._core.positions import places_among
+from likemind._core.selection import NEGLIGIBLE, renumbered
+from likemind._core.settings import Settings, setting
+from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.data.implicit import strengths
+from likemind.data.interactions import Interactions
+from likemind.kernels.lists.ranking import ItemFilter
+from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, narrowed, write_top
+from likemind.models.base import Model
+from likemind.models.item_weights import named_parts
+from likemind.models.needs import TIME, Need
+from likemind.pipeline.queries import Queries
+from likemind.pipeline.results import Contribution
+
+
+class HistorySettings(Settings):
+    half_life: float | None = setting(None, "Days after which an event counts half.", gt=0)
+
+
+class HistoryModel(Model):
+    """Subclasses see only the items that have some weight, numbered from 0 in their order."""
+
+    settings: HistorySettings
+    learned_items: Codes
+    typical_strength: float
+
+    def learn_from(self, histories: Sparse) -> None:
+        """Set the state from x. Each row and each column has an entry, and all are positive."""
+        raise NotImplementedError
+
+    def score_histories(self, histories: Sparse) -> Scores:
+        """New scores, which the caller may change."""
+        raise NotImplementedError
+
+    def shares(self, history: Sparse, item: int) -> Floats:
+        """What each entry of one history adds to an item's score. By default, its own score."""
+        alone = history._replace(indptr=np.arange(len(history.data) + 1, dtype=np.uint32))
+
+        def column(start: int, stop: int) -> Floats:
+            return dense_scores(self.score_histories(alone.block(start, stop)))[:, item].copy()
+
+        scores = np.concatenate(map_chunks(column, alone.height, self.batch_size))
+        return np.nan_to_num(scores, neginf=0)
+
+    def likeness(self, item: int) -> Scores:
+        """One row of scores for the items like this one. By default, those for it as a history."""
+        starts, columns = np.array([0, 1], np.uint32), np.array([item], np.uint32)
+        alone = Sparse(starts, columns, np.ones(1, np.float32), len(self.learned_items))
+        return self.score_histories(alone)
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        return [TIME] if self.settings.half_life and not TIME.is_met(data) else []
+
+    def learn(self, data: Dataset) -> None:
+        _, items, values, _ = self._training_strengths
+        if not (weighty := values > NEGLIGIBLE).all():
+            items, values = items[weighty], values[weighty]
+        if not len(values):
+            raise LikemindError(
+                f"{self.name} has nothing to learn from: no interaction has a positive weight."
+            )
+        self.learned_items = np.flatnonzero(np.bincount(items)).astype(np.int32)
+        self.typical_strength = float(np.sqrt(np.square(values).mean(dtype=np.float64)))
+        self.learn_from(self.training_histories())
+
+    def training_histories(self) -> Sparse:
+        """x, without the users that have no entry."""
+        histories = self._in_own_terms(self._training_strengths)
+        return histories._replace(indptr=np.unique(histories.indptr))
+
+    def training_times(self) -> Doubles | None:
+        """When each entry of the training histories first happened."""
+        rows = self.data.rows
+        if rows.time is None:
+            return None
+        return rows.time[rows.pair_starts[:-1][self._training_strengths.data > NEGLIGIBLE]]
+
+    def score(self, queries: Queries) -> Scores:
+        histories = self._histories(queries)
+        scores = self.score_histories(histories)
+        if isinstance(scores, np.ndarray) and not (lengths := histories.lengths()).all():
+            scores[lengths == 0] = -np.inf
+        return self._in_catalogue(scores)
+
+    def contributions(self, query: Queries, item: int) -> list[Contribution]:
+        if (place := self._places[item]) < 0:
+            return []
+        history = self._histories(query)
+        shares = self.shares(history, place)
+        codes = self.learned_items[history.indices]
+        return named_parts(codes[shares != 0], shares[shares != 0], self.data.items)
+
+    def related(self, item: int) -> Floats:
+        if (place := self._places[item]) < 0:
+            return np.full(len(self.data.items), -np.inf, np.float32)
+        row: Floats = dense_scores(self._in_catalogue(self.likeness(place)))[0]
+        return row
+
+    @cached_property
+    def _places(self) -> Codes:
+        return places_among(self.learned_items, len(self.data.items))
+
+    @cached_property
+    def _training_strengths(self) -> Sparse:
+        history = self.data.history
+        return self._decayed(history, self.data.rows) if self.settings.half_life else history
+
+    def _decayed(self, history: Sparse, rows: Interactions) -> Sparse:
+        weights, now = self.data.event_weights, self.data.end_time
+        return history.with_values(strengths(rows, weights, self.settings.half_life, now))
+
+    def _histories(self, queries: Queries) -> Sparse:
+        if not self.settings.half_life:
+            return self._in_own_terms(queries.history)
+        if queries.changed:
+            return self._in_own_terms(self._decayed(queries.history, queries.rows))
+        return self._in_own_terms(self._training_strengths.take(queries.users))
+
+    def _in_own_terms(self, strength: Sparse) -> Sparse:
+        width = len(self.learned_items)
+        return renumbered(strength, self._places, width, 1 / self.typical_strength)
+
+    def _in_catalogue(self, scores: Scores) -> Scores:
+        return scores if len(self.learned_items) == len(self._places) else _Widened(scores, self)
+
+    @cached_property
+    def _tie_rank(self) -> Codes:
+        return self.data.popularity_rank[self.learned_items]
+
+
+@dataclass(frozen=True, eq=False)
+class _Widened(Deferred):
+    """Scores of the items that a model learned, as scores of the whole catalogue."""
+
+    scores: Scores
+    model: HistoryModel
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.scores.shape[0], len(self.model.data.items)
+
+    def table(self) -> Floats:
+        return spread_columns(dense_scores(self.scores), self.model.learned_items, self.shape[1])
+
+    def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
+        model = self.model
+        own_rules = narrowed(rules, model.learned_items, model._places, model._tie_rank)
+        write_top(self.scores, own_rules, items, scores)

@@ -1,0 +1,1 @@
+"""The models of Degemmis et al. (2004), which use rule-learned profiles."""

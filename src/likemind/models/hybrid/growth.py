@@ -1,0 +1,157 @@
+"""A dataset with more events, and the codes that its users and items have there."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from likemind._core.arrays import Codes
+from likemind._core.errors import LikemindError
+from likemind._core.pool import map_chunks
+from likemind._core.positions import run_positions
+from likemind._core.sparse import Sparse
+from likemind.data.bulk import taken
+from likemind.data.calendar import calendar_factor
+from likemind.data.dataset import Dataset
+from likemind.data.entities import Entities
+from likemind.data.frames.conversion import table_of
+from likemind.data.frames.outliers import wild_values
+from likemind.data.ids import encode
+from likemind.data.implicit import explicit_ratings
+from likemind.data.interactions import Interactions
+from likemind.data.ordering import break_ties, by_pair, superseded
+from likemind.models.hybrid.splicing import Runs, rows_of_pairs, spliced
+from likemind.pipeline.queries import in_training_columns
+
+
+class Moves(NamedTuple):
+    """Where newcomers pushed the old codes, which keep their order."""
+
+    new_codes: Codes  # by old code
+    total: int
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """An array by old code as one by new code, with zeros for the newcomers."""
+        spread = np.zeros((self.total, *values.shape[1:]), values.dtype)
+        spread[self.new_codes] = values
+        return spread
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        """These old codes as new ones."""
+        unmoved = not len(self.new_codes) or self.new_codes[-1] == len(self.new_codes) - 1
+        return codes if unmoved else taken(self.new_codes, codes).view(codes.dtype)
+
+
+class Growth(NamedTuple):
+    data: Dataset
+    users: Moves
+    items: Moves
+
+    def moved(self, by_user: Sparse, columns: Moves) -> Sparse:
+        """A matrix in the new codes, with empty rows for the new users."""
+        starts = np.append(0, np.cumsum(self.users.spread(by_user.lengths()))).astype(np.uint32)
+        return Sparse(starts, columns.of(by_user.indices), by_user.data, columns.total)
+
+
+def new_events(data: Dataset, events: Any) -> Dataset | None:
+    """A `Dataset` or a table, read as `data` was. None if it has no rows."""
+    if isinstance(events, Dataset):
+        return events
+    table = table_of(events, "the new events").frame
+    factors = [name for name in data.context if name in table.columns]
+    return Dataset(events, context=factors, scale=data.declared_scale) if len(table) else None
+
+
+def grow(data: Dataset, events: Dataset) -> Growth:
+    """As in one file, the later rating of a pair counts."""
+    _check(data, events)
+    users, user_moves = _with_newcomers(data.users, events.users, "user")
+    items, item_moves = _with_newcomers(data.items, events.items, "item")
+    user, item = user_moves.of(data.rows.user), item_moves.of(data.rows.item)
+    # Ratings in different folds would not replace each other.
+    rows = replace(data.rows, user=user, item=item, fold=None)
+    if rows.inferred is not None:
+        rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
+    context = {
+        name: _extended(values, events.context.get(name, ()))
+        for name, values in data.context.items()
+    }
+    event_types = _extended(data.event_types, events.event_types)
+    wider = Dataset.of(
+        data, rows=rows, users=users, items=items, context=context, event_types=event_types
+    )
+    added = in_training_columns(wider.recode(events), wider)
+    if rows.basket is not None and added.basket is not None:
+        added = replace(added, basket=added.basket + rows.basket.max() + np.int32(2))
+    grown = Dataset.of(wider, rows=_merged(wider, added))
+    if data.implicit is not None:
+        grown = grown.with_implicit_ratings(data.implicit.half_life)
+    return Growth(grown, user_moves, item_moves)
+
+
+def _check(data: Dataset, events: Dataset) -> None:
+    if events.event_types and not data.event_types:
+        raise LikemindError("The new events have types, and the model's data has none. Fit anew.")
+    (low, high), ratings = data.scale, explicit_ratings(events.rows)
+    outside = ratings[(ratings < low) | (ratings > high)]
+    if len(outside) and not data.declared_scale:
+        # A few new rows cannot show by themselves that 9999 is no rating.
+        together = np.append(explicit_ratings(data.rows), ratings)
+        outside = outside[np.isin(outside, wild_values(together))]
+    if len(outside):
+        raise LikemindError(f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}.")
+
+
+def _extended(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*names, *more]))
+
+
+def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entities, Moves]:
+    is_new = known.codes(given.ids) < 0
+    if not is_new.any():
+        return known, Moves(np.arange(len(known), dtype=np.int32), len(known))
+    new = given.keep(is_new)
+    new_ids = new.ids.cast(known.ids.dtype, strict=False)
+    for id_ in new.ids.filter(new_ids.cast(pl.String).ne_missing(new.ids.cast(pl.String))):
+        raise LikemindError(
+            f"The {role} {id_!r} does not fit the model's ids, which are {known.ids.dtype}."
+        )
+    ids, codes = encode(pl.concat([known.ids, new_ids]))
+    order, attributes = np.argsort(codes, kind="stable"), known.attributes
+    if attributes.width:
+        blank = pl.Series([None] * len(new))
+        described = {
+            name: new.attributes.get_column(name, default=blank).cast(dtype, strict=False)
+            for name, dtype in attributes.schema.items()
+        }
+        attributes = pl.concat([attributes, pl.DataFrame(described)])[order]
+    listed = np.append(known.listed, new.listed & bool(attributes.width))[order]
+    merged = replace(known, ids=ids, attributes=attributes, listed=listed)
+    return merged, Moves(codes[: len(known)], len(ids))
+
+
+def _merged(data: Dataset, added: Interactions) -> Interactions:
+    """Only the pairs that have a new row are sorted again."""
+    rows = data.rows
+    touched = np.unique(added.pair_keys())
+    firsts, ends = rows_of_pairs(data.user_starts, rows.item, touched)
+    old = run_positions(firsts, ends - firsts)
+    changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
+
+    recorded = [calendar_factor(name) is None for name in data.context]
+    kept, outdated = np.ones(len(changed), np.bool_), superseded(changed, recorded)
+    if changed.rating is not None:
+        changed.rating[outdated] = np.nan
+    # An event that merely carried the old rating stays.
+    is_rating = np.array([name == "rating" for name in data.event_types])
+    kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
+    break_ties(changed := changed.take(kept))
+
+    runs = Runs(firsts, ends, np.diff(changed.pair_starts))
+    names = list(rows.columns())
+
+    def splice(place: int, _: int) -> np.ndarray:
+        return spliced(getattr(rows, names[place]), getattr(changed, names[place]), runs)
+
+    return Interactions(**dict(zip(names, map_chunks(splice, len(names), 1), strict=True)))

@@ -1,0 +1,113 @@
+"""Simple filtering (Degemmis et al. 2004, section 3): what is popular among users alike.
+
+s(u, i) = the weighted mean, over u's attribute values f, of the share of f's users who had i
+
+Each attribute weighs the same, and a number belongs in part to the levels near it. A share is
+smoothed as if the segment had `smoothing` more users, who choose as everyone does.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.sparse import vstack
+
+from likemind._core.arrays import Floats
+from likemind._core.errors import unknown_name
+from likemind._core.settings import Range, Settings, setting
+from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.data.features import AttributeEncoder
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores
+from likemind.models.base import Model
+from likemind.models.hybrid.segment_kernels import Head, HeadFirstProduct
+from likemind.models.needs import USER_ATTRIBUTES
+from likemind.neighbours.stored_kernels import union
+from likemind.pipeline.queries import Queries
+from likemind.pipeline.results import Contribution
+
+_HEAD_ITEMS, _LARGE_CATALOGUE = 256, 2048
+
+
+class SegmentSettings(Settings):
+    attributes: tuple[str, ...] = setting(
+        (), "The attributes that make segments, as in age+region. By default, all."
+    )
+    smoothing: float = setting(
+        10.0, "Pulls a small segment towards everyone.", ge=0, search=Range(1.0, 300.0, log=True)
+    )
+
+
+class Segment(Model):
+    """The items most popular among users with the same static attributes."""
+
+    name = "segment"
+    needs = (USER_ATTRIBUTES,)
+    settings: SegmentSettings
+    encoder: AttributeEncoder
+    # Segments x items, with a last row for the share of everyone who chose each item.
+    choosers: Sparse
+    sizes: Floats  # by segment
+    user_weights: Sparse  # users x the rows of `choosers`
+
+    def learn(self, data: Dataset) -> None:
+        attributes = data.users.attributes
+        for name in self.settings.attributes:
+            if name not in attributes.columns:
+                raise unknown_name("user attribute", name, attributes.columns)
+        chosen = list(dict.fromkeys(self.settings.attributes)) or attributes.columns
+        self.encoder = AttributeEncoder.fit(attributes.select(attributes[name] for name in chosen))
+        self.encoder.require_features(self.name, "users")
+        segments = self._segments(attributes)
+        members, active = segments.to_scipy().T.tocsr(), data.has_history[:-1]
+        counts = members @ data.history.ones().to_scipy()
+        self.choosers = Sparse.from_scipy(vstack([counts, data.popularity[None] / active.sum()]))
+        self.sizes = (members @ active).astype(np.float32)
+        self.user_weights = self._weights(segments)
+
+    def _segments(self, attributes: pl.DataFrame) -> Sparse:
+        """An attribute's features have a length of 1, so their squares share out one user."""
+        encoded = self.encoder.encode(attributes)
+        return encoded.with_values(encoded.data**2)
+
+    def _weights(self, segments: Sparse) -> Sparse:
+        """How much each row of `choosers` counts for people in these segments."""
+        smoothing, count = self.settings.smoothing, segments.height
+        sizes = self.sizes[segments.indices] + smoothing
+        shares = segments.data / segments.row_sums()[segments.entry_rows()]
+        weights = segments.with_values(
+            np.divide(shares, sizes, np.zeros_like(shares), where=sizes > 0)
+        )
+        last, width = np.full(count, segments.width, np.uint32), segments.width + 1
+        overall = (weights.row_sums() * smoothing).astype(np.float32)
+        of_everyone = Sparse(np.arange(count + 1, dtype=np.uint32), last, overall, width)
+        return union(weights._replace(width=width), of_everyone)
+
+    def _weights_of(self, queries: Queries) -> Sparse:
+        if queries.own_attributes is None:
+            return self.user_weights.take(queries.users)
+        return self._weights(self._segments(queries.own_attributes))
+
+    def score(self, queries: Queries) -> Scores:
+        if len(self.data.items) < _LARGE_CATALOGUE:
+            return SparseProduct(self._weights_of(queries), self.choosers)
+        return HeadFirstProduct(self._weights_of(queries), self.choosers, self._most_popular)
+
+    @cached_property
+    def _most_popular(self) -> Head:
+        return Head.of(self.choosers, self.data.popular_order[:_HEAD_ITEMS])
+
+    def contributions(self, query: Queries, item: int) -> list[Contribution]:
+        segments, weights = self._weights_of(query).row(0)
+        *counts, overall = (
+            values[items == item].sum() for items, values in map(self.choosers.row, segments)
+        )
+        parts = []
+        for segment, weight, count in zip(segments[:-1], weights[:-1], counts, strict=True):
+            share = count / self.sizes[segment] if count else 0
+            reason = f"chosen by {share:.0%} of the users with {self.encoder.names[segment]}"
+            parts.append(
+                Contribution(reason, float(weight * (count + self.settings.smoothing * overall)))
+            )
+        return parts

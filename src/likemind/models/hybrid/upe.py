@@ -1,0 +1,256 @@
+"""The User Profile Engine (Degemmis et al. 2004, section 3.1).
+
+w(u, v) = the Pearson correlation of u's and v's ratings, explicit and implicit alike
+r(u, i) = base(u, i) + sum of w(u, v) * (r(v, i) - base(v, i)) / (damping + sum of w(u, v))
+s(u, i) = the sum of w(u, v) * how much v liked i, from 0.2 to 1
+
+The sums run over u's k nearest users v. Fitting stores those, and `update` keeps them current
+without comparing every pair again.
+"""
+
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Floats, Mask
+from likemind._core.memory import require_memory
+from likemind._core.pool import map_chunks
+from likemind._core.settings import Range, setting
+from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.data.implicit import ImplicitRatings
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.models.hybrid.growth import Growth, grow, new_events
+from likemind.models.hybrid.splicing import with_rows
+from likemind.models.knn.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
+from likemind.neighbours.groups import GroupedIndex, Groups
+from likemind.neighbours.index import Targets
+from likemind.neighbours.stored_kernels import (
+    changed_entries,
+    may_miss_neighbours,
+    stored_sums,
+    union,
+)
+from likemind.neighbours.top_k_kernels import strongest
+from likemind.pipeline.queries import Pairs, Queries
+from likemind.pipeline.results import Contribution
+
+_LEAST_LIKING = 0.2
+_USERS_PER_CHUNK = 1024
+_BYTES_PER_NEIGHBOUR = 32  # at the peak of a fit
+
+
+class UPESettings(NeighbourhoodSettings):
+    k: int = setting(
+        200, "The neighbours stored for each user.", ge=1, search=Range(30, 600, log=True)
+    )
+    similarity: Literal["pearson"] = setting("pearson", "How two users are compared.")
+    neighbours: Literal["global"] = setting("global", "The k nearest of all users are stored.")
+    shrinkage: float = setting(
+        20.0, "Shrinks a weight by n / (n + this), for n shared.", ge=0, search=Range(0.0, 100.0)
+    )
+    estimator: Literal["weighted-mean", "centered", "baseline"] = setting(
+        "baseline", "How the neighbours' ratings combine.", search=["centered", "baseline"]
+    )
+    damping: float = setting(
+        0.3, "Pulls a rating from few neighbours to its base.", ge=0, search=Range(0.0, 2.0)
+    )
+    m: int = setting(20, "An update weighs a user again after more than m new ratings.", ge=0)
+    n: int = setting(2, "An update passes on a user's new ratings once there are over n.", ge=0)
+
+
+class UPE(NeighbourhoodModel):
+    """Pearson user-based filtering over ratings and actions, which takes in new events cheaply."""
+
+    name = "upe"
+    side = "user"
+    settings: UPESettings
+    groups: Groups
+    weights: Sparse  # users x users
+    # Users x items, as far as each user has passed them on to the neighbours.
+    offered_ratings: Sparse
+    offered_preferences: Sparse
+    # By user: the new ratings that count towards m, and towards n.
+    unweighed: Codes
+    unoffered: Codes
+
+    def fit(self, data: Any) -> Self:
+        """On a log without ratings, the model infers them."""
+        data = data if isinstance(data, Dataset) else Dataset(data)
+        return super().fit(data if data.has_ratings else data.with_implicit_ratings())
+
+    def learn(self, data: Dataset) -> None:
+        count = len(data.users)
+        entries = count * min(self.settings.k, count)
+        job = f"Storing {self.settings.k:,} neighbours for {count:,} users"
+        require_memory(entries * _BYTES_PER_NEIGHBOUR, job, "Lower k.")
+        self.groups = self.form_groups(data)
+        self.weights = self._nearest_in(self.index)
+        self.offered_ratings, self.offered_preferences = data.ratings, self.preferences
+        self.unweighed, self.unoffered = np.zeros(count, np.int32), np.zeros(count, np.int32)
+
+    def form_groups(self, data: Dataset) -> Groups:
+        return Groups.of_everyone(len(data.users))
+
+    def groups_of(self, queries: Queries) -> Groups:
+        return Groups.of_everyone(len(queries))
+
+    @property
+    def pairs_compared(self) -> int:
+        """The ordered pairs of users that a fit compares."""
+        return self.groups.pairs(self.data.has_history[:-1])
+
+    @cached_property
+    def preferences(self) -> Sparse:
+        """Users x items: the ratings, and implicit ones for the pairs that have only events."""
+        data = self.data
+        if (
+            data.implicit is not None
+            or data.rows.rating is None
+            or not np.isnan(data.rows.rating.sum())
+        ):
+            return data.ratings
+        everyone = Queries(data, np.arange(len(data.users), dtype=np.int32), data.rows)
+        blocks = map_chunks(
+            lambda start, stop: self._preferences(everyone.block(start, stop)),
+            len(everyone),
+            _USERS_PER_CHUNK,
+        )
+        return Sparse.stack(blocks)
+
+    def _preferences(self, people: Queries) -> Sparse:
+        data = self.data
+        implicit = data.implicit or ImplicitRatings()
+        rows = implicit.apply(people.rows, data.event_weights, data.scale, data.end_time)
+        return rows.rating_matrix((len(people), len(data.items)))
+
+    @cached_property
+    def index(self) -> GroupedIndex:
+        return GroupedIndex(self.preferences, self.groups.members, self.measure)
+
+    def _nearest_in(self, index: GroupedIndex, users: Codes | None = None) -> Sparse:
+        """A row of neighbours for each of these users, or for everyone."""
+        vectors, searched = self.preferences, self.groups.searched
+        if users is None:
+            users = np.arange(vectors.height, dtype=np.int32)
+        else:
+            vectors, searched = vectors.take(users), searched[users]
+        return index.nearest(Targets(vectors, users), searched, self.settings.k)
+
+    def nearest_users(self, queries: Queries) -> Sparse:
+        if not queries.changed:
+            return self.weights.take(queries.users)
+        targets = Targets(self._preferences(queries), queries.users)
+        return self.index.nearest(targets, self.groups_of(queries).searched, self.settings.k)
+
+    @cached_property
+    def offered_residuals(self) -> Sparse:
+        return self.residuals(self.offered_ratings, "user")
+
+    @cached_property
+    def likings(self) -> Sparse:
+        (low, high), offered = self.data.scale, self.offered_preferences
+        shortfall = (high - offered.data) / ((high - low) or 1)
+        return offered.with_values(1 - (1 - _LEAST_LIKING) * shortfall)
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats:
+        asked, residuals = Asked.group(pairs.query, pairs.item), self.offered_residuals
+        nearest, rows = self.weights, queries.users[asked.targets]
+        if queries.changed:
+            nearest, rows = self.nearest_users(queries), asked.targets
+        grouped, starts = np.empty((len(pairs), 3), np.float32), asked.others.indptr
+
+        def add_up(start: int, stop: int) -> None:
+            items, out = asked.others.block(start, stop), grouped[starts[start] : starts[stop]]
+            stored_sums(nearest.take(rows[start:stop]), items, residuals, out)
+
+        map_chunks(add_up, len(rows), _USERS_PER_CHUNK // 4, "Predicting")
+        sums = np.empty_like(grouped)
+        sums[asked.order] = grouped
+        return self.ratings_from(sums, self.bases(queries, pairs, "user"))
+
+    def score(self, queries: Queries) -> Scores:
+        return SparseProduct(self.nearest_users(queries), self.likings)
+
+    def contributions(self, query: Queries, item: int) -> list[Contribution]:
+        nearest = self.nearest_users(query)
+        had_it = (self.likings.take(nearest.indices.view(np.int32)).indices == item).sum()
+        score = float(dense_scores(SparseProduct(nearest, self.likings))[0, item])
+        # Explanations reach shoppers, so they do not name other users.
+        reason = f"chosen by {had_it} of the {len(nearest.data)} most like-minded users"
+        return [Contribution(reason, score)]
+
+    def update(self, events: Any) -> Self:
+        """Take in a table or `Dataset` of new events, which may bring new users and items.
+
+        A pair is weighed again when one of the two is new, or has more than m new ratings. A
+        user's new ratings reach their neighbours once there are more than n. With m = n = 0, the
+        result is that of a fresh fit. If the events are refused, the model stays as it was.
+        """
+        if not (events := new_events(self.data, events)):
+            return self
+        growth = grow(self.data, events)
+        updated = object.__new__(type(self))
+        updated.settings, updated._data = self.settings, growth.data
+        updated._catch_up(self, growth)
+        self.__dict__ = vars(updated)
+        return self
+
+    def _catch_up(self, old: Self, growth: Growth) -> None:
+        settings, ratings, users = self.settings, self.data.ratings, growth.users
+        news = changed_entries(growth.moved(old.preferences, growth.items), self.preferences)
+        if ratings is not self.preferences:
+            rated = changed_entries(growth.moved(old.data.ratings, growth.items), ratings)
+            news = np.maximum(news, rated)
+        unweighed = users.spread(old.unweighed) + news
+        unoffered = users.spread(old.unoffered) + news
+        is_newcomer = (news > 0) & (users.spread(old.preferences.lengths()) == 0)
+        due, offering = (unweighed > settings.m) | is_newcomer, unoffered > settings.n
+
+        self.groups = self.regroup(old, growth, due)
+        self.weights = self._reweighed(growth.moved(old.weights, users), due)
+        self.offered_ratings = self.offered_preferences = _chosen_rows(
+            growth.moved(old.offered_preferences, growth.items), self.preferences, offering
+        )
+        if ratings is not self.preferences or old.offered_ratings is not old.offered_preferences:
+            before = growth.moved(old.offered_ratings, growth.items)
+            self.offered_ratings = _chosen_rows(before, ratings, offering)
+        self.unweighed, self.unoffered = unweighed * ~due, unoffered * ~offering
+
+    def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
+        """The groups after an update, which may move the users who are `due`."""
+        return self.form_groups(growth.data)
+
+    def _reweighed(self, weights: Sparse, due: Mask) -> Sparse:
+        """With new weights for the pairs that have a user who is `due`."""
+        if not due.any():
+            return weights
+        k, (members, searched) = self.settings.k, self.groups
+        again, exact = np.flatnonzero(due).astype(np.int32), self.settings.m == 0
+        index_of_due = GroupedIndex(self.preferences, members & due[:, None], self.measure)
+        to_the_due = self._nearest_in(index_of_due)
+        if len(again) <= k and np.array_equal(members, searched) and not exact:
+            # No weight to the due was cut off, and those from them differ only by rounding.
+            found = strongest(to_the_due.transposed().take(again), k)
+        else:
+            found = self._nearest_in(self.index, again)
+        from_the_due = with_rows(Sparse.empty(*weights.shape), again, found)
+
+        def patch(start: int, stop: int) -> Sparse:
+            rows = union(weights.block(start, stop), to_the_due.block(start, stop), due)
+            anew = from_the_due.block(start, stop)
+            return _chosen_rows(strongest(rows, k), anew, due[start:stop])
+
+        patched = Sparse.stack(map_chunks(patch, len(due), _USERS_PER_CHUNK, "Updating"))
+        if not exact:
+            return patched
+        doubtful = np.flatnonzero(may_miss_neighbours(weights, patched, k) & ~due).astype(np.int32)
+        return with_rows(patched, doubtful, self._nearest_in(self.index, doubtful))
+
+
+def _chosen_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:
+    """The `chosen` rows of `new`, and the others of `old`."""
+    rows = np.flatnonzero(chosen).astype(np.int32)
+    return with_rows(old, rows, new.take(rows)) if len(rows) else old

@@ -1,0 +1,1 @@
+"""Models that learn a weight for each pair of items."""

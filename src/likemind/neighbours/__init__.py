@@ -1,0 +1,1 @@
+"""Similarity, neighbour search and clustering."""

@@ -1,0 +1,138 @@
+"""Clustering the users or the items of a dataset."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from likemind._core.arrays import Codes, Floats, Mask
+from likemind._core.errors import LikemindError
+from likemind._core.memory import require_memory
+from likemind._core.settings import Settings, setting
+from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.data.entities import Entities
+from likemind.data.features import AttributeEncoder, encoder_of
+from likemind.neighbours.clustering.description import Description, Side, describe
+from likemind.neighbours.clustering.measures import MeasureName
+from likemind.neighbours.clustering.methods import Centres, Method, find_centres, known_rows
+from likemind.neighbours.clustering.views import Reading, View, ViewName
+
+_BYTES_PER_CELL = 24  # of the few tables of rows or columns x clusters that exist at once
+
+
+class MethodSettings(Settings):
+    method: Method = setting("k-means", "Hard clusters (k-means), or soft ones (c-means, em).")
+    measure: MeasureName = setting("euclidean", "How far a vector lies from a cluster's centre.")
+    unrated: Literal["mean", "zero"] = setting(
+        "mean", "Whether an unrated item counts as the row's mean rating, or as 0."
+    )
+    fuzziness: float | None = setting(
+        None, "How soft c-means is. By default it is set from the data.", gt=1, le=10
+    )
+    iterations: int = setting(30, "The most rounds of clustering.", ge=1)
+    seed: int = setting(0, "Picks the first centres.", ge=0)
+
+
+class ClusterSettings(MethodSettings):
+    count: int = setting(10, "The most clusters.", ge=1)
+    view: ViewName | None = setting(None, "By default mixed, or ratings without attributes.")
+    choices: bool = setting(False, "Whether to go by who had what, even where there are ratings.")
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Clusters of a dataset's users or items, numbered from 0 by falling size."""
+
+    data: Dataset
+    side: Side
+    view: View
+    centres: Centres
+    memberships: Floats  # users or items x clusters; each row adds up to 1
+    known: Mask  # of the others, the view shows nothing
+
+    def __len__(self) -> int:
+        return len(self.centres.shares)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{number}: {each.text}" for number, each in enumerate(self.descriptions))
+
+    @cached_property
+    def labels(self) -> Codes:
+        """Each one's main cluster, or -1."""
+        return np.where(self.known, self.memberships.argmax(axis=1), -1).astype(np.int32)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """Each id with its main cluster and its membership of that, or with nulls."""
+        found = pl.DataFrame({"cluster": self.labels, "membership": self.memberships.max(axis=1)})
+        ids = getattr(self.data, self.side).ids.alias(self.side.removesuffix("s"))
+        return found.select(ids, pl.when(pl.col("cluster") >= 0).then(pl.all()).name.keep())
+
+    @cached_property
+    def descriptions(self) -> list[Description]:
+        return describe(self.data, self.side, self.labels, len(self))
+
+    def describe(self) -> pl.DataFrame:
+        """A row for each cluster: size, mean rating, typical attributes, favourites and text."""
+        rows = [each._asdict() for each in self.descriptions]
+        return pl.DataFrame(rows, infer_schema_length=None).with_row_index("cluster")
+
+    def place(self, behaviour: Sparse, attributes: pl.DataFrame) -> Floats:
+        """The memberships of newcomers, from their ratings or choices, attributes, or both."""
+        encoder = self.view.encoder
+        blocks = self.view.blocks(behaviour, encoder.encode(attributes) if encoder else None)
+        return self.centres.memberships(self.centres.distances(blocks), known_rows(blocks))
+
+
+def cluster_users(data: Any, count: int = 10, **settings: Any) -> Clusters:
+    """Groups of users. The settings are those of `ClusterSettings`."""
+    return _cluster_given(data, "users", {"count": count, **settings})
+
+
+def cluster_items(data: Any, count: int = 10, **settings: Any) -> Clusters:
+    """Categories of items. The settings are those of `ClusterSettings`."""
+    return _cluster_given(data, "items", {"count": count, **settings})
+
+
+def _cluster_given(data: Any, side: Side, settings: dict[str, Any]) -> Clusters:
+    checked = ClusterSettings.parse(f"cluster_{side}", settings)
+    return cluster(data if isinstance(data, Dataset) else Dataset(data), side, checked)
+
+
+def cluster(data: Dataset, side: Side, settings: ClusterSettings) -> Clusters:
+    if not len(data):
+        raise LikemindError("There are no interactions to cluster by.")
+    entities: Entities = getattr(data, side)
+    reading: Reading = "choices" if settings.choices or not data.has_ratings else settings.unrated
+    if reading == "choices":
+        rows, columns = data.history, data.history_by_item
+    else:
+        rows, columns = data.ratings, data.ratings_by_item
+    if side == "items":
+        rows, columns = columns, rows
+    view = View.fit(
+        settings.measure,
+        _encoder(entities, side, settings.view),
+        None if settings.view == "attributes" else reading,
+        columns,
+    )
+    blocks = view.blocks(rows, view.encoder.vectors_of(entities) if view.encoder else None)
+    count = min(settings.count, len(entities))
+    cells = count * (len(entities) + sum(block.vectors.width for block in blocks))
+    require_memory(cells * _BYTES_PER_CELL, f"Finding {count:,} clusters", "Ask for fewer.")
+    centres, memberships = find_centres(
+        blocks, count, settings.method, settings.fuzziness, settings.iterations, settings.seed
+    )
+    return Clusters(data, side, view, centres, memberships, known_rows(blocks))
+
+
+def _encoder(entities: Entities, side: Side, view: ViewName | None) -> AttributeEncoder | None:
+    if view == "ratings":
+        return None
+    encoder = encoder_of(entities)
+    if view is not None:
+        encoder.require_features(f"The view {view!r}", side)
+    return encoder if encoder.width else None

@@ -1,1 +1,0 @@
-"""Similarity measures and neighbour search, for ratings and attributes alike."""

@@ -1,1 +1,0 @@
-"""What every layer needs: errors, settings and specs, progress, safe writing."""

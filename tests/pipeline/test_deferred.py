@@ -1,0 +1,35 @@
+"""The shortcuts that large catalogues take must give the lists of the full table."""
+
+import numpy as np
+import pytest
+
+import likemind as lm
+from likemind.pipeline.inference import best_of, score_table
+from likemind.pipeline.queries import Queries
+
+SPECS = (
+    *("bias", "item-knn", "user-knn", "content", "demographic", "frequentist", "recurrent"),
+    *("upe", "profile-rerank", "segment", "mf", "bayesian-fm:iterations=10", "ials", "rp3beta"),
+    "bpr:iterations=10",
+)
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return lm.load("demo:rows=30k,users=300,items=9000")
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_lists_are_the_best_of_the_full_table(shop, spec):
+    model, queries = lm.model(spec).fit(shop), Queries(shop, np.arange(100, dtype=np.int32))
+    model.prepare()
+    table, chance = score_table(model, queries), np.random.default_rng(0).random(len(shop.items))
+    for repeats, share in ((False, 1), (True, 1), (False, 0.05)):
+        allowed = chance < share
+        open_scores = np.where(allowed, table, np.float32(-np.inf))
+        items, scores = best_of(open_scores, queries, 10, repeats)
+        lists = model.lists(queries, 10, allowed, repeats)
+        assert lists.from_model.tolist() == (items >= 0).sum(axis=1).tolist()
+        assert np.allclose(lists.scores[items >= 0], scores[items >= 0], rtol=1e-4)
+        listed = np.take_along_axis(open_scores, lists.items, axis=1)
+        assert np.allclose(listed[items >= 0], scores[items >= 0], rtol=1e-4)
