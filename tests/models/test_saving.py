@@ -27,7 +27,7 @@ def test_the_file_is_a_manifest_and_plain_arrays(saved):
 
 
 def test_mapped_arrays_are_aligned_and_not_copied(saved):
-    values = lm.load_model(saved, memory_map=True).weights.values
+    values = lm.load_model(saved, memory_map=True).weights.data
     assert not values.flags.owndata
     assert values.ctypes.data % 64 == 0
 
@@ -58,7 +58,7 @@ def test_a_cut_file_is_refused(saved, keep):
 
 def test_a_newer_format_is_refused(model, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("likemind.models.saving.FORMAT", 99)
+        patch.setattr("likemind.models.state.FORMAT", 99)
         model.save(tmp_path / "new.model")
     with pytest.raises(lm.LikemindError, match=r"format 99.*Upgrade"):
         lm.load_model(tmp_path / "new.model")
@@ -77,7 +77,7 @@ def test_a_failed_save_leaves_the_old_file(model, saved, monkeypatch):
 
 
 def test_state_that_would_be_lost_is_refused(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("likemind.models.base.SUBCLASSES", {})
+    monkeypatch.setattr("likemind.models.state.SUBCLASSES", {})
 
     class Forgetful(lm.Model):
         name = "forgetful"

@@ -1,6 +1,7 @@
 """Typed, frozen settings: the one source of specs, help, reference docs and search spaces."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, get_args, get_origin
 
@@ -50,6 +51,34 @@ class Settings(BaseModel):
             reason = first["msg"].removeprefix("Value error, ")
             culprit = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
             raise LikemindError(f"{owner}: {culprit}{reason}.") from None
+
+    @classmethod
+    def restore(cls, owner: str, values: Mapping[str, Any], given: Collection[str]) -> Self:
+        """Saved settings. One that differs from today's default counts as given."""
+        saved = cls.parse(owner, {key: values[key] for key in cls.model_fields if key in values})
+        named = {
+            key
+            for key, field in cls.model_fields.items()
+            if key in given or getattr(saved, key) != field.get_default(call_default_factory=True)
+        }
+        return cls.model_construct(named, **dict(saved))
+
+    @classmethod
+    def signature(cls) -> inspect.Signature:
+        """The settings as keyword arguments, with their types and defaults."""
+        return inspect.Signature(
+            [
+                inspect.Parameter(
+                    key,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=inspect.Parameter.empty
+                    if field.is_required()
+                    else field.get_default(call_default_factory=True),
+                    annotation=field.annotation,
+                )
+                for key, field in cls.model_fields.items()
+            ]
+        )
 
     @classmethod
     def _from_text(cls, key: str, value: Any) -> Any:

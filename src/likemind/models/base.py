@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -11,47 +11,26 @@ import polars as pl
 from likemind._core.arrays import Floats, Mask
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
-from likemind._core.settings import Settings
-from likemind._core.specs import format_spec
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.scores import Scores
 from likemind.models.needs import Need
+from likemind.models.state import SUBCLASSES, Stateful, save_model, stored
 from likemind.pipeline import inference, inputs
 from likemind.pipeline.batches import write_parts
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import MODEL_SOURCE, Contribution, Estimates, Explanation, Lists
 
-Value = TypeVar("Value")
-SUBCLASSES: dict[str, type["Model"]] = {}
+__all__ = ["SUBCLASSES", "Model", "stored"]
 
 
-class stored(cached_property[Value]):
-    """State that only lists need: computed before the first list, and saved with the model."""
-
-
-class Model:
+class Model(Stateful):
     """Subclass it with a `name`, and write `learn` and at least one of `score` and `rate`.
 
     Annotate `settings` with the model's `Settings` class. Annotate what `learn` sets as well:
     those attributes, and `stored` properties, are what `save` keeps.
     """
 
-    name: ClassVar[str]
     needs: ClassVar[tuple[Need, ...]] = ()
-    settings_class: ClassVar[type[Settings]] = Settings
-
-    settings: Settings
-
-    def __init_subclass__(cls) -> None:
-        cls.settings_class = inspect.get_annotations(cls, eval_str=True).get(
-            "settings", cls.settings_class
-        )
-        if "name" in vars(cls):
-            SUBCLASSES[cls.name] = cls
-
-    def __init__(self, /, **settings: Any) -> None:
-        self.settings = self.settings_class.parse(self.name, settings)
-        self._data: Dataset | None = None
 
     # What a model provides.
 
@@ -110,16 +89,6 @@ class Model:
         return min(max((1 << 18) // len(self.data.items), 32), 512)
 
     # What every model gets.
-
-    @property
-    def data(self) -> Dataset:
-        if self._data is None:
-            raise LikemindError(f"{self.name} has not been fitted. Call fit(data) first.")
-        return self._data
-
-    @property
-    def spec(self) -> str:
-        return format_spec(self.name, self.settings.given())
 
     @property
     def predicts_ratings(self) -> bool:
@@ -223,8 +192,7 @@ class Model:
         return Explanation(user, item, *inference.explain_score(self, query, code))
 
     def save(self, path: PathLike) -> None:
-        from likemind.models.saving import save_model
-
+        self.prepare()
         save_model(self, path)
 
     # The same in codes, which evaluation, the service and other models call.

@@ -6,7 +6,8 @@ from typing import Any
 
 from likemind._core.errors import unknown_name
 from likemind._core.specs import parse_spec
-from likemind.models.base import SUBCLASSES, Model
+from likemind.models.base import Model
+from likemind.models.state import SUBCLASSES
 
 ENTRY_POINT_GROUP = "likemind.models"
 BUILT_IN = {
@@ -50,7 +51,8 @@ def model_class(name: str) -> type[Model]:
                 entry.load()
     if name not in SUBCLASSES:
         raise unknown_name("model", name, model_names())
-    return SUBCLASSES[name]
+    kind: type[Model] = SUBCLASSES[name]
+    return kind
 
 
 def model(spec: str, /, **settings: Any) -> Model:

@@ -1,34 +1,34 @@
-"""Saving and loading models.
+"""Reading model files, of this format and of earlier ones. `state` writes them."""
 
-The manifest names a model, never a class to import. Its state is rebuilt from the annotations
-of the class that is registered under that name.
-"""
-
-import dataclasses
-import inspect
 import struct
 import zipfile
-from functools import cached_property
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 import numpy as np
 import polars as pl
+import scipy.sparse
 
-import likemind
-from likemind._core.archive import Member, read_archive, write_archive
+from likemind._core.archive import Member, read_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
 from likemind._core.settings import Settings
 from likemind._core.sparse import Sparse
 from likemind.data.contents import Contents
 from likemind.data.dataset import Dataset
-from likemind.models.base import Model, stored
+from likemind.models.base import Model
 from likemind.models.registry import model_class
+from likemind.models.state import (
+    FORMAT,
+    KIND,
+    SavedModel,
+    alternatives,
+    element_hints,
+    field_names,
+    is_record,
+    state_hints,
+)
 
-FORMAT = 1
-_KIND = "likemind model"
 _SIGNS_OF_DAMAGE = (
     zipfile.BadZipFile,
     struct.error,
@@ -40,151 +40,162 @@ _SIGNS_OF_DAMAGE = (
     TypeError,
     ValueError,
 )
-
-
-def save_model(model: Model, path: PathLike) -> None:
-    model.prepare()
-    packer = _Packer()
-    manifest = {"kind": _KIND, "format": FORMAT, "likemind": likemind.__version__}
-    manifest |= {"spec": model.spec, "model": packer.pack(model), "datasets": packer.datasets}
-    write_archive(path, manifest, packer.members)
+_COLLECTIONS = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 
 
 def load_model(path: PathLike, *, memory_map: bool = False) -> Model:
-    """Open a saved model. With `memory_map`, processes share its arrays through the file."""
+    """Open a saved model. Nothing in the file is run as code.
+
+    Args:
+        path: A file that `Model.save` or `likemind train` wrote, in this or an earlier release.
+        memory_map: Leave the arrays in the file, so that processes share one copy.
+
+    Returns:
+        The fitted model, with its training data.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lm.ItemKNN(k=20).fit(lm.load("demo:rows=2000")).save(f"{folder}/shop.model")
+        ...     lm.load_model(f"{folder}/shop.model").spec
+        'item-knn:k=20'
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise LikemindError(f"There is no model file at {path}. Make one with `likemind train`.")
     try:
         manifest, members = read_archive(path, memory_map)
-        if manifest["kind"] != _KIND:
+        if manifest["kind"] != KIND:
             raise LikemindError(f"{path} is not a likemind model.")
         if manifest["format"] > FORMAT:
             raise LikemindError(
                 f"{path} was saved by likemind {manifest['likemind']} in format "
                 f"{manifest['format']}, and this version reads up to {FORMAT}. Upgrade likemind."
             )
-        return _Unpacker(manifest["datasets"], members).model(manifest["model"])
+        if manifest["format"] == 1:
+            manifest = _from_format_1(manifest, members)
+        return _Decoder(manifest, members).model(manifest["model"])
     except LikemindError:
         raise
     except _SIGNS_OF_DAMAGE as error:
         raise LikemindError(f"{path} is damaged, or is not a likemind model: {error}.") from error
 
 
-def _state_types(kind: type[Model]) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    types = {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
-    for name, member in inspect.getmembers(kind, lambda member: isinstance(member, stored)):
-        types[name] = get_type_hints(member.func)["return"]
-    del types["settings"]
-    return types
+def _from_format_1(manifest: dict[str, Any], members: dict[str, Member]) -> dict[str, Any]:
+    """Tag a format-1 manifest, whose values are known by their shape. Annotations do the rest."""
+
+    def tagged(value: Any, members: dict[str, Member] = members) -> Any:
+        match value:
+            case str() if value in members:
+                return {"member": value}
+            case list():
+                return [tagged(each, members) for each in value]
+            case {"name": str(), "settings": {"given": _}, "data": int(), "state": dict(state)}:
+                return {"model": value | {"version": 1, "state": tagged(state)["record"]}}
+            case {"starts": starts, "columns": columns, "values": values, "width": width}:
+                return {"sparse": tagged([starts, columns, values, width])}
+            case dict():
+                return {"record": {key: tagged(each, members) for key, each in value.items()}}
+        return value
+
+    # The user's own text, where "3.npy" is a name and not a reference.
+    text = ("context", "event_types", "name", "notes")
+    datasets = [
+        {key: tagged(each, {} if key in text else members) for key, each in dataset.items()}
+        for dataset in manifest["datasets"]
+    ]
+    return manifest | tagged(manifest["model"]) | {"datasets": datasets}  # type: ignore[no-any-return]
 
 
-class _Packer:
-    def __init__(self) -> None:
-        self.members: dict[str, Member] = {}
-        self.datasets: list[Any] = []
-        # Holding each object keeps its id from being reused.
-        self._packed: dict[int, tuple[Any, Any]] = {}
+class _Decoder:
+    """Turns tagged JSON back into values."""
 
-    def pack(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray | pl.DataFrame | pl.Series | Dataset):
-            if id(value) not in self._packed:
-                self._packed[id(value)] = value, self._reference(value)
-            return self._packed[id(value)][1]
-        if isinstance(value, Model):
-            return self._model(value)
-        if isinstance(value, Settings):
-            return {"values": value.model_dump(mode="json"), "given": list(value.given())}
-        if dataclasses.is_dataclass(value):
-            return self._fields(value, type(value))
-        if hasattr(value, "_asdict"):
-            value = value._asdict()
-        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
-            return {key: self.pack(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.pack(each) for each in value]
-        if value is None or isinstance(value, str | int | float | np.generic):
-            return value.item() if isinstance(value, np.generic) else value
-        raise LikemindError(
-            f"A {type(value).__name__} cannot be saved. A model's state may hold arrays, Polars "
-            "tables, numbers, text, other models, and lists, records and dicts (by text) of these."
-        )
-
-    def _fields(self, value: Any, kind: Any) -> dict[str, Any]:
-        return {
-            each.name: self.pack(getattr(value, each.name)) for each in dataclasses.fields(kind)
-        }
-
-    def _reference(self, value: np.ndarray | pl.DataFrame | pl.Series | Dataset) -> str | int:
-        if isinstance(value, Dataset):
-            self.datasets.append(self._fields(value, Contents))
-            return len(self.datasets) - 1
-        name = f"{len(self.members)}.{'npy' if isinstance(value, np.ndarray) else 'parquet'}"
-        self.members[name] = value.to_frame() if isinstance(value, pl.Series) else value
-        return name
-
-    def _model(self, model: Model) -> dict[str, Any]:
-        types = _state_types(type(model))
-        for name in vars(model).keys() - types.keys() - {"settings"}:
-            recomputed = isinstance(getattr(type(model), name, None), cached_property)
-            if not recomputed and not name.startswith("_"):
-                raise LikemindError(
-                    f"{type(model).__name__}.{name} would be lost. Annotate it in the class body."
-                )
-        return {
-            "name": model.name,
-            "settings": self.pack(model.settings),
-            "data": self.pack(model.data),
-            "state": {name: self.pack(getattr(model, name)) for name in types},
-        }
-
-
-class _Unpacker:
-    def __init__(self, datasets: list[Any], members: dict[str, Member]) -> None:
+    def __init__(self, manifest: dict[str, Any], members: dict[str, Member]) -> None:
         self._members = members
-        self._datasets = [Dataset.of(self.unpack(each, Contents)) for each in datasets]
+        self._datasets: list[Dataset] = []
+        for encoded in manifest["datasets"]:
+            fields = self.decode({"record": encoded})
+            if manifest["format"] == 1 and hasattr(Contents, "migrate"):
+                Contents.migrate(fields)
+            self._datasets.append(Dataset.of(self.typed(fields, Contents)))
 
-    def model(self, packed: dict[str, Any]) -> Model:
-        kind = model_class(packed["name"])
-        settings = self.unpack(packed["settings"], kind.settings_class)
-        model = kind(**{name: getattr(settings, name) for name in settings.model_fields_set})
-        # With the defaults of the release that saved it.
-        model.settings = settings
-        model._data = self._datasets[packed["data"]]
-        for name, hint in _state_types(kind).items():
-            setattr(model, name, self.unpack(packed["state"][name], hint))
+    def model(self, encoded: dict[str, Any]) -> Model:
+        saved = SavedModel(
+            name=encoded["name"],
+            version=encoded["version"],
+            settings=encoded["settings"]["values"],
+            given=set(encoded["settings"]["given"]),
+            state=self.decode({"record": encoded["state"]}),
+            data=self._datasets[encoded["data"]],
+        )
+        kind = model_class(saved.name)
+        if saved.version > kind.state_version:
+            raise LikemindError(
+                f"This {saved.name} was saved with state version {saved.version}, and the "
+                f"installed one reads up to {kind.state_version}. Upgrade its package."
+            )
+        if saved.version < kind.state_version:
+            kind.migrate(saved)
+            kind = model_class(saved.name)
+        model = kind(**kind.settings_class.restore(saved.name, saved.settings, saved.given).given())
+        model._data = saved.data
+        hints = state_hints(kind)
+        model.set_state(
+            {key: self.typed(value, hints.get(key, Any)) for key, value in saved.state.items()}
+        )
         return model
 
-    def unpack(self, packed: Any, hint: Any) -> Any:
-        origin, arguments = get_origin(hint) or hint, get_args(hint)
-        if hasattr(origin, "__value__"):  # a `type` alias, such as NumPy's NDArray
-            return self.unpack(packed, origin.__value__)
-        if origin in (Union, UnionType):
-            kinds = [each for each in arguments if each is not NoneType]
-            return packed if packed is None or len(kinds) > 1 else self.unpack(packed, kinds[0])
-        if packed is None or not isinstance(origin, type):
-            return packed
-        if origin in (np.ndarray, pl.DataFrame):
-            return self._members[packed]
-        if origin is pl.Series:
-            return pl.DataFrame(self._members[packed]).to_series()
-        if origin is Dataset:
-            return self._datasets[packed]
-        if issubclass(origin, Model):
-            return self.model(packed)
-        if issubclass(origin, Settings):
-            checked = origin(**packed["values"])
-            return origin.model_construct(set(packed["given"]), **dict(checked))
-        if origin is Sparse and "starts" in packed:  # the first release's names for CSR arrays
-            packed = dict(zip(Sparse._fields, packed.values(), strict=True))
-        if dataclasses.is_dataclass(origin) or hasattr(origin, "_fields"):
-            hints = get_type_hints(origin)
-            return origin(**{name: self.unpack(each, hints[name]) for name, each in packed.items()})
-        if origin is dict and arguments:
-            return {key: self.unpack(each, arguments[1]) for key, each in packed.items()}
-        if origin in (list, tuple) and arguments:
-            if origin is list or arguments[-1] is ...:
-                arguments = arguments[:1] * len(packed)
-            return origin(map(self.unpack, packed, arguments))
-        return packed
+    def decode(self, encoded: Any) -> Any:
+        """The value, with its records as dicts."""
+        if isinstance(encoded, list):
+            return [self.decode(each) for each in encoded]
+        if not isinstance(encoded, dict):
+            return encoded
+        [(tag, content)] = encoded.items()
+        match tag:
+            case "member":
+                return self._members[content]
+            case "series":
+                return pl.DataFrame(self._members[content]).to_series()
+            case "dataset":
+                return self._datasets[content]
+            case "model":
+                return self.model(content)
+            case "scalar":
+                return np.frombuffer(bytes.fromhex(content[1]), content[0])[0]
+            case "bytes":
+                return self.decode(content).tobytes()
+            case "sparse":
+                return Sparse(*self.decode(content))
+            case "scipy":
+                parts, shape, layout, is_matrix = self.decode(content)
+                csr = scipy.sparse.csr_matrix if is_matrix else scipy.sparse.csr_array
+                return csr(tuple(parts), tuple(shape)).asformat(layout)
+            case "record":
+                return {name: self.decode(each) for name, each in content.items()}
+            case "dict":
+                return dict(zip(*self.decode(content), strict=True))
+        return _COLLECTIONS[tag](self.decode(content))
+
+    def typed(self, value: Any, hint: Any) -> Any:
+        """The value, with the records that its annotation names rebuilt."""
+        kinds = [get_origin(each) or each for each in alternatives(hint)]
+        if type(value) is dict:
+            for kind in kinds:
+                if isinstance(kind, type) and issubclass(kind, Settings):
+                    return kind.restore(kind.__name__, value["values"], value["given"])
+            if (records := list(filter(is_record, kinds))) and dict not in kinds:
+                kind = min(records, key=lambda kind: len(value.keys() ^ field_names(kind)))
+                hints, names = get_type_hints(kind), value.keys() & field_names(kind)
+                return kind(**{name: self.typed(value[name], hints.get(name)) for name in names})
+            values = map(self.typed, value.values(), element_hints(hint, len(value)))
+            return dict(zip(value, values, strict=True))
+        # Format 1 has no tags for tuples, series and datasets.
+        if type(value) in (list, *_COLLECTIONS.values()):
+            kind = tuple if tuple in kinds and type(value) not in kinds else type(value)
+            return kind(map(self.typed, value, element_hints(hint, len(value))))
+        if isinstance(value, pl.DataFrame) and pl.Series in kinds and pl.DataFrame not in kinds:
+            return value.to_series()
+        if isinstance(value, int) and Dataset in kinds and int not in kinds:
+            return self._datasets[value]
+        return value
