@@ -236,9 +236,9 @@ class Dataset(Contents):
             context=context,
         )
 
-    def to_frame(self) -> pl.DataFrame:
+    def to_frame(self, *, aligned: bool = True) -> pl.DataFrame:
         """The interactions with their ids and values, as `Dataset` would take them."""
-        rows = self.rows
+        rows = self.rows if aligned else self.rows.take(self.rows.arrival_order())
         columns = {
             "user": self.users.ids.gather(rows.user),
             "item": self.items.ids.gather(rows.item),
@@ -250,9 +250,11 @@ class Dataset(Contents):
             columns["time"] = pl.Series(microseconds).cast(pl.Datetime("us", "UTC"))
         if rows.event is not None:
             columns["event"] = pl.Series(self.event_types).gather(rows.event)
-        for name in ("quantity", "basket"):
+        for name in ("quantity", "price", "basket", "session"):
             if (column := getattr(rows, name)) is not None:
-                columns[name] = pl.Series(column)
+                columns[name] = pl.Series(column, nan_to_null=True)
+        if rows.session is not None:
+            columns["session"] = columns["session"].replace(-1, None)
         if rows.context is not None:
             for factor, (name, values) in enumerate(self.context.items()):
                 labels = pl.Series([*values, None], dtype=pl.String)
@@ -262,10 +264,11 @@ class Dataset(Contents):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything that can change a result. The order of the input rows does not."""
+        """A hash of everything that can change a result. Row order counts only where times tie."""
         described = (self.context, self.event_types, self.declared_scale, self.implicit)
         digest = hashlib.sha256(repr((*described, self.event_weights.tolist())).encode())
-        for name, column in self.rows.columns().items():
+        columns = self.rows.columns() | {"arrival": self.rows.time_order}
+        for name, column in sorted(columns.items()):
             digest.update(name.encode())
             digest.update(np.ascontiguousarray(column).data)
         for entities in (self.users, self.items):

@@ -9,7 +9,10 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
 from likemind._core.keys import pair_keys
+from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
+
+_MANY_ROWS = 2**14  # `np.lexsort` is quick while its keys fit a core's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,9 @@ class Interactions:
     context: Codes | None = None  # a column for each of `Dataset.context`; -1 where missing
     fold: Codes | None = None  # the given fold that tests this row, from 1; 0 for none
     inferred: Mask | None = None  # whether the rating was inferred from events
+    session: Codes | None = None  # -1 for none
+    price: Floats | None = None  # of one unit; NaN for none
+    arrival: Codes | None = None  # breaks ties in time within a user; if None, row order does
 
     def __len__(self) -> int:
         return len(self.user)
@@ -57,19 +63,41 @@ class Interactions:
         return pair_keys(self.user, self.item)
 
     def sorted(self) -> "Interactions":
-        """By user, item and time, then the other columns: one order however the rows came."""
-        rows = self.take(np.argsort(self.pair_keys(), kind="stable"))
-        if len(rows.pair_starts) - 1 == len(rows):
-            return rows
-        sizes = np.diff(rows.pair_starts)
-        repeated = np.flatnonzero(np.repeat(sizes > 1, sizes))
-        among = rows.take(repeated).columns()
-        leading = [among.pop(name) for name in ("user", "item", "time") if name in among]
-        keys = [*leading, *(key for column in among.values() for key in np.atleast_2d(column.T))]
-        source = repeated[np.lexsort(keys[::-1])]
-        for column in rows.columns().values():
-            column[repeated] = column[source]
-        return rows
+        """By user, item, time and arrival."""
+        return self.take(self.pair_order())
+
+    def pair_order(self) -> Positions:
+        """The positions that put the rows in the order of `sorted`."""
+        within = self._clocks()
+        if len(self) < _MANY_ROWS or min(self.user.min(), self.item.min()) < 0:
+            return np.lexsort([*within, self.item, self.user])
+        order = _stable_order(self.item)
+        order = order[_stable_order(self.user[order])]
+        if within:
+            pairs = Interactions(self.user[order], self.item[order])
+            repeated = pairs.repeated()
+            rows, keys = order[repeated], pairs.take(repeated).pair_keys()
+            order[repeated] = rows[_order_within(keys, [key[rows] for key in within])]
+        return order
+
+    @cached_property
+    def time_order(self) -> Indices:
+        """In sorted rows, the positions that order each user's by time, then by arrival."""
+        return _order_within(self.user, self._clocks())
+
+    def arrival_order(self) -> Positions:
+        """The positions that put the rows back in the order in which they came."""
+        return np.arange(len(self)) if self.arrival is None else _stable_order(self.arrival)
+
+    def _clocks(self) -> list[np.ndarray]:
+        return [key for key in (self.arrival, self.time) if key is not None]
+
+    def repeated(self) -> Positions:
+        """In sorted rows, those whose pair has other rows too."""
+        if len(self.pair_starts) - 1 == len(self):
+            return np.empty(0, np.intp)
+        sizes = np.diff(self.pair_starts)
+        return np.flatnonzero(np.repeat(sizes > 1, sizes))
 
     @cached_property
     def pair_starts(self) -> Indices:
@@ -99,3 +127,28 @@ class Interactions:
             return self.pair_matrix(self.rating, shape)
         sums = np.add.reduceat(self.rating, self.pair_starts[:-1], dtype=np.float64)
         return self.pair_matrix((sums / np.diff(self.pair_starts)).astype(np.float32), shape)
+
+
+def _order_within(groups: np.ndarray, keys: Sequence[np.ndarray]) -> Indices:
+    """The order by sorted `groups`, then by `keys`, of which the last counts most."""
+    if len(groups) < _MANY_ROWS:
+        return np.lexsort([*keys, groups]).astype(np.uint32)
+    edges = [*np.unique(np.searchsorted(groups, groups[::_MANY_ROWS])), len(groups)]
+    order = np.empty(len(groups), np.uint32)
+
+    def sort(block: int, after: int) -> None:
+        rows = slice(edges[block], edges[after])
+        order[rows] = np.lexsort([key[rows] for key in (*keys, groups)]) + rows.start
+
+    map_chunks(sort, len(edges) - 1, 1, "Sorting")
+    return order
+
+
+def _stable_order(codes: Codes) -> Positions:
+    """A stable `argsort`. Sorting codes with their positions uses NumPy's faster SIMD sort."""
+    keys = codes.astype(np.intp)
+    keys <<= 32
+    keys |= np.arange(len(codes), dtype=np.uint32)
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys

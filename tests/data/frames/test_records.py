@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.data import bulk, ordering
+from likemind.data import interactions
 
 
 def dataset(names, rows, **options):
@@ -148,7 +148,7 @@ def test_which_users_are_missing(tmp_path, users, kept):
 @pytest.mark.parametrize(
     "columns", ["rating time", "event time basket", "event quantity", "event rating time"]
 )
-def test_kernels_threads_and_row_order_change_nothing(monkeypatch, columns):
+def test_blocks_threads_and_the_order_of_users_change_nothing(monkeypatch, columns):
     random, size = np.random.default_rng(0), 5000
     frame = pl.DataFrame(
         {
@@ -163,11 +163,8 @@ def test_kernels_threads_and_row_order_change_nothing(monkeypatch, columns):
     ).select("user", "item", *columns.split())
     expected = lm.Dataset(frame)
     assert lm.Dataset.of(expected, rows=expected.rows.sorted()).fingerprint == expected.fingerprint
-    monkeypatch.setattr(bulk, "MANY_ROWS", 10)
-    monkeypatch.setattr(ordering, "MANY_ROWS", 10)
-    monkeypatch.setattr(ordering, "_BUCKET_ROW_BITS", 8)
-    monkeypatch.setattr(bulk, "_CHUNK_ROWS", 300)
+    monkeypatch.setattr(interactions, "_MANY_ROWS", 300)
     for threads in (1, 3):
         with lm.threads(threads):
-            shuffled = frame.sample(fraction=1, shuffle=True, seed=threads)
-            assert lm.Dataset(shuffled).fingerprint == expected.fingerprint
+            by_user = frame.sort("user", descending=True, maintain_order=True)
+            assert lm.Dataset(by_user).fingerprint == expected.fingerprint

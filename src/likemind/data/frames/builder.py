@@ -22,7 +22,7 @@ from likemind.data.frames.table import Table
 from likemind.data.frames.values import labels
 from likemind.data.ids import Coded
 from likemind.data.interactions import Interactions
-from likemind.data.ordering import break_ties, by_pair, has_repeats, superseded
+from likemind.data.ordering import superseded
 
 
 class DatasetBuilder:
@@ -116,12 +116,11 @@ class DatasetBuilder:
         rows = self._records.interactions(users.codes, items.codes)
         if context := self._context:
             rows = replace(rows, context=np.column_stack([each.codes for each in context.values()]))
-        rows, order = by_pair(rows, len(users.values), len(items.values))
-        if has_repeats(rows):
-            # Context that follows from the time does not make a second rating a new occasion.
-            recorded = [name in self.uses for name in context]
-            rows = self._records.without(rows, superseded(rows, recorded), order)
-            break_ties(rows)
+        order = rows.pair_order().astype(np.int32)
+        rows = replace(rows.take(order), arrival=order)
+        # Context that follows from the time does not make a second rating a new occasion.
+        recorded = [name in self.uses for name in context]
+        rows = self._records.without(rows, superseded(rows, recorded))
         return rows, {name: tuple(coded.values) for name, coded in context.items()}
 
     def _note_unknown_types(self, unweighted: list[str]) -> None:

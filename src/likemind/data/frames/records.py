@@ -37,7 +37,8 @@ class Records:
         self.warnings: list[str] = []
         self.notes: list[str] = []
         user, item = self._ids(table)
-        values = [name for role, name in roles.items() if role not in _ID_AND_ITEM_ROLES]
+        # One column may have two roles, such as a session that also stands for the user.
+        values = {name for role, name in roles.items() if role not in _ID_AND_ITEM_ROLES}
         self._table = table.with_frame(pl.DataFrame([table.frame[name] for name in values]))
         if self.sieve.kept is not None:
             self._table = self._table.blanked(~self.sieve.kept)
@@ -45,6 +46,7 @@ class Records:
         quantity = self._quantities(event)
         rating, event = self._ratings(event)
         time, fold = read_times(self._table, roles, options), self._folds()
+        price = self._prices()
         # None if all rows are. A copy, as the sieve later takes superseded ratings too.
         self.usable = None if self.sieve.kept is None else self.sieve.kept.copy()
         if not len(table) or (self.usable is not None and not self.usable.any()):
@@ -53,6 +55,7 @@ class Records:
         self.event = None if event is None else self._usable_codes(event)
         self.rating, self.time = self._usable(rating), self._usable(time)
         self._quantity, self._fold = self._usable(quantity), self._usable(fold)
+        self._price = self._usable(price)
 
     def _usable(self, column: NDArray[Value] | None) -> NDArray[Value] | None:
         return column if column is None or self.usable is None else column[self.usable]
@@ -63,13 +66,16 @@ class Records:
     def interactions(self, user: Codes, item: Codes) -> Interactions:
         event = None if self.event is None else self.event.codes
         columns = self.rating, self._every_time(), event, self._quantity, self._baskets()
-        return Interactions(user, item, *columns, fold=self._fold)
+        session = None
+        if (name := self._roles.get("session")) is not None:
+            session = read_ids(self._table, name, "session").compacted(self.usable).codes
+        return Interactions(
+            user, item, *columns, fold=self._fold, session=session, price=self._price
+        )
 
-    def without(self, rows: Interactions, superseded: Positions, order: Positions) -> Interactions:
-        """A superseded rating goes. An event that merely carried one stays, without it.
-
-        `order` has the place among the usable rows from which each of the `rows` came.
-        """
+    def without(self, rows: Interactions, superseded: Positions) -> Interactions:
+        """Drop superseded ratings. An event that merely carried one stays, without it."""
+        assert rows.arrival is not None
         if self.event is not None and rows.rating is not None and rows.event is not None:
             carried = (self.event.values != "rating").to_numpy()[rows.event[superseded]]
             rows.rating[superseded[carried]] = np.nan
@@ -79,7 +85,7 @@ class Records:
                 self.notes.append(f"Kept {events} without the rating, which a later one replaces.")
         if not len(superseded):
             return rows
-        origins = order[superseded]
+        origins = rows.arrival[superseded]
         if self.usable is not None:
             origins = np.flatnonzero(self.usable)[origins]
         self.sieve.set_aside("replaced by a later rating of the same pair", origins)
@@ -138,6 +144,11 @@ class Records:
         if is_count(name) and event is None and "rating" not in self._roles:
             self.sieve.set_aside(f"with 0 in {name}", quantity == 0)
         return np.abs(quantity)
+
+    def _prices(self) -> Floats | None:
+        if (name := self._roles.get("price")) is None:
+            return None
+        return np.abs(amounts(self._table, name, "price", self._options.decimal))
 
     def _ratings(self, event: Coded | None) -> tuple[Floats | None, Coded | None]:
         """Also the events, as order lines of which only some are rated become purchases."""

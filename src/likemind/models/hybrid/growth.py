@@ -20,7 +20,7 @@ from likemind.data.frames.outliers import wild_values
 from likemind.data.ids import encode
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.data.ordering import break_ties, by_pair, superseded
+from likemind.data.ordering import superseded
 from likemind.models.hybrid.splicing import Runs, rows_of_pairs, spliced
 from likemind.pipeline.queries import in_training_columns
 
@@ -84,6 +84,8 @@ def grow(data: Dataset, events: Dataset) -> Growth:
     added = in_training_columns(wider.recode(events), wider)
     if rows.basket is not None and added.basket is not None:
         added = replace(added, basket=added.basket + rows.basket.max() + np.int32(2))
+    if rows.arrival is not None and added.arrival is not None:
+        added = replace(added, arrival=added.arrival + rows.arrival.max() + np.int32(2))
     grown = Dataset.of(wider, rows=_merged(wider, added))
     if data.implicit is not None:
         grown = grown.with_implicit_ratings(data.implicit.half_life)
@@ -137,7 +139,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     touched = np.unique(added.pair_keys())
     firsts, ends = rows_of_pairs(data.user_starts, rows.item, touched)
     old = run_positions(firsts, ends - firsts)
-    changed, _ = by_pair(Interactions.concatenate([rows.take(old), added]), *data.shape)
+    changed = Interactions.concatenate([rows.take(old), added]).sorted()
 
     recorded = [calendar_factor(name) is None for name in data.context]
     kept, outdated = np.ones(len(changed), np.bool_), superseded(changed, recorded)
@@ -146,7 +148,7 @@ def _merged(data: Dataset, added: Interactions) -> Interactions:
     # An event that merely carried the old rating stays.
     is_rating = np.array([name == "rating" for name in data.event_types])
     kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
-    break_ties(changed := changed.take(kept))
+    changed = changed.take(kept)
 
     runs = Runs(firsts, ends, np.diff(changed.pair_starts))
     names = list(rows.columns())
