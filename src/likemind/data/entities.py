@@ -27,6 +27,7 @@ class Entities:
     listed: Mask
     title_column: str | None = None
     category_column: str | None = None
+    derived: tuple[str, ...] = ()  # attributes that came from the log, not from a table
 
     def __len__(self) -> int:
         return len(self.ids)

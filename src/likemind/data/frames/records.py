@@ -55,7 +55,7 @@ class Records:
         self.event = None if event is None else self._usable_codes(event)
         self.rating, self.time = self._usable(rating), self._usable(time)
         self._quantity, self._fold = self._usable(quantity), self._usable(fold)
-        self._price = self._usable(price)
+        self.price = self._usable(price)
 
     def _usable(self, column: NDArray[Value] | None) -> NDArray[Value] | None:
         return column if column is None or self.usable is None else column[self.usable]
@@ -70,7 +70,7 @@ class Records:
         if (name := self._roles.get("session")) is not None:
             session = read_ids(self._table, name, "session").compacted(self.usable).codes
         return Interactions(
-            user, item, *columns, fold=self._fold, session=session, price=self._price
+            user, item, *columns, fold=self._fold, session=session, price=self.price
         )
 
     def without(self, rows: Interactions, superseded: Positions) -> Interactions:
