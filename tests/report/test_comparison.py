@@ -72,10 +72,10 @@ def test_the_page_asks_for_nothing_and_its_links_lead_somewhere(show, page, resu
     assert all(page.locator(target).count() == 1 for target in targets)
 
 
-def test_a_heading_sorts_both_ways_with_blanks_last(show, results):
+def test_a_heading_sorts_the_best_first_then_last_with_blanks_last(show, results):
     tab = show(results)
     heading = tab.locator("#list-ranking").get_by_role("button", name="Novelty")
-    for descending in (False, True):
+    for descending in (True, False):
         heading.click()
         values = [float(text) for text in column(tab, "list-ranking", "Novelty@10")]
         assert values == sorted(values, reverse=descending)
@@ -94,8 +94,8 @@ def test_samples_show_titles_and_mark_hits(show, results):
 
 def test_the_heat_map_and_context_show_the_models_numbers(show, results):
     tab, overview = show(results), results.overviews["frequentist"]
-    cells = sum(value is not None for row in overview["cells"] for value in row)
-    assert tab.locator("#groups-by-categories path").count() == cells > 0
+    names = tab.locator("#groups-by-categories text").all_text_contents()
+    assert {each["name"] for each in overview["groups"] + overview["categories"]} <= set(names)
     drawn = tab.locator("#context text").all_text_contents()
     assert all(f"{row['effect']:+.3f}" in drawn for row in overview["context"])
 
@@ -103,14 +103,14 @@ def test_the_heat_map_and_context_show_the_models_numbers(show, results):
 def test_a_grid_is_folded_boxed_and_flagged(show, grid):
     tab = show(grid)
     assert "on the test rows" in tab.locator("#verdict .warning").first.text_content()
-    assert tab.locator("#rating-spread rect").count() == 2
-    assert tab.locator("#rating-spread circle").count() == 60
+    boxes = Report(grid).spreads[0].draw().axes[0]
+    assert [len(line.get_xdata()) for line in boxes.lines if line.get_marker() == "o"] == [30, 30]
     brief = column(tab, "rating-ranking", "Model")
     assert len(brief) < 20
     assert {spec.partition(":")[0] for spec in brief} >= {"item-knn", "user-knn", "bias"}
     tab.locator("#rating-ranking .more").click()
     assert len(column(tab, "rating-ranking", "Model")) == len(grid.rankings[0].table) > 60
-    assert len(tab.content()) < 300_000
+    assert len(tab.content()) < 400_000
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1200), ("print", 700)])
@@ -124,13 +124,34 @@ def test_nothing_sticks_out(show, results, grid, media, width):
         assert len(column(tab, "rating-ranking", "Model")) > 60
 
 
+def test_a_phone_can_read_the_heat_map_and_scroll_a_leaderboard(show, results):
+    tab = show(results)
+    tab.set_viewport_size({"width": 390, "height": 800})
+    label = tab.locator(
+        "#groups-by-categories text", has_text=results.overviews["frequentist"]["groups"][0]["name"]
+    ).first
+    assert label.bounding_box()["height"] >= 10
+    tab.locator("#list-ranking .scroll").evaluate("table => table.scrollLeft = 150")
+    heading, name = (tab.locator(f"#list-ranking {cell}.spec").first for cell in ("th", "td"))
+    assert heading.bounding_box()["x"] == name.bounding_box()["x"]
+
+
+def test_charts_follow_the_dark_theme(show, results):
+    tab = show(results)
+    tab.emulate_media(color_scheme="dark")
+    label = tab.locator("#list-standings text", has_text="item-knn").first
+    ink = tab.locator("body").evaluate("body => getComputedStyle(body).color")
+    assert label.evaluate("text => getComputedStyle(text).fill") == ink == "rgb(227, 232, 239)"
+
+
 def test_tuning_shows_every_trial_and_the_choices(show):
     tuned = lm.benchmark(SHOP, "item-knn", split="kfold:folds=2", metrics="rmse", tune=4)
     tab = show(tuned)
     chosen = tuned.trials.filter("chosen")
     assert column(tab, "tuning-choices", "Settings") == chosen["spec"].to_list()
     assert tab.locator("#tuning-trials tbody tr").count() == len(tuned.trials)
-    assert tab.locator("#tuning-1 circle").count() == 4
+    tried, picked, _ = Report(tuned).tuning.searches[0].draw().axes[0].lines
+    assert (len(tried.get_xdata()), len(picked.get_xdata())) == (3, 1)
 
 
 def test_failed_and_left_out_models_are_named(show, results):

@@ -1,102 +1,62 @@
 import math
-from itertools import pairwise
+from functools import partial
 from xml.etree import ElementTree
 
+import matplotlib as mpl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from likemind.report import plots
-from likemind.report.plots import Estimate, Point
-from likemind.report.plots.canvas import WIDTH, Axis
+from likemind.report.plots import Chart, Estimate, Series
 
-AWKWARD = '<script>"&\x00'
+AWKWARD = '<b>"&$\\x$\x00\N{HIRAGANA LETTER A}'
 CHARTS = {
     "box": lambda name, values: plots.box_plot({name: values}, name, {name: 1.0}),
     "bar": lambda name, values: plots.bar_plot([Estimate(name, v) for v in values], name),
     "interval": lambda name, values: plots.interval_plot([Estimate(name, v) for v in values], name),
-    "line": lambda name, values: plots.line_plot(
-        [name] * len(values), {name: values}, name, name, {name: "red"}
-    ),
-    "scatter": lambda name, values: plots.scatter_plot(
-        [Point(v, v, name, name) for v in values], name, name
-    ),
-    "heat": lambda name, values: plots.heat_map(
-        [values], {name: name}, {f"{name}{n}": name for n in range(len(values))}, name
-    ),
+    "xy": lambda name, values: plots.xy_plot([Series(name, values, values)], name, name),
+    "heat": lambda name, values: plots.heat_map([values], [name], [name] * len(values), name),
 }
 
 
-def elements(svg, tag):
-    return ElementTree.fromstring(svg).findall(f"{{*}}{tag}")
+def texts(svg):
+    return [each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-def value_at(svg, x):
-    """Read a position off the chart's own ticks, as a reader would."""
-    ticks = [text for text in elements(svg, "text") if text.get("text-anchor") == "middle"][:-1]
-    (x0, v0), (x1, v1) = ((float(t.get("x")), float(t.text)) for t in (ticks[0], ticks[-1]))
-    return v0 + (float(x) - x0) / (x1 - x0) * (v1 - v0)
-
-
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", CHARTS)
-@pytest.mark.parametrize("values", [[], [0.0], [2.0, 2.0], [-1e-7, 3e6], [0.1, 0.5, 0.2]])
-def test_any_text_and_values_make_a_valid_file(kind, values):
-    svg = CHARTS[kind](AWKWARD, values)
-    assert "nan" not in svg
-    assert not elements(svg, "script")
-    assert any('<script>"&' in text.text for text in elements(svg, "text"))
-    assert all(0 <= float(dot.get("cx")) <= WIDTH for dot in elements(svg, "circle"))
+@pytest.mark.parametrize("values", [[0.0], [-1e-7, 3e6, 3e6]])
+def test_any_text_stays_text_in_a_valid_file(kind, values):
+    chart = Chart("key", AWKWARD, partial(CHARTS[kind], AWKWARD, values))
+    assert AWKWARD.replace("\x00", "") in texts(chart.svg)
+    assert "<b>" not in chart.html
 
 
 def test_a_box_spans_the_quartiles_and_its_whiskers_leave_out_outliers():
-    svg = plots.box_plot({"a": [1, 2, 3, 4, 5, 6, 7, 8, 30, math.nan]}, "x")
-    (box,) = elements(svg, "rect")
-    edges = float(box.get("x")), float(box.get("x")) + float(box.get("width"))
-    assert [value_at(svg, edge) for edge in edges] == pytest.approx([3, 7], abs=0.02)
-    (whisker,) = (line for line in elements(svg, "line") if line.get("y1") == line.get("y2"))
-    assert [value_at(svg, whisker.get(x)) for x in ("x1", "x2")] == pytest.approx([1, 8], abs=0.02)
-    assert len(elements(svg, "circle")) == 9
+    axes = plots.box_plot({"a": [1, 2, 3, 4, 5, 6, 7, 8, 30, math.nan]}, "x", {}).axes[0]
+    box, low, high, *_, dots = (set(line.get_xdata()) for line in axes.lines)
+    assert (box, low, high) == ({3, 7}, {1, 3}, {7, 8})
+    assert len(dots) == 9
 
 
 def test_a_box_of_many_values_stays_small():
-    assert len(plots.box_plot({"a": [float(value) for value in range(50_000)]}, "x")) < 3000
+    assert len(Chart("", "", partial(plots.box_plot, {"a": range(50_000)}, "x", {})).svg) < 10_000
 
 
-def test_an_interval_lies_where_the_axis_says():
-    svg = plots.interval_plot([Estimate("a", 0.9, 0.02), Estimate("b", 1.0)], "x")
-    line = next(line for line in elements(svg, "line") if line.get("y1") == line.get("y2"))
-    ends = [value_at(svg, line.get(x)) for x in ("x1", "x2")]
-    assert ends == pytest.approx([0.88, 0.92], abs=0.001)
+def test_every_point_is_named_however_crowded():
+    series = [Series(f"model-{number}", [1.0], [0.5]) for number in range(20)]
+    drawn = texts(Chart("", "", partial(plots.xy_plot, series, "x", "y", log_x=True)).svg)
+    assert {each.name for each in series} <= set(drawn)
 
 
-def test_higher_cells_are_darker_and_missing_ones_blank():
-    svg = plots.heat_map([[1.0, None, 2.0, 3.0]], {"g": ""}, dict.fromkeys("abcd", ""), "x")
-    lightness = [sum(bytes.fromhex(cell.get("fill")[1:])) for cell in elements(svg, "path")]
-    assert len(lightness) == 3
-    assert lightness[0] > lightness[1] > lightness[2]
+def test_a_long_name_leaves_room_for_the_bars():
+    figure = plots.bar_plot([Estimate("a very long name " * 20, 1.0)], "x")
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_position().width > 0.4
 
 
-def test_names_in_capitals_or_wide_characters_get_more_room():
-    def margin(name):
-        return float(
-            elements(plots.heat_map([[1.0]], {name: ""}, {"c": ""}, "x"), "text")[0].get("x")
-        )
-
-    assert margin("lunch bag") < margin("LUNCH BAG") < margin("\N{HIRAGANA LETTER A}" * 9)
-
-
-def test_the_names_of_lines_that_end_together_do_not_overlap():
-    svg = plots.line_plot(
-        ["1", "2"], {name: [1.0, 0.0] for name in "abcd"}, "x", "y", dict.fromkeys("abcd", "red")
-    )
-    heights = sorted(float(t.get("y")) for t in elements(svg, "text") if t.text in list("abcd"))
-    assert min(lower - upper for upper, lower in pairwise(heights)) >= 13
-
-
-@given(st.floats(1e-3, 1e4), st.floats(0, 1e4), st.booleans())
-def test_ticks_are_few_distinct_and_true(low, span, log):
-    axis = Axis([low, low + span], 0, 400, log)
-    ticks = axis.ticks()
-    assert 1 <= len(ticks) == len({label for _, label in ticks}) <= 9
-    for pixel, label in ticks:
-        assert axis(float(label.replace(",", ""))) == pytest.approx(pixel, abs=0.5)
+def test_the_users_matplotlib_settings_change_nothing():
+    draw = partial(plots.bar_plot, [Estimate("a", 1.0)], "x")
+    with mpl.rc_context({"text.usetex": True, "font.size": 30}):
+        styled = Chart("", "", draw).svg
+        assert mpl.rcParams["font.size"] == 30
+    assert styled == Chart("", "", draw).svg

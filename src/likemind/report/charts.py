@@ -1,7 +1,10 @@
 """The charts of one ranking. Each shows the metric that decides it."""
 
 import math
+from functools import partial
 from itertools import cycle
+
+import polars as pl
 
 from likemind.experiments.results import Results
 from likemind.experiments.verdict import Ranking, Row
@@ -12,10 +15,8 @@ from likemind.report.leaderboards import (
     direction,
     leaders,
     metric_column,
-    seconds,
 )
-from likemind.report.plots import Estimate, Figure, Point
-from likemind.report.plots.canvas import MUTED, SERIES
+from likemind.report.plots import MUTED, SERIES, Chart, Estimate, Series
 from likemind.report.tables import Column, Table
 
 _FAMILIES_IN_THE_VERDICT = 6
@@ -24,33 +25,30 @@ _FEWEST_FOLDS_FOR_A_BOX = 3
 _SHORTEST_SECONDS = 0.0001
 
 
-def standings(ranking: Ranking) -> Figure:
+def standings(ranking: Ranking) -> Chart:
     rows = leaders(ranking, _FAMILIES_IN_THE_VERDICT)
     # The models' own intervals mostly reflect how users differ, and overlap even where one model
     # is better for every user. Those of the paired gaps agree with the verdict.
     estimates = [
-        Estimate(row["family"], row["value"], _gap_margin(row), row["model"], row["baseline"])
-        for row in rows
+        Estimate(row["family"], row["value"], _gap_margin(row), row["baseline"]) for row in rows
     ]
     caption = "A line is the 95% interval of the gap to the winner. Grey is the best baseline."
     if _has_grid(ranking):
         caption = f"Each family at its best setting. {caption}"
-    svg = plots.interval_plot(estimates, _measure(ranking))
-    return Figure(f"{ranking.kind}-standings", "", svg, caption)
+    draw = partial(plots.interval_plot, estimates, _measure(ranking))
+    return Chart(f"{ranking.kind}-standings", "", draw, caption)
 
 
-def spread(results: Results, ranking: Ranking) -> Figure | None:
+def spread(results: Results, ranking: Ranking) -> Chart | None:
     """Each family over its settings. With one setting each, over the folds or the users."""
     name, rows = ranking.metric.name, contenders(ranking)
     values: dict[str, list[float]] = {}
-    hovers: dict[str, list[str]] = {}
     references = {}
     if _has_grid(ranking):
         unit = "setting"
         for row in rows:
             if not row["baseline"]:
                 values.setdefault(row["family"], []).append(row["value"])
-                hovers.setdefault(row["family"], []).append(row["model"])
         references = {row["model"]: row["value"] for row in rows if row["baseline"]}
     else:
         unit = "fold" if results.folds >= _FEWEST_FOLDS_FOR_A_BOX else "user"
@@ -61,66 +59,72 @@ def spread(results: Results, ranking: Ranking) -> Figure | None:
         for row in rows:
             if (part := parts.get((row["model"],))) is not None:
                 values[row["family"]] = part[name].to_list()
-                if len(part) <= plots.MOST_DOTS:
-                    hovers[row["family"]] = [f"{unit} {key}" for key in part[unit]]
     if not values:
         return None
-    return Figure(
+    return Chart(
         f"{ranking.kind}-spread",
         f"{ranking.metric.label} over {unit}s",
-        plots.box_plot(values, _measure(ranking), references, hovers),
+        partial(plots.box_plot, values, _measure(ranking), references),
         f"A box holds the middle half of the {unit}s, and the line in it is the median.",
     )
 
 
-def speed(results: Results, ranking: Ranking) -> Figure:
-    rows = contenders(ranking)
-    named = {row["model"] for row in best_of_each_family(rows)}
+def speed(results: Results, ranking: Ranking) -> Chart:
+    points: dict[str, list[tuple[float, float]]] = {}
+    frontier: list[tuple[float, float]] = []
+    for row in contenders(ranking):
+        time = max((row["fit_seconds"] or 0) + (row["score_seconds"] or 0), _SHORTEST_SECONDS)
+        points.setdefault(row["family"], []).append((time, row["value"]))
+        if not frontier or time < frontier[0][0]:
+            frontier.insert(0, (time, row["value"]))
     colours = _colours(results)
-    points = []
-    for row in rows:
-        time = (row["fit_seconds"] or 0) + (row["score_seconds"] or 0)
-        hover = f"{row['model']}: {row['value']:.4f} in {seconds(time)} s"
-        label = row["family"] if row["model"] in named else ""
-        time = max(time, _SHORTEST_SECONDS)
-        points.append(Point(time, row["value"], hover, label, colours[row["family"]]))
-    frontier: list[Point] = []
-    for point in points:
-        if not frontier or point.x < frontier[0].x:
-            frontier.insert(0, point)
-    x_label = "Seconds to fit and score one fold (log scale)"
-    return Figure(
+    series = [
+        Series(family, [x for x, _ in each], [y for _, y in each], colours[family])
+        for family, each in points.items()
+    ]
+    labels = "Seconds to fit and score one fold (log scale)", _measure(ranking)
+    return Chart(
         f"{ranking.kind}-speed",
         f"{ranking.metric.label} against time",
-        plots.scatter_plot(points, x_label, _measure(ranking), log_x=True, frontier=frontier),
+        partial(plots.xy_plot, series, *labels, log_x=True, frontier=frontier),
         "The steps trace the best result that each amount of time buys.",
     )
 
 
-def activity(results: Results, ranking: Ranking) -> tuple[Figure, Table] | None:
-    """A chart of the leading families, and a table of every model."""
+def activity(results: Results, ranking: Ranking) -> tuple[Chart, Table] | None:
+    x_label = "Items in the user's training history"
+    return _by_step(results, ranking, results.by_activity, "band", "user activity", x_label)
+
+
+def _by_step(
+    results: Results, ranking: Ranking, table: pl.DataFrame, step: str, topic: str, x_label: str
+) -> tuple[Chart, Table] | None:
+    """The deciding metric along a column: a chart of the leading families, a table of all."""
     metric = ranking.metric
-    found = results.by_activity.filter(metric=metric.name).drop_nulls("value")
-    users = dict(found.select("band", "users").iter_rows())
+    found = table.filter(metric=metric.name).drop_nulls("value")
+    users = dict(found.select(step, "users").iter_rows())
     if len(users) < 2:
         return None
-    cells = {(row["model"], row["band"]): row["value"] for row in found.iter_rows(named=True)}
-    rows = leaders(ranking, _FAMILIES_AS_LINES)
-    lines = {
-        row["family"]: [cells.get((row["model"], band), math.nan) for band in users] for row in rows
-    }
-    x_label = "Items in the user's training history"
-    key, title = f"{ranking.kind}-activity", f"{metric.label} by user activity"
-    sizes = f"Users in each band: {'; '.join(f'{count:,}' for count in users.values())}."
-    bands = [band.replace(" to ", "\N{EN DASH}") for band in users]
-    svg = plots.line_plot(bands, lines, x_label, _measure(ranking), _colours(results))
+    cells = {(row["model"], row[step]): row["value"] for row in found.iter_rows(named=True)}
+    colours = _colours(results)
+    lines = [
+        Series(
+            row["family"],
+            list(users),
+            [cells.get((row["model"], each), math.nan) for each in users],
+            colours[row["family"]],
+        )
+        for row in leaders(ranking, _FAMILIES_AS_LINES)
+    ]
+    key, title = f"{ranking.kind}-{topic.split()[-1]}", f"{metric.label} by {topic}"
+    sizes = f"Users in each {step}: {'; '.join(f'{count:,}' for count in users.values())}."
     models = ranking.table["model"].to_list()
     columns = [
         Column("Model", models, holds_specs=True),
-        *(metric_column(metric, [cells.get((m, band)) for m in models], band) for band in users),
+        *(metric_column(metric, [cells.get((m, each)) for m in models], each) for each in users),
     ]
-    table = Table(f"{key}-table", title, columns, [f"{x_label}. {sizes}"])
-    return Figure(key, title, svg, sizes), table
+    draw = partial(plots.xy_plot, lines, x_label, _measure(ranking), joined=True)
+    return Chart(key, title, draw, sizes), Table(f"{key}-table", title, columns, [sizes])
 
 
 def _colours(results: Results) -> dict[str, str]:

@@ -9,7 +9,7 @@ from likemind.report import charts
 from likemind.report.groups import groups
 from likemind.report.leaderboards import leaderboard
 from likemind.report.page import render
-from likemind.report.plots import Figure
+from likemind.report.plots import Chart
 from likemind.report.samples import samples
 from likemind.report.tables import Table
 from likemind.report.trials import tuning
@@ -44,15 +44,15 @@ class Report:
         """The text of each table and chart, by its path in the report's folder."""
         files = {}
         for exhibit in _exhibits(list(vars(self).values())):
-            if isinstance(exhibit, Figure):
-                files[f"figures/{exhibit.key}.svg"] = str(exhibit.svg)
+            if isinstance(exhibit, Chart):
+                files[f"figures/{exhibit.key}.svg"] = exhibit.svg
             else:
                 files |= {f"tables/{name}": text for name, text in exhibit.exports().items()}
         return files
 
 
-def _exhibits(part: object) -> Iterator[Figure | Table]:
-    if isinstance(part, Figure | Table):
+def _exhibits(part: object) -> Iterator[Chart | Table]:
+    if isinstance(part, Chart | Table):
         yield part
     elif isinstance(part, list | tuple):
         for inner in part:

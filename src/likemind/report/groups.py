@@ -1,19 +1,20 @@
 """What a model's overview tells: how groups of users like categories of items, and context."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from likemind.experiments.results import Results
 from likemind.report import plots
-from likemind.report.plots import Estimate, Figure
+from likemind.report.plots import Chart, Estimate
 from likemind.report.tables import Column, Table
 
 _MOST_CONTEXT_VALUES = 24
 
 
 class Groups(NamedTuple):
-    heat_map: Figure
+    heat_map: Chart
     members: list[Table]
-    context: tuple[Figure, Table] | None
+    context: tuple[Chart, Table] | None
 
 
 def groups(results: Results) -> Groups | None:
@@ -31,19 +32,14 @@ def groups(results: Results) -> Groups | None:
     return None
 
 
-def _heat_map(model: str, overview: dict[str, Any]) -> Figure:
-    rows, columns = overview["groups"], overview["categories"]
-    svg = plots.heat_map(
-        overview["cells"],
-        {row["name"]: row["text"] for row in rows},
-        {column["name"]: column["text"] for column in columns},
-        overview["measure"],
-    )
+def _heat_map(model: str, overview: dict[str, Any]) -> Chart:
+    rows, columns = ([each["name"] for each in overview[side]] for side in ("groups", "categories"))
+    draw = partial(plots.heat_map, overview["cells"], rows, columns, overview["measure"])
     caption = (
         f"The groups and categories are the clusters that {model} found in the training rows of "
-        "the first fold. Point at a name to see what it holds."
+        "the first fold. The tables below say what each holds."
     )
-    return Figure("groups-by-categories", "Groups of users by categories of items", svg, caption)
+    return Chart("groups-by-categories", "Groups of users by categories of items", draw, caption)
 
 
 def _members(key: str, title: str, clusters: list[dict[str, Any]]) -> Table:
@@ -52,11 +48,11 @@ def _members(key: str, title: str, clusters: list[dict[str, Any]]) -> Table:
     return Table(key, title, columns)
 
 
-def _context(model: str, overview: dict[str, Any]) -> tuple[Figure, Table]:
+def _context(model: str, overview: dict[str, Any]) -> tuple[Chart, Table]:
     effects, measure = overview["context"], overview["context_measure"]
     strongest = sorted(effects, key=lambda row: -abs(row["effect"]))[:_MOST_CONTEXT_VALUES]
     bars = [
-        Estimate(f"{row['factor']}: {row['value']}", row["effect"], hover=f"{row['rows']:,} rows")
+        Estimate(f"{row['factor']}: {row['value']}", row["effect"])
         for row in sorted(strongest, key=lambda row: (row["factor"], -row["effect"]))
     ]
     note = f"As {model} measures it: {measure}."
@@ -67,6 +63,6 @@ def _context(model: str, overview: dict[str, Any]) -> tuple[Figure, Table]:
         for field in ("factor", "value", "rows", "effect")
     ]
     return (
-        Figure("context", title, plots.bar_plot(bars, "Effect", "{:+.3f}"), note + part),
+        Chart("context", title, partial(plots.bar_plot, bars, "Effect", "{:+.3f}"), note + part),
         Table("context-table", title, columns, [note]),
     )

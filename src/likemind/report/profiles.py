@@ -1,5 +1,6 @@
 """The rules, the groups and users' profiles, as tables and as a page."""
 
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -8,7 +9,7 @@ from likemind.data.dataset import Dataset
 from likemind.neighbours.groups import Groups
 from likemind.profiles.extractor import Interests, ProfileExtractor
 from likemind.report.page import render
-from likemind.report.plots import Estimate, Figure, bar_plot
+from likemind.report.plots import Chart, Estimate, bar_plot
 from likemind.report.tables import Table
 
 MOST_USERS, LATEST_INTERACTIONS = 5000, 10
@@ -53,12 +54,13 @@ def profiles_page(
     users = list(dict.fromkeys([*map(str, named), *first]))
     sizes = table.select("Category", "Interested").sort("Interested", descending=True)
     bars = [Estimate(*row) for row in sizes.iter_rows()]
+    draw = partial(bar_plot, bars, "Interested users", "{:,.0f}")
     return render(
         "profiles.html",
         name=data.name,
         headline=headline(data, found),
         notes=extractor.notes,
-        figure=Figure("sizes", "", bar_plot(bars, "Interested users", "{:,.0f}")) if bars else None,
+        figure=Chart("sizes", "Users with each interest", draw) if bars else None,
         table=Table.of("groups", "", table, [QUALITY_NOTE]),
         rule_sets=extractor.rule_sets,
         profiles=profiles_in_words(data, extractor, users),

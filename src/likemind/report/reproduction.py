@@ -1,13 +1,14 @@
 """The page and the files of a paper's reproduction."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 from likemind._core.files import write_text
 from likemind.experiments.folder import OutputFolder
 from likemind.experiments.papers.reproduction import Reproduction
 from likemind.report.page import render
-from likemind.report.plots import Figure, box_plot
+from likemind.report.plots import Chart, box_plot
 from likemind.report.tables import Table
 
 _PAGE = "report.html"
@@ -21,7 +22,7 @@ def write_reproduction(reproduction: Reproduction, folder: OutputFolder) -> Path
         if not each.frame.is_empty()
     ]
     figures = [
-        Figure(each.key, each.title, box_plot(each.values, each.measure, each.references))
+        Chart(each.key, each.title, partial(box_plot, each.values, each.measure, each.references))
         for each in reproduction.figures
     ]
     texts = {

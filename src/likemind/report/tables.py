@@ -62,6 +62,11 @@ class Column:
             type(value) is not bool and isinstance(value, int | float) for value in self.known
         )
 
+    @property
+    def highest_first(self) -> bool:
+        """Whether the first click on its heading sorts downwards, to put the best on top."""
+        return self.best is max
+
     def cells(self) -> list[Cell]:
         texts = ["" if value is None else self.show(value) for value in self.known]
         best = None

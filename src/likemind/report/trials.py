@@ -1,5 +1,6 @@
 """What tuning tried, and what it chose."""
 
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -8,7 +9,7 @@ from likemind.evaluation.metrics import parse_metric
 from likemind.experiments.results import Results
 from likemind.report import plots
 from likemind.report.leaderboards import direction
-from likemind.report.plots import Figure, Point
+from likemind.report.plots import CONTRAST, Chart, Series
 from likemind.report.tables import Column, Table
 
 _MOST_CHARTS = 12
@@ -17,7 +18,7 @@ _MOST_TRIALS_ON_THE_PAGE = 500
 
 class Tuning(NamedTuple):
     chosen: Table
-    searches: list[Figure]
+    searches: list[Chart]
     trials: Table
     is_short: bool  # whether the page has room for every trial
 
@@ -51,26 +52,21 @@ def _table(key: str, title: str, trials: pl.DataFrame) -> Table:
     return Table(key, title, columns)
 
 
-def _search(number: int, trials: pl.DataFrame) -> Figure:
+def _search(number: int, trials: pl.DataFrame) -> Chart:
     metric = parse_metric(trials["metric"][0])
-    rows = trials.filter(pl.col("value").is_finite()).to_dicts()
-    points = [
-        Point(
-            row["trial"],
-            row["value"],
-            f"{row['spec']}: {row['value']:.4f}",
-            "chosen" * row["chosen"],
-        )
-        for row in rows
+    scored = trials.filter(pl.col("value").is_finite())
+    series = [
+        Series(name, part["trial"].to_list(), part["value"].to_list(), colour)
+        for name, part, colour in [
+            ("tried", scored.filter(~pl.col("chosen")), plots.ACCENT),
+            ("chosen", scored.filter("chosen"), CONTRAST),
+        ]
     ]
-    sign = 1 if metric.higher_is_better else -1
-    records: list[Point] = []
-    for point in points:
-        if not records or sign * point.y > sign * records[-1].y:
-            records.append(point)
+    best = pl.col("value").cum_max() if metric.higher_is_better else pl.col("value").cum_min()
+    records = scored.select("trial", best).rows()
     y_label = f"Validation {metric.label} ({direction(metric)})"
-    return Figure(
+    return Chart(
         f"tuning-{number}",
         f"{trials['model'][0]}: {metric.label}, fold {trials['fold'][0]}",
-        plots.scatter_plot(points, "Trial", y_label, frontier=records),
+        partial(plots.xy_plot, series, "Trial", y_label, frontier=records),
     )

@@ -7,7 +7,8 @@
   };
 
   const sortBy = (table, heading) => {
-    const direction = heading.ariaSort === "ascending" ? -1 : 1;
+    const first = "highestFirst" in heading.dataset ? -1 : 1;
+    const direction = { ascending: -1, descending: 1 }[heading.ariaSort] ?? first;
     for (const other of table.tHead.rows[0].cells) other.ariaSort = null;
     heading.ariaSort = direction > 0 ? "ascending" : "descending";
     const compare = (one, other) => {
