@@ -89,3 +89,14 @@ def test_an_unreachable_scheduler_gets_a_clear_error(cli, monkeypatch):
         done = cli("train", "demo", "-m", "popular", "--out", "m", "--scheduler", address)
     assert done.returncode == 1
     assert f"Cannot reach a Dask scheduler at {address}" in done.stderr
+
+
+@pytest.mark.parametrize(("shared", "expected"), [(0o1777, 0o755), (0o770, 0o750), (0o700, 0o700)])
+def test_a_job_is_as_readable_as_the_shared_folder(address, tmp_path, shared, expected):
+    def modes(_):
+        (job,) = tmp_path.glob("*/job")
+        return [path.stat().st_mode & 0o777 for path in (job.parent, job)]
+
+    tmp_path.chmod(shared)
+    with lm.cluster(address, tmp_path):
+        assert list(spread(modes, [0])) == [[expected, expected & 0o644]]

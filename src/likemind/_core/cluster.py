@@ -5,6 +5,7 @@ Each task loads it from there, so a lost worker costs only a retry of its tasks.
 """
 
 import math
+import os
 import pickle
 import tempfile
 import threading
@@ -78,6 +79,11 @@ def spread(
     with tempfile.TemporaryDirectory(prefix=".likemind-job-", dir=current.folder) as folder:
         job = Path(folder) / "job"
         _stage(function, job)
+        # Workers may run under another account. Whoever can read the shared folder can read the
+        # job, and only its owner can change it.
+        readers = current.folder.stat().st_mode & 0o055
+        job.parent.chmod(0o700 | readers)
+        job.chmod(0o600 | readers & 0o044)
         futures = [
             current.client.submit(_perform, job, pickle.dumps(argument), pure=False)
             for argument in arguments
@@ -169,9 +175,9 @@ def _perform(job: Path, argument: bytes) -> Any:
     """One task, on a worker. Its threads share the job's arrays through a memory map."""
     if getattr(_this_thread, "job", None) != job:
         _this_thread.job = _this_thread.function = None
-        if not job.exists():
+        if not os.access(job, os.R_OK):
             raise LikemindError(
-                f"A worker cannot see {job.parents[1]}. Name a folder that every machine has under "
+                f"A worker cannot read {job.parents[1]}. Name a folder that all can read under "
                 "one path, with --shared-folder (in Python, shared_folder=)."
             )
         manifest, members = read_archive(job, memory_map=True)

@@ -1,20 +1,32 @@
 """Refusing a job that cannot fit in memory before it starts."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from likemind._core.errors import LikemindError
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # cgroup v2 and v1
 
 
 def free_bytes() -> int:
     import psutil
 
-    free: int = psutil.virtual_memory().available
     # Inside a container, psutil reports the host's memory.
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free = min(free, int(limit) - psutil.Process().memory_info().rss)
-    return free
+    used = psutil.Process().memory_info().rss
+    return int(min([psutil.virtual_memory().available, *(limit - used for limit in _limits())]))
+
+
+def _limits() -> Iterator[int]:
+    """The memory limits of this process's control group and of each group above it."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, path = line.split(":", 2)
+        group = Path(path.lstrip("/"))
+        for folder in (group, *group.parents) if controller in _LIMIT_FILES else ():
+            file = _CGROUPS / controller / folder / _LIMIT_FILES[controller]
+            if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():
+                yield int(limit)
 
 
 def require_memory(needed_bytes: float, job: str, remedy: str) -> None:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -44,9 +45,15 @@ def thread_count() -> int:
         if not wanted.isdecimal() or int(wanted) < 1:
             raise LikemindError(f"LIKEMIND_THREADS should be a number from 1 up, not {wanted!r}.")
         return int(wanted)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    """The cores within this process's affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def is_inside_chunk() -> bool:

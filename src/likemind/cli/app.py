@@ -1,5 +1,6 @@
 """The `likemind` command. A command's module is imported only when that command runs."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -38,6 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         module = "import_" if name == "import" else name
         app.command(f"likemind.cli.{module}:run", name=name, help=summary, sort_key=place)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8, since a legacy code page cannot hold every id and title.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         status = app(arguments)
         sys.stdout.flush()
