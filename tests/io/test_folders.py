@@ -102,3 +102,9 @@ def test_the_original_movielens_layout(write, tmp_path):
     assert data.users.attributes.row(0) == ("F", 1, "pupil", "02460")
     assert data.items.attributes.row(0) == ('"Misérables", Les: II (1995)', ["Drama", "War"], 1995)
     assert data.end_time == 978302109
+
+
+def test_parts_are_read_in_the_order_of_their_numbers(write, tmp_path):
+    for part, stars in ((2, 1), (10, 5)):
+        write(f"user,item,rating\nu,a,{stars}\n", f"part-{part}.csv")
+    assert lm.load(tmp_path).to_frame().rows() == [("u", "a", 5)]

@@ -12,7 +12,6 @@ import pytest
 import xlsxwriter
 
 import likemind as lm
-from likemind.io import sources
 
 FRAME = pl.DataFrame(
     {"user": ["007", "7"], "item": ["NA", "9007199254740993"], "rating": [4.0, 3.5]}
@@ -161,8 +160,7 @@ def test_older_and_open_workbooks(rows, kind):
         rows(SALES[kind][:700], "export")
 
 
-def test_a_large_parquet_file_is_read_under_any_name(rows, monkeypatch):
-    monkeypatch.setattr(sources, "LARGE_FILE", 10)
+def test_a_parquet_file_is_read_under_any_name(rows):
     assert sorted(rows(FORMATS["parquet"], "user=1/[a]*.export")) == FRAME.rows()
 
 

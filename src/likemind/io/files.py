@@ -1,6 +1,5 @@
 """The tables in one file, whose format its first bytes tell."""
 
-import mmap
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -12,11 +11,11 @@ from likemind.data.frames.conversion import flattened
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Table
 from likemind.io import movielens
-from likemind.io.delimited import read_delimited, read_if_plain
+from likemind.io.delimited import read_delimited
 from likemind.io.encodings import as_utf8
 from likemind.io.json_files import looks_like_json, read_json
 from likemind.io.limits import check_shape
-from likemind.io.sources import LARGE_FILE, Content, Source, is_zip, members
+from likemind.io.sources import Source, is_zip, members
 from likemind.io.subjects import Found, Label
 from likemind.io.workbooks import read_workbook
 from likemind.io.xml_files import looks_like_xml, read_xml
@@ -34,14 +33,14 @@ _OTHER_FORMATS = {
 }
 
 
-def tables_in(source: Source, content: Content, options: ReadOptions) -> list[Found]:
+def tables_in(source: Source, content: bytes, options: ReadOptions) -> list[Found]:
     name = source.name
     if is_zip(content) and (inside := members(source, content)) is not None:
         return [found for each in inside for found in tables_in(each, each.content(), options)]
     if is_zip(content) or content[:4] == _OLD_EXCEL:
-        tables = read_workbook(content[:], name, options)
+        tables = read_workbook(content, name, options)
     elif content[:4] == b"PAR1" or content[:6] == b"ARROW1":
-        tables = {"": _columnar(source, content)}
+        tables = {"": _columnar(content, name)}
     else:
         tables = _text(source, content, options)
     if len(tables) == 1:
@@ -58,36 +57,29 @@ def _with_partitions(table: Table) -> Table:
     return table.with_frame(table.frame.with_columns(**values)) if table.headed else table
 
 
-def _text(source: Source, content: Content, options: ReadOptions) -> dict[str, Table]:
+def _text(source: Source, content: bytes, options: ReadOptions) -> dict[str, Table]:
     name = source.name
     if looks_like_xml(content[:1000]):
-        return {"": read_xml(content[:], name)}
+        return {"": read_xml(content, name)}
     for magic, advice in _OTHER_FORMATS.items():
         if re.match(magic, content):
             raise LikemindError(f"{name} is {advice}.")
     if (table := movielens.attribute_table(source, content)) is not None:
         return {"": table}
-    is_json = source.file_name.endswith(_JSON_SUFFIXES) or looks_like_json(content[:1000])
-    is_large_text = len(content) >= LARGE_FILE and not is_json and b"\0" not in content[:100]
-    if is_large_text and not options.encoding and (table := read_if_plain(content, name, options)):
-        return {"": table}
-    content, warning = as_utf8(content[:], name, options.encoding)
+    content, warning = as_utf8(content, name, options.encoding)
     if re.fullmatch(rb"\s*", content):
         return {}
-    if is_json or looks_like_json(content):
+    if source.file_name.endswith(_JSON_SUFFIXES) or looks_like_json(content):
         tables = read_json(content, name)
     else:
         tables = {"": read_delimited(content, name, options)}
     return {label: replace(table, warning=warning) for label, table in tables.items()}
 
 
-def _columnar(source: Source, content: Content) -> Table:
-    name = source.name
-    # Polars reads a large file where it lies, unless it had to be unpacked.
-    where = source.path if source.path and isinstance(content, mmap.mmap) else content[:]
+def _columnar(content: bytes, name: str) -> Table:
     try:
         scanner = pl.scan_parquet if content[:4] == b"PAR1" else pl.scan_ipc
-        scan = scanner(where, glob=False, hive_partitioning=False)
+        scan = scanner(content)
         check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), name)
         return Table.of(flattened(scan.collect()), name)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:

@@ -11,7 +11,7 @@ from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Table
 from likemind.io.delimited import read_delimited
 from likemind.io.encodings import as_utf8
-from likemind.io.sources import Content, Source
+from likemind.io.sources import Source
 
 _GENRES = spaced(
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "
@@ -35,14 +35,14 @@ _EXTRAS = re.compile(r"(tags|links|genome-\w+)\.(csv|dat)")
 _TEST_FOLD = re.compile(r"u([1-5])\.test")
 
 
-def attribute_table(source: Source, content: Content) -> Table | None:
+def attribute_table(source: Source, content: bytes) -> Table | None:
     """The table of users or of films under its column names, if this file is one."""
     if source.file_name not in _TABLES:
         return None
     separator, names, start = _TABLES[source.file_name]
     if not re.match(start, content):
         return None
-    text = as_utf8(content[:], source.name)[0]
+    text = as_utf8(content, source.name)[0]
     table = read_delimited(text, source.name, ReadOptions(separator=separator, header=False))
     frame = table.frame.rename({str(at): name for at, name in enumerate(names, 1)}, strict=False)
     if _GENRES[-1] in frame:
@@ -74,7 +74,7 @@ def with_folds(table: Table, sources: Sequence[Source]) -> Table:
     pair, tests = pl.col(keys).cast(pl.String), []
     for source in sources:
         if match := _TEST_FOLD.fullmatch(source.file_name):
-            text = as_utf8(source.content()[:], source.name)[0]
+            text = as_utf8(source.content(), source.name)[0]
             test = read_delimited(text, source.name, ReadOptions())
             tests.append(test.frame.select(pair, fold=int(match[1])))
     if not tests:

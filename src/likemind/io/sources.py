@@ -5,7 +5,6 @@ import glob
 import gzip
 import io
 import lzma
-import mmap
 import os
 import re
 import sys
@@ -39,23 +38,20 @@ _SIGNS_OF_DAMAGE = (
     NotImplementedError,
 )
 _BLOCK = 16 * 2**20
-LARGE_FILE = 4 * 2**20  # bytes
-Content = bytes | mmap.mmap
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # within its folder or archive
-    load: Callable[[], Content]
+    load: Callable[[], bytes]
     packed_size: int | None = None  # in its archive, if it is in one
-    path: Path | None = None  # if it is a file on disk
 
     @property
     def file_name(self) -> str:
         """In lower case, and without a suffix of compression."""
         return _PACKED_SUFFIX.sub("", PurePosixPath(self.name).name.lower())
 
-    def content(self) -> Content:
+    def content(self) -> bytes:
         with _reading(self.name):
             content = self.load()
             for magic, unpacker in _UNPACKERS.items():
@@ -68,30 +64,27 @@ class Source:
 def sources_at(location: str) -> list[Source]:
     """The file at a path, or all those in a folder or a glob. Empty if there are none."""
     if location == "-":
-        return [_in_memory("standard input", sys.stdin.buffer.read())]
+        return [Source("standard input", sys.stdin.buffer.read)]
     path = Path(os.path.expanduser(location))  # noqa: PTH111, as pathlib's can raise
     if os.path.isdir(path):  # noqa: PTH112, likewise
         root, paths = path, _files_under(path)
     elif os.path.exists(path):  # noqa: PTH110
-        # A pipe can be read only once.
-        return [
-            _file(path.name, path) if path.is_file() else _in_memory(path.name, path.read_bytes())
-        ]
+        return [Source(path.name, path.read_bytes)]
     else:
         matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207
         root, paths = None, (Path(each) for each in matches if Path(each).is_file())
-    found = sorted(islice(paths, MOST_FILES + 1))
+    found = sorted(islice(paths, MOST_FILES + 1), key=_natural_order)
     _check_count(len(found), location)
     if found and root is None:
         root = Path(os.path.commonpath([each.parent for each in found]))
-    return [_file(each.relative_to(root or "").as_posix(), each) for each in found]
+    return [Source(each.relative_to(root or "").as_posix(), each.read_bytes) for each in found]
 
 
-def is_zip(content: Content) -> bool:
+def is_zip(content: bytes) -> bool:
     return content[:4] in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def members(source: Source, content: Content) -> list[Source] | None:
+def members(source: Source, content: bytes) -> list[Source] | None:
     """The files in a zip archive, or None if it is a workbook."""
     with _reading(source.name):
         archive = zipfile.ZipFile(io.BytesIO(content))
@@ -105,7 +98,7 @@ def members(source: Source, content: Content) -> list[Source] | None:
         raise LikemindError(f"{source.name} is an archive inside an archive. Unpack the outer one.")
     return [
         Source(entry.filename, partial(_member, archive, entry), max(entry.compress_size, 1))
-        for entry in sorted(entries, key=lambda entry: entry.filename)
+        for entry in sorted(entries, key=lambda entry: _natural_order(entry.filename))
         if not any(map(_is_hidden, entry.filename.split("/")))
     ]
 
@@ -117,18 +110,9 @@ def workbook_parts(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
             yield entry.filename, _member(archive, entry)
 
 
-def _file(name: str, path: Path) -> Source:
-    def load() -> Content:
-        with path.open("rb") as file:
-            if path.stat().st_size < LARGE_FILE:
-                return file.read()
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    return Source(name, load, path=path)
-
-
-def _in_memory(name: str, content: bytes) -> Source:
-    return Source(name, lambda: content)
+def _natural_order(path: object) -> str:
+    """Sort key that puts part-2 before part-10, since the order of rows breaks ties in time."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
 
 
 def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

@@ -8,6 +8,7 @@ from pathlib import PurePath
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Doubles, Floats
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.positions import places_among
 from likemind._core.words import counted, listed, name_key, name_words, spaced
@@ -44,6 +45,7 @@ class Catalogue:
     ids: Coded  # of the interactions, and of whatever else the tables list
     attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
     notes: list[str] = field(default_factory=list)
+    derived: list[str] = field(default_factory=list)  # attributes from the log, not from a table
 
     def __post_init__(self) -> None:
         self.listed = np.zeros(len(self.ids.values), np.bool_)
@@ -67,17 +69,33 @@ class Catalogue:
             for column in frame:
                 taken = column.name in self.attributes
                 name = f"{PurePath(table.name).stem} {column.name}" if taken else column.name
-                self.add(column.gather(positions).rename(name))
+                self._append(column.gather(positions).rename(name))
         if unlisted := np.count_nonzero(~self.listed[own]):
             self.notes.append(
                 f"{unlisted:,} of the {counted(len(own), self.role)} are not in "
                 f"{listed(table.name for table in tables)}: they are kept, without its attributes."
             )
 
-    def add(self, column: pl.Series) -> None:
-        """A value for each id, unless there already is an attribute of that name."""
-        if column.name not in self.attributes and column.null_count() < len(column):
+    def _append(self, column: pl.Series) -> bool:
+        taken = name_key(column.name) in map(name_key, self.attributes.columns)
+        if is_new := not taken and column.null_count() < len(column):
             self.attributes = pl.DataFrame([*self.attributes, column])
+        return is_new
+
+    def add(self, column: pl.Series) -> None:
+        """An attribute from the log, with a value for each id. A table's own attribute wins."""
+        if self._append(column):
+            self.derived.append(column.name)
+
+    def add_price(self, price: Floats, time: Doubles | None) -> None:
+        """Each item's latest price above 0, from the price and time of each row."""
+        rows = np.flatnonzero(price > 0)
+        if time is not None:
+            rows = rows[np.argsort(np.nan_to_num(time[rows], nan=-np.inf), kind="stable")]
+        latest = np.full(len(self.listed), np.nan, np.float32)
+        latest[self.ids.codes[rows]] = price[rows]
+        # By way of text, 19.99 in single precision stays 19.99.
+        self.add(pl.Series("price", latest, nan_to_null=True).cast(pl.String).cast(pl.Float64))
 
     def entities(self) -> Entities:
         entities = Entities(self.ids.values, self.attributes, self.listed)

@@ -21,7 +21,6 @@ def read_ids(table: Table, name: str, role: str, known: pl.Series | None = None)
     require_single_values(table, name)
     coded = Coded.of(table.frame[name])
     if coded.values.dtype.is_integer():
-        # A reader makes no negative integers, so their order is also that of their text.
         return coded._replace(values=coded.values.cast(pl.String)) if table.textual else coded
     ids = as_ids(coded.values)
     if table.textual:

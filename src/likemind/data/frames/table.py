@@ -29,8 +29,7 @@ class Table:
     name: str
     parts: tuple[Part, ...]
     from_file: bool = True
-    # Every cell was text, even in a column that the reader has already turned into integers.
-    textual: bool = False
+    textual: bool = False  # every cell is text, as in a CSV file
     headed: bool = True  # if not, the columns are named 1, 2, 3...
     separator: str | None = None
     flaws: Mapping[int, str] = field(default_factory=dict)  # rows that are no records, and why
@@ -49,14 +48,25 @@ class Table:
     def with_frame(self, frame: pl.DataFrame) -> "Table":
         return replace(self, frame=frame)
 
+    def gather(self, rows: Positions) -> "Table":
+        """These rows, in ascending order and perhaps repeated, with their origins and flaws."""
+        starts = np.cumsum([0, *(len(part.lines) for part in self.parts)])
+        groups = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        parts = tuple(
+            part._replace(lines=_as_array(part.lines)[group - start])
+            for part, group, start in zip(self.parts, groups, starts, strict=False)
+        )
+        flawed = np.flatnonzero(np.isin(rows, list(self.flaws))).tolist()
+        flaws = {row: self.flaws[rows[row]] for row in flawed}
+        return replace(self, frame=self.frame[rows], parts=parts, flaws=flaws)
+
     def take(self, kept: Mask) -> "Table":
-        """These rows, which still know where they came from."""
-        if kept.all():
-            return self
-        ends = np.cumsum([len(part.lines) for part in self.parts])
-        parts = zip(self.parts, np.split(kept, ends[:-1]), strict=True)
-        lines = tuple(part._replace(lines=_as_array(part.lines)[rows]) for part, rows in parts)
-        return replace(self, frame=self.frame.filter(kept), parts=lines, flaws={})
+        return self if kept.all() else self.gather(np.flatnonzero(kept))
+
+    def flawed_rows(self) -> dict[str, Positions]:
+        """The rows that the reader found to be no interactions, by reason."""
+        rows, reasons = np.array(list(self.flaws)), np.array(list(self.flaws.values()), object)
+        return {reason: rows[reasons == reason] for reason in dict.fromkeys(reasons)}
 
     def blanked(self, rows: Mask) -> "Table":
         """With nothing in these rows, so that what they held cannot raise an error."""

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from datetime import date
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from itertools import product
 
 import numpy as np
 import polars as pl
+from dateutil import parser, tz
 
 from likemind._core.arrays import Doubles
 from likemind.data.bulk import bounds, taken, to_array
@@ -17,29 +21,21 @@ from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
 
 _NO_TIME = (*NO_VALUE, "0000-00-00", "0000-00-00 00:00:00")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
-_ZONE_HOURS |= {"eet": 2, "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11}
-_ZONE_HOURS |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6}
-_ZONE_HOURS |= {"pst": -8, "pdt": -7}
+# Splits off the minutes and seconds, which leaves dateutil few distinct days and hours to parse.
 _MOMENT = (
-    r"^(?<day>.*?)(?:[\s,:]+|t|_)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?"
-    rf"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>{'|'.join(_ZONE_HOURS)})?"
-    r"\s*(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?(?:\s*[(\[].*[)\]])?(?<year>\s\d{4})?$"
+    r"^(?<day>.*?)(?:[\s,:]+|T|_)(?<hour>\d\d?):(?<minute>[0-5]\d)"
+    r"(?::(?<second>[0-6]\d(?:[.,]\d+)?))?(?<zone>.*?)(?<year>\s\d{4})?$"
 )
-_DAY_NOISE = re.compile(
-    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\b(?:at|of)\b|[年月日]"
-)
+_ORDERS = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%Y/%m/%d"}
+_EPOCH = datetime(1970, 1, 1)
 _ISO_START = re.compile(
     r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(?:\.\d+)?(Z| UTC|[+-]\d\d:?\d\d)?)?"
 )
 _NUMBER = r"^-?\d+([.,]\d+)?([eE][+-]?\d+)?$"
-_EPOCH_DAY = date(1970, 1, 1).toordinal()
 _SERIAL_OF_1970, _SERIALS = 25_569, (20_000, 80_000)  # a spreadsheet's days, from 1954 to 2119
 _MOST_SECONDS = 1e11  # the year 5138: a larger number counts in a smaller unit
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_799
-_FIRST_CENTURY_YEAR = 69  # of two-digit years, as in POSIX
 
 
 def read_times(table: Table, roles: Mapping[str, str], options: ReadOptions) -> Doubles | None:
@@ -68,9 +64,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
         return _from_numbers(numbers(table, name, None), table)
     if column.dtype == pl.String and (quick := _uniform(column, table)) is not None:
         return quick
-    coded = Coded.of(column if column.dtype == pl.Enum else column.cast(pl.String))
-    if (quick := _uniform(coded.values, table)) is not None:
-        return taken(np.append(quick, np.nan), coded.codes)
+    coded = Coded.of(column.cast(pl.String))
     cells = blank_as_null(coded.values.str.normalize("NFKC").str.strip_chars(), _NO_TIME)
 
     def refuse(bad: pl.Series, problem: str) -> None:
@@ -78,7 +72,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
 
     numeric = cells.str.contains(_NUMBER).fill_null(False)
     counts = cells.str.replace(",", ".").cast(pl.Float64, strict=False).set(~numeric, None)
-    spelt = _from_text(cells.set(numeric, None).str.to_lowercase(), table, options, refuse)
+    spelt = _from_text(cells.set(numeric, None).str.to_uppercase(), table, options, refuse)
     found = np.where(numeric.to_numpy(), _from_numbers(counts, table), spelt)
     if not numeric.all() and not np.isnan(spelt).all():
         # Among dates, a small number is a mistake and not a moment in January 1970.
@@ -139,65 +133,76 @@ def _from_numbers(column: pl.Series, table: Table) -> Doubles:
 def _from_text(
     cells: pl.Series, table: Table, options: ReadOptions, refuse: Callable[[pl.Series, str], None]
 ) -> Doubles:
-    """Clocks are read by one pattern. Days are few, so each is read on its own."""
-    cells = cells.str.replace(r"^(\d{8})[t _](\d\d)(\d\d)(\d\d)", "${1} ${2}:${3}:${4}")
+    cells = cells.str.replace(r"^(\d{8})[T _](\d\d)(\d\d)(\d\d)", "${1} ${2}:${3}:${4}")
     parts = cells.str.extract_groups(_MOMENT).struct.unnest()
     days = Coded.of((parts["day"] + parts["year"].fill_null("")).fill_null(cells))
     orders = [options.date_order] if options.date_order else ["dmy", "mdy"]
-    readings = [[_day(text, order) for text in days.values] for order in orders]
-    valid = [sum(day is not None for day in reading) for reading in readings]
-    best = readings[valid.index(max(valid))]
-    dotted = all(
-        "." in text
-        for text, *both in zip(days.values, *readings, strict=True)
-        if len(set(both)) > 1
-    )
-    if valid[0] == valid[-1] and not dotted:
-        differing = pl.Series([len(set(both)) > 1 for both in zip(*readings, strict=True)])
+    readings = [_midnights(days.values, order) for order in orders]
+    first, last = readings[0], readings[-1]
+    differing = first.ne_missing(last)
+    dotted = days.values.filter(differing).str.contains(".", literal=True).all()
+    if first.count() == last.count() and not dotted:
         day_first, month_first = (table.option("date_order", order) for order in orders)
         refuse(
             differing.gather(days.positions()),
             "may have the day or the month first, and the column does not settle it. "
             f"Add {day_first} or {month_first}.",
         )
-    midnights = pl.Series(best, dtype=pl.Float64).gather(days.positions()) * SECONDS_PER_DAY
-    return (midnights + parts.select(_clock()).to_series()).to_numpy()
-
-
-def _clock() -> pl.Expr:
-    """The seconds from midnight in UTC, or null for a clock that cannot be."""
-    hour, minute, second, hours, minutes = (
-        pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
-        for name in ("hour", "minute", "second", "hours", "minutes")
+    # dateutil would read GMT+2 as POSIX does, as two hours behind.
+    zones = parts["zone"].str.replace(r"(GMT|UTC) ?([+-])", "$2").str.replace(r"[(\[].*", "")
+    hours = Coded.of(("1970-01-01 " + parts["hour"] + ":00 " + zones).fill_null("1970-01-01"))
+    minute, second = (
+        parts[name].str.replace(",", ".").cast(pl.Float64).fill_null(0)
+        for name in ("minute", "second")
     )
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
-    offset = (hours + minutes / 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    named = pl.col("zone").replace_strict(_ZONE_HOURS, default=0, return_dtype=pl.Float64)
-    zone = pl.when(pl.col("sign").is_null()).then(named).otherwise(offset)
-    possible = (hour <= 24) & (minute < 60) & (second <= 60)
-    return pl.when(possible).then(((hour - zone) * 3600).round() + minute * 60 + second)
+    clock = _parsed(hours.values).gather(hours.positions()) + 60 * minute + second
+    return (max(readings, key=pl.Series.count).gather(days.positions()) + clock).to_numpy()
 
 
-def _day(text: str, order: str) -> int | None:
-    """Days since 1970. `order` decides only what the text leaves open."""
-    if re.fullmatch(r"\d{8}", text):
-        text = f"{text[:4]} {text[4:6]} {text[6:]}"
-    pieces = re.findall(r"\d+|[^\W\d_]+", _DAY_NOISE.sub(" ", text))
-    if len(pieces) != 3 or max(map(len, pieces)) > len("september"):
-        return None
-    named = [place for place, piece in enumerate(pieces) if piece[:3] in _MONTHS]
-    if named:
-        pieces[named[0]] = str(_MONTHS.index(pieces[named[0]][:3]) + 1)
-    if len(pieces[0]) == 4:
-        order = "ymd"
-    elif named and order != "ymd":
-        order = "mdy" if named[0] == 0 else "dmy"
-    spelt = dict(zip(order, pieces, strict=True))
-    try:
-        year, month, day = (int(spelt[part]) for part in "ymd")
-        if len(spelt["y"]) == 2:
-            year += 1900 if year >= _FIRST_CENTURY_YEAR else 2000
-        return date(year, month, day).toordinal() - _EPOCH_DAY if year > 999 else None
-    except ValueError:
-        return None
+def _midnights(days: pl.Series, order: str) -> pl.Series:
+    """Epoch seconds of each day. `order` decides only what the text leaves open."""
+    digits = days.str.replace(r"^\p{L}+,? |日$", "").str.replace_all(r"[-.年月] ?| ", "/")
+    short = digits.str.contains(r"^(\d\d?/){2}\d\d$")
+    form = _ORDERS[order]
+    dates = digits.str.to_date(form.replace("Y", "y"), strict=False).zip_with(
+        short, digits.str.to_date(form, strict=False)
+    )
+    # dateutil would swap a day and a month that do not fit, so it gets only the unambiguous.
+    spelt = _parsed(
+        days.set(digits.str.contains(r"^(\d\d?/){2}\d+$"), None)
+        .str.replace("日", "")
+        .str.replace_all("[年月]", "-"),
+        order == "ymd",
+    )
+    return dates.dt.epoch("s").cast(pl.Float64).fill_null(spelt)
+
+
+def _parsed(texts: pl.Series, year_first: bool = False) -> pl.Series:
+    """Epoch seconds by dateutil, or null where a text is not a whole date."""
+    found: dict[str, float] = {}
+    for text in texts.drop_nulls():
+        with suppress(ValueError, OverflowError, KeyError):
+            one, other = (
+                parser.parse(text, default=default, yearfirst=year_first, tzinfos=_utc_offset)
+                for default in (_EPOCH, datetime(1972, 3, 3))
+            )
+            if one == other and one.year > 999:
+                found[text] = one.timestamp()
+    return pl.Series([found.get(text) for text in texts], dtype=pl.Float64)
+
+
+@cache
+def _utc_offset(name: str | None, offset: int | None) -> int:
+    """Abbreviations are not unique: each means what it does in one of these zones."""
+    if offset is not None or name is None:
+        return offset or 0
+    zones = (
+        "America/New_York America/Chicago America/Denver America/Los_Angeles Asia/Tokyo Asia/Seoul"
+    )
+    zones += (
+        " Europe/Lisbon Europe/London Europe/Paris Europe/Athens Europe/Moscow Australia/Sydney"
+    )
+    for zone, month in product(zones.split(), (1, 7)):
+        if (moment := datetime(2020, month, 1, tzinfo=tz.gettz(zone))).tzname() == name:
+            return int(moment.replace(tzinfo=tz.UTC).timestamp() - moment.timestamp())
+    raise KeyError(name)
