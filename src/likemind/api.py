@@ -15,6 +15,7 @@ from likemind.experiments.folder import OutputFolder
 from likemind.experiments.lineup import TOO_SLOW
 from likemind.experiments.plan import Options, make_plan
 from likemind.experiments.runner import run_plan
+from likemind.loading import load
 from likemind.models.base import Model
 
 if TYPE_CHECKING:
@@ -24,16 +25,22 @@ PAGE, SAVED = "report.html", "results.likemind"
 
 
 class Results(results.Results):
-    """What `benchmark` found. `table` has a row for each model and a column for each metric."""
+    """What `benchmark` found. `table` has a row for each model and a column for each metric.
+
+    Example:
+        >>> results = lm.benchmark("demo:rows=2000", "ease", metrics="ndcg@10")
+        >>> results.rankings[0].title
+        'Top-N quality'
+    """
 
     def report(self, path: PathLike = PAGE) -> Path:
-        """Write the report as one HTML file that needs no network."""
+        """Write the report to `path`, as one HTML file that needs no network, and return it."""
         write_text(path, self._report().html())
         return Path(path)
 
     def write(self, folder: PathLike) -> Path:
         """Write the report, its tables and figures, and the results. Gives the report's path."""
-        output = OutputFolder(folder)
+        output = OutputFolder(folder, origin=f"{self.data.fingerprint} {self.command}")
         with output.publishing() as staging:
             self.save(staging / SAVED)
             write_table(self.flat_table(), staging / "results.csv")
@@ -74,32 +81,40 @@ def benchmark(
 ) -> Results:
     """Compare models, always beside the baselines. What is not given is chosen from the data.
 
-    `data` and `test` are datasets, tables, or anything that `likemind.load` reads. `models` are
-    specs, which may be grids, or instances. With `out`, the report and its tables go to that
-    folder, and a run that was killed resumes from it unless `fresh`. `scheduler` and
-    `shared_folder` spread the work over Dask, as in `likemind.cluster`.
+    Args:
+        data: A dataset, a table, or anything that `likemind.load` reads.
+        models: Specs, which may be grids, or instances. By default, all that suit the data.
+        split: A split's spec, such as "kfold:folds=5" or "last".
+        test: Test rows, in any form that `data` takes.
+        metrics: Such as "rmse" or "ndcg@10". The first for ratings and the first for lists rank.
+        tune: The trials for each model, on a validation split inside each training fold.
+        seed: Seeds the split, the tuner and any sample.
+        threshold: A rating above it is relevant.
+        repeats: Whether a user's own items may be listed, and count.
+        events: The only event types that make an item relevant.
+        lists_per: One list for each "user", or for each of their contexts.
+        test_users: Judge a sample of this many users.
+        sample: Use random users with about this many rows.
+        out: A folder for the report and its tables. A run that was killed resumes from it.
+        fresh: Do not reuse the fits in `out`.
+        scheduler: A Dask scheduler to spread the work over, as in `likemind.cluster`.
+        shared_folder: A folder that its workers can read.
+
+    Returns:
+        The tables, the verdicts and the report.
+
+    Example:
+        >>> results = lm.benchmark("demo:rows=2000", "ease", metrics="ndcg@10")
+        >>> sorted(results.table["model"])
+        ['ease', 'popular', 'random']
     """
-    given = {
-        "split": split,
-        "metrics": metrics or (),
-        "tune": tune,
-        "seed": seed,
-        "threshold": threshold,
-        "repeats": repeats,
-        "events": events,
-        "lists_per": lists_per,
-        "test_users": test_users,
-        "sample": sample,
-    }
-    options = Options.parse("benchmark", given)
+    given = {name: value for name, value in locals().items() if name in Options.model_fields}
+    options = Options.parse("benchmark", given | {"metrics": metrics or ()})
     models = [models] if isinstance(models, str | Model) else list(models or ())
     command = _call(data, models, test, options)
     data = _dataset(data)
-    test = (
-        None
-        if test is None
-        else _dataset(test, context=list(data.context) or None, weights=data.given_weights)
-    )
+    if test is not None:
+        test = _dataset(test, context=list(data.context) or None, weights=data.given_weights)
     with cluster(scheduler, shared_folder):
         found = compare(data, models, options, command, test, out, fresh)
     if out is not None:
@@ -115,6 +130,7 @@ def compare(
     test: Dataset | None = None,
     out: PathLike | None = None,
     fresh: bool = False,
+    source: Sequence[str] = (),
 ) -> Results:
     """Plan, say what was chosen, and run. Only the cache for resuming is written to `out`."""
     plan = make_plan(data, models, options, test)
@@ -127,7 +143,7 @@ def compare(
     for model, reason in plan.refused.items():
         notice(f"Cannot run {model}: {reason}")
     cache = None if out is None else OutputFolder(out).cache
-    return Results(**run_plan(plan, command, cache, fresh).parts())
+    return Results(**run_plan(plan, command, source, cache, fresh).parts())
 
 
 def _call(data: Any, models: Sequence[str | Model], test: Any, options: Options) -> str:
@@ -149,10 +165,6 @@ def _shown(source: Any, variable: str) -> str:
 
 
 def _dataset(source: Any, **options: Any) -> Dataset:
-    if isinstance(source, Dataset):
-        return source
     if isinstance(source, str | os.PathLike):
-        from likemind.loading import load
-
         return load(source, **options)
-    return Dataset(source, **options)
+    return source if isinstance(source, Dataset) else Dataset(source, **options)

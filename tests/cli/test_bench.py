@@ -99,7 +99,7 @@ def test_the_report_is_written_even_if_printing_is_cut_short(cli, tmp_path, monk
     def cut_short(results):
         raise OSError("The reader has gone.")
 
-    monkeypatch.setattr("likemind.cli.rankings.print_rankings", cut_short)
+    monkeypatch.setattr("likemind.cli.bench.print_rankings", cut_short)
     assert cli("bench", DATA, "-m", "popular", "--out", "out").returncode == 1
     assert (tmp_path / "out" / "report.html").exists()
 

@@ -1,20 +1,27 @@
 """`likemind bench`."""
 
 import shlex
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from likemind._core.errors import LikemindError
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
-from likemind.cli.output import print_json, printable
+from likemind.cli.output import print_json, print_table, printable
+
+if TYPE_CHECKING:
+    from likemind.experiments.results import Results
+    from likemind.experiments.verdict import Ranking
 
 _DEFAULT_FOLDER = Path("likemind-results")
+_WIDEST, _COLUMN_GAP = 100, 3
 _FLAGS = {"metrics": "--metric", "events": "--event"}
 
 
@@ -67,7 +74,6 @@ def run(
     """
     from likemind._core.progress import notice
     from likemind.api import compare
-    from likemind.cli.rankings import print_rankings
     from likemind.experiments.files import Experiment, read_experiment
     from likemind.experiments.plan import Options, expand_models
 
@@ -89,9 +95,9 @@ def run(
     with cluster.connected():
         loaded = reading.load(written.source, test)
         # A report gets passed on, and a store's name is its URL without the password.
-        source = loaded.name if "://" in written.source else written.source
-        command = _command(source, reading.arguments(), models, test, given)
-        results = compare(loaded, models, options, command, out=out, fresh=fresh)
+        source = [loaded.name if "://" in written.source else written.source, *reading.arguments()]
+        command = _command(source, models, test, given)
+        results = compare(loaded, models, options, command, out=out, fresh=fresh, source=source)
     page = results.write(out)  # first, since a reader such as `head` may end the printing
     if json:
         print_json(results.to_dict() | {"report": page})
@@ -110,14 +116,10 @@ def _merged(written: DataOptions, flags: DataOptions | None) -> DataOptions:
 
 
 def _command(
-    source: str,
-    reading: Sequence[str],
-    models: Sequence[str],
-    test: Path | None,
-    options: Mapping[str, Any],
+    source: Sequence[str], models: Sequence[str], test: Path | None, options: Mapping[str, Any]
 ) -> str:
     """The command that repeats the run."""
-    words = ["likemind", "bench", source, *reading]
+    words = ["likemind", "bench", *source]
     for name, value in {"-m": models, "test": test or (), **options}.items():
         flag = name if name == "-m" else _FLAGS.get(name, f"--{name.replace('_', '-')}")
         if isinstance(value, bool):
@@ -126,3 +128,51 @@ def _command(
             for each in value if isinstance(value, list | tuple) else [value]:
                 words += [flag, str(each)]
     return shlex.join(words)
+
+
+def print_rankings(results: "Results") -> None:
+    """The rankings, their verdicts and the next steps, in the terminal's width up to 100."""
+    data, width = results.data, min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+
+    def say(text: str) -> None:
+        print(textwrap.fill(printable(text), width, break_long_words=False, break_on_hyphens=False))
+
+    origin = "generated " if data.generated and "generated" not in data.name else ""
+    size = (
+        f"{data.interactions:,} {origin}{data.kind} by {data.users:,} users of {data.items:,} items"
+    )
+    say(" ".join([f"{data.name}: {size}.", results.protocol[0], *results.shortcuts]))
+    for ranking in results.rankings:
+        lists = " (buy again)" if results.repeats else " (discover)"
+        columns = _columns(ranking, width)
+        rows = zip(*(cells for _, *cells in columns), strict=True)
+        print()
+        print_table(
+            [each[0] for each in columns], rows, ranking.title + lists * bool(ranking.metric.k)
+        )
+        print()
+        say(ranking.verdict)
+    print("\nNext:", *(f"  {printable(line)}" for line in results.next_steps.commands), sep="\n")
+    say(results.next_steps.note)
+    sys.stdout.flush()
+
+
+def _columns(ranking: "Ranking", width: int) -> list[list[str]]:
+    """Each is a heading and its cells. The report has those that do not fit."""
+    table = ranking.table
+
+    def column(name: str, values: Iterable[float | None], form: str = ".4f") -> list[str]:
+        cells = [name, *("" if value is None else format(value, form) for value in values)]
+        return [cell.rjust(max(map(len, cells))) for cell in cells]
+
+    first, *others = (column(each.label, table[each.name]) for each in ranking.metrics)
+    columns = [column("", table["rank"], "d"), ["Model", *table["model"]], first]
+    columns += [column("± 95%", table["high"] - table["value"]), *others]
+    columns += [column("Fit s", table["fit_seconds"], ".2f")]
+    columns += [column("Fallback", table["fallbacks"], ".0%")]
+    while (
+        columns[4:]
+        and sum(max(map(len, each)) + _COLUMN_GAP for each in columns) > width + _COLUMN_GAP
+    ):
+        del columns[-3 if columns[7:] else -1]  # the last metrics first, but for the second
+    return columns

@@ -27,8 +27,7 @@ class Measurement(NamedTuple):
 @dataclass
 class Evaluation:
     measurements: dict[str, Measurement] = field(default_factory=dict)
-    # fit_seconds, predict_seconds, recommend_seconds, rating_fallbacks and list_fallbacks
-    costs: dict[str, float] = field(default_factory=dict)
+    costs: dict[str, float] = field(default_factory=dict)  # seconds, and shares of fallbacks
     ratings: Floats | None = None  # for `Fold.rating_test.pairs`
     lists: Lists | None = None  # for `Fold.list_test.queries`
 

@@ -6,7 +6,7 @@ this gives exactly Student's interval and the paired t-test.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -16,6 +16,7 @@ from likemind.evaluation.evaluate import Measurement
 from likemind.evaluation.metrics import Metric
 
 LEVEL = 0.05
+FEWEST_USERS = 30  # the usual rule of thumb for trusting a t-test on skewed values
 
 
 class Pooled(NamedTuple):
@@ -62,7 +63,21 @@ def paired_test(first: Pooled, second: Pooled) -> Estimate:
     return _estimate(first.value - second.value, first.influence - second.influence, users)
 
 
-def holm(p_values: Sequence[float]) -> Doubles:
+def adjusted_p_values(models: Sequence[Pooled]) -> Doubles:
+    """The p-value of each model against the first, with Holm's correction over all pairs.
+
+    Any model could have come first, so every pair counts as a test that was made.
+    """
+    users = np.count_nonzero(sum(each.weights for each in models))
+    influence = np.array([each.influence for each in models])
+    values, products = np.array([each.value for each in models]), influence @ influence.T
+    one, other = np.triu_indices(len(models), 1)
+    squares = (products[one, one] + products[other, other] - 2 * products[one, other]).clip(0)
+    p_values = _p_values(values[one] - values[other], squares, int(users))
+    return holm(p_values if users >= FEWEST_USERS else p_values * np.nan)[one == 0]
+
+
+def holm(p_values: Sequence[float] | Doubles) -> Doubles:
     """Holm's step-down correction. A NaN is no test, and stays NaN."""
     given = np.array(p_values, np.float64)
     order = np.argsort(given)[: np.count_nonzero(~np.isnan(given))]
@@ -70,10 +85,16 @@ def holm(p_values: Sequence[float]) -> Doubles:
     return given
 
 
+def _p_values(gaps: Any, squares: Any, users: int) -> Any:
+    """Two-sided, from each gap's sum of squared influences."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistics = np.abs(gaps) / np.sqrt(squares * users / (users - 1))
+    return np.where(gaps == 0, 1.0, 2 * stdtr(users - 1, -statistics))
+
+
 def _estimate(value: float, influence: Doubles, users: int) -> Estimate:
     if users < 2:
         return Estimate(value, np.nan, np.nan, np.nan)
-    error = float(np.sqrt(np.square(influence).sum() * users / (users - 1)))
-    margin = error * float(stdtrit(users - 1, 1 - LEVEL / 2))
-    p_value = 2 * float(stdtr(users - 1, -abs(value) / error)) if error else float(value == 0)
-    return Estimate(value, value - margin, value + margin, p_value)
+    squares = np.square(influence).sum()
+    margin = float(np.sqrt(squares * users / (users - 1)) * stdtrit(users - 1, 1 - LEVEL / 2))
+    return Estimate(value, value - margin, value + margin, float(_p_values(value, squares, users)))

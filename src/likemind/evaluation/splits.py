@@ -266,7 +266,8 @@ class Last(Split):
     def describe(self, data: Dataset) -> str:
         basket = "active day" if data.rows.basket is None else "basket"
         unit = {"pair": "new item", "row": "row", "basket": basket}[self._unit(data)]
-        return f"each user's last {unit if self.n == 1 else f'{self.n} {unit}s'} held out"
+        tested = unit if self.n == 1 else f"{self.n} {unit}s"
+        return f"each user's last {tested} held out, while models train on other users' later rows"
 
 
 class Given(Split):

@@ -11,16 +11,12 @@ from likemind._core.archive import read_archive, write_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
 from likemind.evaluation.metrics import Metric, parse_metric
-from likemind.experiments.verdict import Ranking, rankings
+from likemind.experiments.verdict import NextSteps, Ranking, next_steps, rankings
 
-FORMAT, FORMAT_VERSION = "likemind-results", 1
-COSTS = (
-    "fit_seconds",
-    "predict_seconds",
-    "recommend_seconds",
-    "rating_fallbacks",
-    "list_fallbacks",
-)
+FORMAT, FORMAT_VERSION = "likemind-results", 2
+# What is recorded for each fit beside the metrics.
+COSTS: tuple[str, ...] = ("fit_seconds", "predict_seconds", "recommend_seconds")
+COSTS += ("rating_fallbacks", "list_fallbacks", "hits_per_list")
 
 
 @dataclass(frozen=True)
@@ -76,6 +72,8 @@ class Results:
     seed: int
     versions: dict[str, str]
     seconds: float
+    source: list[str]  # the data and its reading options, as words of a command; empty from Python
+    outcome: str  # what users did with a relevant item: "bought", "liked" or "chosen"
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -84,17 +82,16 @@ class Results:
     @cached_property
     def rankings(self) -> list[Ranking]:
         """Rating accuracy and list quality, each with its own order and verdict."""
-        return rankings(self.table, self.comparisons, self.metrics)
+        return list(rankings(self))
+
+    @property
+    def next_steps(self) -> NextSteps:
+        """The `commands` that train and serve the winner, and a `note` on them."""
+        return next_steps(self)
 
     def __repr__(self) -> str:
         with pl.Config(
-            tbl_rows=100,
-            tbl_cols=-1,
-            tbl_width_chars=200,
-            fmt_str_lengths=100,
-            float_precision=4,
-            tbl_hide_column_data_types=True,
-            tbl_hide_dataframe_shape=True,
+            tbl_rows=100, tbl_cols=-1, tbl_width_chars=200, fmt_str_lengths=100, float_precision=4
         ):
             table = str(self.table.select("model", *self.metric_names))
         return "\n".join([*(ranking.verdict for ranking in self.rankings), *self.shortcuts, table])
@@ -118,10 +115,11 @@ class Results:
             for row in self.table.iter_rows(named=True)
         ]
         verdicts = [
-            {"metric": ranking.metric.name, "winner": ranking.winner, "verdict": ranking.verdict}
-            for ranking in self.rankings
+            {"metric": each.metric.name, "winner": each.spec and each.winner}
+            | {"spec": each.spec, "verdict": each.verdict}
+            for each in self.rankings
         ]
-        facts = self._facts()
+        facts = self._facts() | {"next_steps": self.next_steps._asdict()}
         del facts["overviews"], facts["metric_names"]
         return {"results": results, "rankings": verdicts, **facts, "trials": self.trials.to_dicts()}
 
@@ -132,6 +130,7 @@ class Results:
         return self.by_fold.with_columns(pl.lit(v).alias(name) for name, v in constants.items())
 
     def save(self, path: PathLike) -> None:
+        """Write all results to the one file `path`, for `Results.load`."""
         tables = {
             f"{name}.parquet": part
             for name, part in self.parts().items()
@@ -141,13 +140,15 @@ class Results:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read the results that `save` or `likemind bench` wrote to `path`."""
         try:
             facts, tables = read_archive(path)
             if facts.pop("format") != FORMAT:
                 raise KeyError("format")
-            if facts.pop("version") <= FORMAT_VERSION:
-                named = {name.removesuffix(".parquet"): table for name, table in tables.items()}
-                return cls(**(facts | named | {"data": DataSummary(**facts["data"])}))
+            if (version := facts.pop("version")) <= FORMAT_VERSION:
+                facts |= {name.removesuffix(".parquet"): table for name, table in tables.items()}
+                facts["data"] = DataSummary(**facts["data"])
+                return cls(**(_from_format_1(facts) if version == 1 else facts))
         except OSError as error:
             raise LikemindError(f"Cannot read {path}: {error.strerror or error}.") from None
         except (zipfile.BadZipFile, KeyError, TypeError, ValueError):
@@ -160,3 +161,9 @@ class Results:
     def _facts(self) -> dict[str, Any]:
         parts = self.parts() | {"data": asdict(self.data)}
         return {name: part for name, part in parts.items() if not isinstance(part, pl.DataFrame)}
+
+
+def _from_format_1(parts: dict[str, Any]) -> dict[str, Any]:
+    for name in ("table", "by_fold"):
+        parts[name] = parts[name].with_columns(hits_per_list=pl.lit(None, pl.Float64))
+    return parts | {"source": [], "outcome": "chosen"}

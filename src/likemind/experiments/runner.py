@@ -1,7 +1,9 @@
 """Running a plan: every model on every fold, then the results."""
 
 import time
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from statistics import mean
 
 import numpy as np
 import polars as pl
@@ -9,22 +11,26 @@ import polars as pl
 from likemind._core.errors import LikemindError
 from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
+from likemind.evaluation.fold import Relevance
+from likemind.evaluation.splits import GIVEN_TEST_ROWS
 from likemind.experiments.cache import Cache, versions
-from likemind.experiments.method import judged_sample_notes, protocol_notes
 from likemind.experiments.plan import Plan
 from likemind.experiments.results import DataSummary, Results
 from likemind.experiments.samples import HISTORY_COLUMNS, sample_histories
-from likemind.experiments.schedule import run_tasks
+from likemind.experiments.schedule import FoldFacts, run_tasks
 from likemind.experiments.summary import summarise
 from likemind.experiments.tasks import Workspace
 
+_AT_THRESHOLD = ("Precision", "Recall", "F1")
 _NOTHING_TO_JUDGE = (
     "The test rows hold nothing to judge: no rating, and no relevant item. "
     "See --threshold, --repeats and --split."
 )
 
 
-def run_plan(plan: Plan, command: str, cache_folder: Path | None, fresh: bool) -> Results:
+def run_plan(
+    plan: Plan, command: str, source: Sequence[str], cache_folder: Path | None, fresh: bool
+) -> Results:
     started = time.perf_counter()
     data, test = plan.data, plan.test
     experiment = data.fingerprint, None if test is None else test.fingerprint, plan.protocol
@@ -41,6 +47,12 @@ def run_plan(plan: Plan, command: str, cache_folder: Path | None, fresh: bool) -
         notice(f"Reused {reused} of {len(done)} fits from an earlier run (to redo them, --fresh).")
     # A model that nobody asked for may decline the data, and the run is still a success.
     declined = [label for label in errors if record.failures[label].refused and not plan.named]
+    sampled = [
+        f"Judged a random {len(fold.users):,} of the {fold.test_users:,} test users "
+        "(to choose, --test-users)."
+        for fold in record.folds
+        if len(fold.users) < fold.test_users
+    ]
     return Results(
         **summarise(record, plan.metrics, (data if test is None else test).users.ids),
         sample_histories=pl.DataFrame(histories, HISTORY_COLUMNS),
@@ -50,9 +62,9 @@ def run_plan(plan: Plan, command: str, cache_folder: Path | None, fresh: bool) -
         folds=plan.folds,
         repeats=plan.protocol.judging.repeats,
         skipped_users=sum(fold.skipped_users for fold in record.folds),
-        protocol=list(protocol_notes(plan, record.folds)),
+        protocol=list(_protocol_notes(plan, record.folds)),
         choices=plan.choices,
-        shortcuts=plan.shortcuts + judged_sample_notes(record.folds),
+        shortcuts=plan.shortcuts + sampled[:1],
         left_out=plan.left_out | {label: errors[label] for label in declined},
         failures=plan.refused | {label: errors[label] for label in errors if label not in declined},
         summaries={each.model.name: each.summary for each in record.outcomes},
@@ -61,7 +73,22 @@ def run_plan(plan: Plan, command: str, cache_folder: Path | None, fresh: bool) -
         seed=plan.options.seed,
         versions=versions(),
         seconds=time.perf_counter() - started,
+        source=list(source),
+        outcome=_outcome(data, plan.protocol.judging),
     )
+
+
+def _outcome(data: Dataset, judging: Relevance) -> str:
+    if data.kind == "ratings" and data.implicit is None:
+        return "liked"
+    types = _relevant_types(judging, data)
+    bought = types == ["purchase"] if types else data.rows.basket is not None
+    return "bought" if bought else "chosen"
+
+
+def _relevant_types(judging: Relevance, data: Dataset) -> list[str]:
+    weighted = zip(data.event_types, data.event_weights, strict=False)
+    return list(judging.events) or [name for name, weight in weighted if weight > 0]
 
 
 def _data_summary(data: Dataset) -> DataSummary:
@@ -76,3 +103,68 @@ def _data_summary(data: Dataset) -> DataSummary:
         fingerprint=data.fingerprint,
         notes=list(data.notes),
     )
+
+
+def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
+    data, split, judging = plan.data, plan.protocol.split, plan.protocol.judging
+    yield f"Split: {GIVEN_TEST_ROWS if split is None else split.describe(data)}."
+    yield (
+        f"{'On average a fold' if plan.folds > 1 else 'The fold'} trains on "
+        f"{_typical(fold.training_rows for fold in folds)} rows, and tests "
+        f"{_typical(fold.test_rows for fold in folds)} rows of "
+        f"{_typical(fold.test_users for fold in folds)} users."
+    )
+    if plan.has_ratings and data.implicit is not None:
+        yield "Ratings are inferred from events, on each side of the split from its rows alone."
+    if plan.has_ratings and data.context:
+        yield "Each rating is predicted in the context of its test row."
+    if judging.threshold is not None and any(m.label in _AT_THRESHOLD for m in plan.metrics):
+        yield f"Precision, recall and F1 ask whether ratings are above {judging.threshold:g}."
+    if plan.has_lists:
+        yield from _judging_notes(judging, data)
+        yield (
+            "Lists rank the whole catalogue. Users and items that training never saw still count. "
+            f"{'On average, lists' if plan.folds > 1 else 'Lists'} are judged for "
+            f"{_typical(fold.listed_users for fold in folds)} users; another "
+            f"{_typical(fold.skipped_users for fold in folds)} are skipped, since they have no "
+            "relevant test item."
+        )
+    if plan.options.tune:
+        yield (
+            f"Each model had up to {plan.options.tune} tuning trials in each fold, on a validation "
+            "split inside the training rows: for ratings and for lists apart."
+        )
+    yield (
+        "Intervals are 95%, over users. Each model is compared with the best by a paired t-test "
+        "over users, at the 5% level, with Holm's correction over all pairs of models."
+    )
+
+
+def _judging_notes(judging: Relevance, data: Dataset) -> Iterator[str]:
+    yield (
+        'Lists are judged as "buy again": items that a user already had may be recommended, '
+        "and count as hits."
+        if judging.repeats
+        else 'Lists are judged as "discover": items that a user already had are left out of '
+        "the lists and of the relevant items alike."
+    )
+    yield f"A test item is relevant if the user {_relevance(judging, data)}."
+    if data.context and judging.lists_per == "context":
+        yield "A user gets one list for each context of their test rows."
+    elif data.context:
+        yield "A user gets one list, in the context that all their test rows share."
+
+
+def _relevance(judging: Relevance, data: Dataset) -> str:
+    rated = "rated it" + ("" if judging.threshold is None else f" above {judging.threshold:g}")
+    types = _relevant_types(judging, data)
+    chosen = f"has an event with it ({', '.join(types)}; see --event)" if types else "chose it"
+    if not data.has_ratings:
+        return chosen
+    if data.implicit is None and not types:
+        return rated
+    return f"{chosen} and, if they gave it a rating, {rated}"
+
+
+def _typical(counts: Iterable[int]) -> str:
+    return f"{round(mean(counts)):,}"

@@ -10,7 +10,14 @@ import polars as pl
 from likemind._core.arrays import Codes
 from likemind.evaluation.evaluate import Measurement
 from likemind.evaluation.metrics import Metric
-from likemind.evaluation.significance import LEVEL, Pooled, holm, interval, paired_test, pool
+from likemind.evaluation.significance import (
+    LEVEL,
+    Pooled,
+    adjusted_p_values,
+    interval,
+    paired_test,
+    pool,
+)
 from likemind.experiments.plan import Candidate
 from likemind.experiments.results import COSTS
 from likemind.experiments.samples import LIST_COLUMNS
@@ -101,7 +108,8 @@ def _comparisons(metric: Metric, pooled: Mapping[str, Pooled]) -> list[Row]:
         for label in order
     ]
     tests = [paired_test(pooled[label], pooled[order[0]]) for label in order[1:]]
-    for row, test, p_holm in zip(rows[1:], tests, holm([t.p_value for t in tests]), strict=True):
+    adjusted = adjusted_p_values([pooled[label] for label in order]) if tests else []
+    for row, test, p_holm in zip(rows[1:], tests, adjusted, strict=True):
         standing = None if np.isnan(p_holm) else "worse" if p_holm < LEVEL else "tied"
         row.update(difference=test.value, difference_low=test.low, difference_high=test.high)
         row.update(p_value=test.p_value, p_holm=float(p_holm), standing=standing)

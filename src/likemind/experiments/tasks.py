@@ -8,7 +8,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.sharing import SharedWork
 from likemind.evaluation.evaluate import Measurement, evaluate
 from likemind.evaluation.fold import Fold
-from likemind.evaluation.metrics import Metric
+from likemind.evaluation.metrics import Metric, by_ranking
 from likemind.evaluation.protocol import Protocol
 from likemind.experiments.plan import Candidate
 from likemind.experiments.samples import sample_lists
@@ -85,6 +85,9 @@ class Workspace:
         result = evaluate(model, fold, task.metrics)
         if task.is_trial:
             return Outcome({name: Measurement(result.value(name)) for name in result.measurements})
+        if result.lists is not None:
+            top = result.lists.items[:, : by_ranking(task.metrics)["list"][0].k]
+            result.costs["hits_per_list"] = float(fold.list_test.hits(top).sum(axis=1).mean())
         if task.fold > 0:
             return Outcome(result.measurements, result.costs)
         samples = [] if result.lists is None else sample_lists(fold, result.lists)

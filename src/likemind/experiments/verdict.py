@@ -1,29 +1,44 @@
 """The rankings, and what they show in plain words. The terminal and the report both print them."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from likemind.evaluation.metrics import Metric, by_ranking
+from likemind.evaluation.significance import FEWEST_USERS
+
+if TYPE_CHECKING:
+    from likemind.experiments.results import Results
 
 _MOST_NAMED = 3
 _TITLES = {"rating": "Rating accuracy", "list": "Top-N quality"}
+_MODEL_FILE = "model.likemind"
 Row = dict[str, Any]
+
+
+class NextSteps(NamedTuple):
+    commands: list[str]  # train, then serve
+    note: str
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
+    """The models in order of one metric, with the verdict."""
+
     kind: str  # "rating" or "list"
     title: str
     metrics: list[Metric]  # the first decides the order
     # Best first: rank, model, family, baseline, each of `metrics`, fit_seconds, score_seconds,
-    # fallbacks, and for the first metric the columns of `Results.comparisons`
+    # fallbacks, hits_per_list, and for the first metric the columns of `Results.comparisons`
     table: pl.DataFrame
     headline: str
     details: list[str]
-    picked_on_test: bool  # whether the winner is the best of a grid
+    plain: str = ""  # the result without jargon, where the figures allow it
+    spec: str | None = None  # the winner after tuning; None if the data shows no winner
+    picked_on_test: bool = False  # whether the winner is the best of a grid
 
     @property
     def metric(self) -> Metric:
@@ -35,14 +50,12 @@ class Ranking:
 
     @property
     def verdict(self) -> str:
-        return " ".join([self.headline, *self.details])
+        return " ".join([self.plain, self.headline, *self.details]).strip()
 
 
-def rankings(
-    table: pl.DataFrame, comparisons: pl.DataFrame, metrics: Sequence[Metric]
-) -> list[Ranking]:
-    measured = [metric for metric in metrics if table[metric.name].is_not_null().any()]
-    found = []
+def rankings(results: "Results") -> Iterator[Ranking]:
+    table = results.table
+    measured = [metric for metric in results.metrics if table[metric.name].is_not_null().any()]
     for kind, shown in by_ranking(measured).items():
         ranked = table.select(
             "model",
@@ -50,20 +63,51 @@ def rankings(
             "baseline",
             *(metric.name for metric in shown),
             "fit_seconds",
+            "hits_per_list",
             score_seconds="predict_seconds" if kind == "rating" else "recommend_seconds",
             fallbacks=f"{kind}_fallbacks",
         )
-        compared = comparisons.filter(metric=shown[0].name).drop("metric")
+        compared = results.comparisons.filter(metric=shown[0].name).drop("metric")
         ranked = ranked.join(compared, "model", maintain_order="right")
-        found.append(_ranking(kind, shown, ranked.with_row_index("rank", 1)))
-    return found
+        yield _ranking(results, kind, shown, ranked.with_row_index("rank", 1))
 
 
-def _ranking(kind: str, metrics: list[Metric], table: pl.DataFrame) -> Ranking:
-    rows = table.to_dicts()
+def next_steps(results: "Results") -> NextSteps:
+    """For the winner in lists or, where no lists were judged, in ratings."""
+    spec = (results.rankings[-1].spec if results.rankings else None) or "auto"
+    train = f"likemind.model({spec!r}).fit(data).save({_MODEL_FILE!r})"
+    if results.source:
+        train = shlex.join(["likemind", "train", *results.source, "-m", spec, "--out", _MODEL_FILE])
+    note = "auto chooses, tunes and blends models on a validation split of its own."
+    if spec.partition(":")[0] != "auto":
+        note = f"This trains the winner on all rows. The default, {note.replace('auto', 'auto,')}"
+        if "auto" not in results.table["family"]:
+            note += " To compare it with these, add -m auto."
+    if results.repeats:
+        note += " For lists like those judged here, ask with repeats=true."
+    return NextSteps([train, f"likemind serve {_MODEL_FILE}"], note)
+
+
+def _ranking(results: "Results", kind: str, metrics: list[Metric], table: pl.DataFrame) -> Ranking:
+    rows, metric = table.to_dicts(), metrics[0]
     winner = rows[0]
+    name = spec = winner["model"]
+    users = results.per_user.filter(model=name)
+    judged = users.get_column(metric.name, default=users["user"]).count()
+    if judged < FEWEST_USERS:
+        why = f"a verdict takes {FEWEST_USERS} test users, and there are {judged}"
+        return Ranking(
+            kind, _TITLES[kind], metrics, table, f"The data is too small to judge: {why}.", []
+        )
+    if metric.kind == "list" and not winner["value"]:
+        return Ranking(kind, _TITLES[kind], metrics, table, "No model listed a test item.", [])
+    chosen = results.trials.filter("chosen", model=name, metric=metric.name)
+    if (chosen["trial"] > 1).any():  # the first trial is the model as it was given
+        spec = chosen["spec"][-1]
+        where = "" if len(chosen) == 1 else " in each fold, in the last"
+        name += f", tuned{where} to {spec},"
     feat = "predicts ratings best" if kind == "rating" else "makes the best lists"
-    headline = f"{winner['model']} {feat}, with {metrics[0].label} {winner['value']:.4f}."
+    headline = f"{name} {feat}, with {metric.label} {winner['value']:.4f}."
     details = list(_margins(rows))
     rivals = sum(row["family"] == winner["family"] for row in rows)
     if rivals > 1:
@@ -71,7 +115,25 @@ def _ranking(kind: str, metrics: list[Metric], table: pl.DataFrame) -> Ranking:
             f"It is the best of {rivals} settings of {winner['family']} on the test rows, so its "
             "figure is a little optimistic. Tuning (--tune) chooses without them."
         )
-    return Ranking(kind, _TITLES[kind], metrics, table, headline, details, rivals > 1)
+    plain = _plain_lists(rows, metric, results.outcome) if metric.k else _plain_ratings(rows)
+    return Ranking(kind, _TITLES[kind], metrics, table, headline, details, plain, spec, rivals > 1)
+
+
+def _plain_lists(rows: list[Row], metric: Metric, outcome: str) -> str:
+    if (hits := rows[0]["hits_per_list"]) is None:
+        return ""
+    usual = "best-sellers" if outcome == "bought" else "the most popular items"
+    others = (row for row in rows[1:] if row["model"] == "popular")
+    against = "".join(f", against {row['hits_per_list']:.2g} for {usual}" for row in others)
+    return f"With {rows[0]['model']}, {hits:.2g} of {metric.k} suggestions were {outcome}{against}."
+
+
+def _plain_ratings(rows: list[Row]) -> str:
+    if (error := rows[0].get("mae")) is None:
+        return ""
+    others = (row for row in rows[1:] if row["model"] == "mean")
+    against = "".join(f", against {row['mae']:.2f} for guessing the mean" for row in others)
+    return f"With {rows[0]['model']}, a predicted rating is off by {error:.2f} on average{against}."
 
 
 def _margins(rows: list[Row]) -> Iterator[str]:
