@@ -24,6 +24,7 @@ from likemind.data.frames.values import labels
 from likemind.data.implicit import explicit_ratings
 from likemind.io.folders import Tables
 from likemind.io.locations import attribute_tables, name_of, tables_at, with_test
+from likemind.io.sequences import numbered
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def load(
     users: Any = None,
     items: Any = None,
     *,
+    format: str | None = None,
     columns: Mapping[str, str | None] | None = None,
     context: Sequence[str] | None = None,
     scale: tuple[float, float] | None = None,
@@ -80,7 +82,7 @@ def load(
         sheet: The sheet of a workbook that holds the interactions.
         matrix: The table has a row for each user and a column for each item.
     """
-    form = date_order, decimal, separator, header, encoding, sheet, matrix
+    form = date_order, decimal, separator, header, encoding, sheet, "matrix" if matrix else format
     options = ReadOptions(columns or {}, context, scale, weights or {}, *form)
     reading = read(source, users, items, test, options)
     if reading.intake is not None:
@@ -105,7 +107,7 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     if tables.test is not None:
         tables.main = with_test(tables.main, tables.test, options)
     intake = DatasetBuilder(
-        tables.main,
+        numbered(tables.main),
         tables.users if users is None else attribute_tables(users, "user", options),
         tables.items if items is None else attribute_tables(items, "item", options),
         options,

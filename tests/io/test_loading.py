@@ -57,12 +57,12 @@ def test_a_test_file_shares_one_mapping_and_merges_nothing(files):
     )
     data = lm.load("train", test="test", context=["mood"])
     assert data.to_frame().rows() == [
+        ("u", "a", 4, "up"),
         ("u", "a", 1, "odd"),
         ("u", "a", 2, "up"),
-        ("u", "a", 4, "up"),
         ("u", "b", 3, "down"),
     ]
-    assert data.rows.fold.tolist() == [1, 1, 0, 0]
+    assert data.rows.fold.tolist() == [0, 1, 1, 0]
 
 
 def test_a_test_file_needs_the_ratings_too(files):

@@ -31,11 +31,18 @@ def _help(text: str, **more: Any) -> Parameter:
 class DataOptions:
     users: Annotated[Path | None, _help("A table of user attributes.")] = None
     items: Annotated[Path | None, _help("A table of item attributes.")] = None
+    format: Annotated[
+        str | None,
+        _help(
+            "A layout: sequences, sessions, baskets or matrix. Or an export: shopify, woocommerce, "
+            "magento, ga4, segment, personalize, gorse or recbole. none turns their detection off."
+        ),
+    ] = None
     column: Annotated[
         tuple[str, ...],
         _help(
             "ROLE=NAME: the column of the user, item, rating, time, event, quantity, basket, "
-            "title or category. ROLE=none says that there is none."
+            "session, price, title or category. ROLE=none says that there is none."
         ),
     ] = ()
     context: Annotated[
@@ -100,7 +107,7 @@ class DataOptions:
             header=None if self.header is None else self.header == "yes",
             encoding=self.encoding,
             sheet=self.sheet,
-            matrix=self.matrix,
+            format="matrix" if self.matrix else self.format,
         )
         reading = read(source, self.users, self.items, test, options)
         data = refined(reading.data, self.liked, self.core, self.implicit, self.half_life)

@@ -25,6 +25,7 @@ from likemind.io.layout import (
     usual_width,
 )
 from likemind.io.limits import LONGEST_LINE, check_lines, check_shape
+from likemind.io.sequences import refuse_lists
 
 # Among equals the earlier wins: `u;a;4,5` has a decimal comma.
 _SEPARATORS = ("::", "\t", ";", ",", "|", "\x01", " ")
@@ -51,6 +52,8 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
     rows, ends = _first_rows(lines, separator)
     check_shape(content.count(b"\n"), max(map(len, rows), default=0), name)
     layout = find_layout(rows, options)
+    if options.format is None and known_names(layout.header or (), options) == 0:
+        refuse_lists(rows, name)
     content, mark = _with_single_mark(content, separator)
     frame, part = _body(content, name, mark, layout, [0, *ends][layout.first_row])
     table = Table(frame, name, (part,), separator=separator, flaws=_cut_off(content, mark, frame))

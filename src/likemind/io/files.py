@@ -15,6 +15,7 @@ from likemind.io.delimited import read_delimited
 from likemind.io.encodings import as_utf8
 from likemind.io.json_files import looks_like_json, read_json
 from likemind.io.limits import check_shape
+from likemind.io.sequences import LINE_FORMATS, read_lines
 from likemind.io.sources import Source, is_zip, members
 from likemind.io.subjects import Found, Label
 from likemind.io.workbooks import read_workbook
@@ -70,7 +71,9 @@ def _text(source: Source, content: bytes, options: ReadOptions) -> dict[str, Tab
     if re.fullmatch(rb"\s*", content):
         return {}
     if source.file_name.endswith(_JSON_SUFFIXES) or looks_like_json(content):
-        tables = read_json(content, name)
+        tables = read_json(content, name, options)
+    elif options.format in LINE_FORMATS:
+        tables = {"": read_lines(content, name, options)}
     else:
         tables = {"": read_delimited(content, name, options)}
     return {label: replace(table, warning=warning) for label, table in tables.items()}

@@ -18,6 +18,7 @@ from likemind.data.frames.roles import given_roles, recognise
 from likemind.data.frames.table import Table, stacked
 from likemind.io import movielens
 from likemind.io.files import tables_in
+from likemind.io.sequences import LINE_FORMATS, with_times
 from likemind.io.sources import Source, is_zip, members
 from likemind.io.subjects import Found, Label
 
@@ -25,12 +26,13 @@ Member = TypeVar("Member")
 
 _DATA_SUFFIXES = spaced(
     ".csv .tsv .tab .psv .txt .dat .data .parquet .pq .arrow .feather .json .jsonl .ndjson "
-    ".xml .xlsx .xlsm .xlsb .xls .ods .inter .user .item .train .test .base"
+    ".xml .xlsx .xlsm .xlsb .xls .ods .inter .user .item .train .test .base .ascii"
 )
 # Files of these kinds are often no tables at all, so one that cannot be read stops nothing.
 _LOOSE_SUFFIXES = (".txt", ".json", ".xml", ".dat", "")
 _DOCUMENTS = re.compile(r"read.?me|licen[cs]e|citation|changelog|copying")
 _SPLIT_WORDS = {"train", "training", "valid", "validation", "val", "dev", "test"}
+_TIMES = (["time"], ["timestamp"])
 _MOST_PARTS_NAMED = 4
 
 
@@ -71,10 +73,16 @@ class Folder:
                     progress.advance()
 
     def _read(self, source: Source, beside: Sequence[Source]) -> None:
+        label, options = Label(source.file_name), self._options
+        if options.format in (*LINE_FORMATS, "matrix") and not self._chosen:
+            # The layout is that of the interactions, not of the tables beside them.
+            named = any(Label(each.file_name).suggests_interactions for each in beside)
+            is_log = label.suggests_interactions if named else not label.suggests_attributes
+            if not is_log and label.words not in _TIMES:
+                options = replace(options, format=None, header=None, separator=None)
         try:
-            self._found += tables_in(source, source.content(), self._options)
+            self._found += tables_in(source, source.content(), options)
         except LikemindError as error:
-            label = Label(source.file_name)
             kin = sum(Label(each.file_name).family == label.family for each in beside)
             loose = PurePosixPath(label).suffix in _LOOSE_SUFFIXES
             if self._chosen or not loose or kin > 1 or label.suggests_interactions:
@@ -83,6 +91,11 @@ class Folder:
             self._unread.append(f"{source.name} (unreadable)")
 
     def tables(self) -> Tables:
+        lists = [each for each in self._found if each.table.format in LINE_FORMATS]
+        if len(lists) == 2 and (times := [each for each in lists if each.label.words in _TIMES]):
+            log = lists[lists[0] in times]
+            timed = replace(log, table=with_times(log.table, times[0].table))
+            self._found = [timed, *(each for each in self._found if each not in lists)]
         parts, tests = self._interactions(), []
         if not self._chosen:
             sides = [each for each in parts if not _SPLIT_WORDS.isdisjoint(each.label.words)]

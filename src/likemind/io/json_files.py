@@ -13,8 +13,9 @@ from likemind._core.errors import LikemindError
 from likemind.data.frames.conversion import field_name, flattened, from_records
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Part, Table
-from likemind.io.layout import table_in_grid
+from likemind.io.layout import known_names, table_in_grid
 from likemind.io.limits import DEEPEST_NESTING, check_lines, check_shape, too_deep
+from likemind.io.sequences import LINE_FORMATS, from_histories, from_lists
 
 # Numbers stay as they were spelt, so that no id is rounded.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
@@ -27,7 +28,7 @@ def looks_like_json(content: bytes) -> bool:
     return _START.match(content) is not None
 
 
-def read_json(content: bytes, name: str) -> dict[str, Table]:
+def read_json(content: bytes, name: str, options: ReadOptions) -> dict[str, Table]:
     """One table, or one for each list of records in an object. `content` is UTF-8."""
     if _ONE_PER_LINE.match(content):
         check_lines(content, name)
@@ -38,9 +39,14 @@ def read_json(content: bytes, name: str) -> dict[str, Table]:
         lines.append(line)
         values.append(value)
     document = values[0] if len(values) == 1 else None
+    lists = document if isinstance(document, list) else values
+    if options.format in LINE_FORMATS and all(isinstance(each, list) for each in lists):
+        return {
+            "": from_lists(lists, Part(name, range(1, len(lists) + 1), "record"), options.format)
+        }
     if isinstance(document, list):
         return {"": _listed(document, name)}
-    if isinstance(document, dict) and (tables := _in_object(document, name)):
+    if isinstance(document, dict) and (tables := _in_object(document, name, options)):
         return tables
     return {"": _table(values, Part(name, np.array(lines, np.intp)))}
 
@@ -96,7 +102,7 @@ def _documents(text: str, name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _in_object(document: dict[str, Any], name: str) -> dict[str, Table]:
+def _in_object(document: dict[str, Any], name: str, options: ReadOptions) -> dict[str, Table]:
     """Lists of records under any keys, and the forms that pandas writes."""
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return {"": _listed([document["columns"], *document["data"]], name)}
@@ -109,16 +115,21 @@ def _in_object(document: dict[str, Any], name: str) -> dict[str, Table]:
         return {key: _listed(each, f"{name} [{key}]") for key, each in lists.items()}
     columns = list(document.values())
     if len(columns) == 1 and isinstance(columns[0], dict):
-        return _in_object(columns[0], name)
+        return _in_object(columns[0], name, options)
     if columns and all(isinstance(each, dict) for each in columns):
         if not all(key.isdecimal() for key in columns[0]):
             return {"": _listed([{"id": key} | each for key, each in document.items()], name)}
         records = [{key: each.get(row) for key, each in document.items()} for row in columns[0]]
         return {"": _listed(records, name)}
-    if all(isinstance(each, list) for each in columns) and len(set(map(len, columns))) == 1:
-        records = [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-        return {"": _listed(records, name)}
-    return {}
+    if not columns or not all(isinstance(each, list) for each in columns):
+        return {}
+    if len(set(map(len, columns))) > 1 or not known_names([*document], options):
+        return {"": from_histories(document, name)}
+    return {
+        "": _listed(
+            [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)], name
+        )
+    }
 
 
 def _listed(records: list[Any], name: str) -> Table:

@@ -65,8 +65,12 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     best = max(named, key=lambda place: (named[place], -abs(place - first)))
     if options.header is not False and named[best] >= 2 and not _recurs(rows[best], rows[best:]):
         first, headed = best, True
-    elif options.header is not None or options.matrix:
-        headed = options.header is not False
+    elif options.header is not None:
+        headed = options.header
+    elif options.format == "matrix":
+        # Labels are all different, and a row of ratings is not.
+        labels = filled(rows[first])
+        headed = not all(map(_NUMBER.fullmatch, labels)) or len(set(labels)) == len(labels) > 2
     else:
         headed = _is_header(rows[first], [rows[at] for at in content if at > first], options)
     if not headed and options.header is None and _is_numbering(rows[first], rows[first + 1 :]):

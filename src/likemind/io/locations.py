@@ -1,7 +1,6 @@
 """From what a user names as their data to tables."""
 
 import os
-from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -57,7 +56,10 @@ def tables_at(source: Any, options: ReadOptions) -> Tables:
         tables = Folder(sources, name_of(source), options, is_glob).tables()
     else:
         tables = Tables(table_of(source, "the frame"))
-    return replace(tables, main=unpivoted(tables.main, options)) if options.matrix else tables
+    if options.format == "matrix":
+        tables.main = unpivoted(tables.main, options)
+        tables.test = tables.test and unpivoted(tables.test, options)
+    return tables
 
 
 def attribute_tables(source: Any, role: str, options: ReadOptions) -> list[Table]:

@@ -25,24 +25,12 @@ def unpivoted(table: Table, options: ReadOptions) -> Table:
     items = frame.columns[table.headed :]
     usable = np.ones(len(frame), np.bool_)
     usable[list(table.flaws)] = False
-    cells = pl.concat([column.cast(pl.String).rename("value") for column in frame[items]])
-    places = np.flatnonzero(cells.is_not_null().to_numpy() & np.tile(usable, len(items)))
-    rows, columns = places % len(frame), places // len(frame)
-    order = np.argsort(rows, kind="stable")
-    places, rows, columns = places[order], rows[order], columns[order]
-    origins = table.origins(rows).partition_by("file", maintain_order=True)
-    parts = tuple(
-        table.parts[0]._replace(name=each["file"][0], lines=each["line"].to_numpy())
-        for each in origins
-    )
-    pairs = {"user": users.gather(rows), "item": pl.Series(items).gather(columns)}
-    long = replace(
-        table,
-        frame=pl.DataFrame(pairs | {"value": cells.gather(places)}),
-        parts=parts,
-        headed=True,
-        flaws={},
-    )
+    cells = frame.select(pl.concat_list(pl.col(items).cast(pl.String))).to_series().explode()
+    places = np.flatnonzero(cells.is_not_null().to_numpy() & np.repeat(usable, len(items)))
+    rows, columns = np.divmod(places, len(items))
+    pairs = {"user": users[rows], "item": pl.Series(items)[columns], "value": cells[places]}
+    long = table.with_frame(users.to_frame()).gather(rows)
+    long = replace(long, frame=pl.DataFrame(pairs), headed=True, format="matrix")
     values = numbers(long, "value", options.decimal, small=True)
     filled, notes = values.is_not_null(), table.notes
     zeros = int((values == 0).sum())

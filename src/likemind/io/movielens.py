@@ -43,7 +43,9 @@ def attribute_table(source: Source, content: bytes) -> Table | None:
     if not re.match(start, content):
         return None
     text = as_utf8(content, source.name)[0]
-    table = read_delimited(text, source.name, ReadOptions(separator=separator, header=False))
+    table = read_delimited(
+        text, source.name, ReadOptions(separator=separator, header=False, format="none")
+    )
     frame = table.frame.rename({str(at): name for at, name in enumerate(names, 1)}, strict=False)
     if _GENRES[-1] in frame:
         flagged = (

@@ -14,7 +14,8 @@ from likemind.data.frames.table import Table
 _INTERACTIONS = frozenset(
     spaced(
         "rating interaction inter event transaction order purchase review click sale play feedback "
-        "log train training test data invoice history listen view behavior behaviour"
+        "log train training test data invoice history listen view behavior behaviour "
+        "sequence seq session basket"
     )
 )
 _NOUNS = {"user": [*USER_NOUNS, "demographic"], "item": [*ITEM_NOUNS, "catalog", "catalogue"]}
@@ -39,6 +40,10 @@ class Label(str):
     @property
     def suggests_interactions(self) -> bool:
         return not _INTERACTIONS.isdisjoint(self.words)
+
+    @property
+    def suggests_attributes(self) -> bool:
+        return not {*_NOUNS["user"], *_NOUNS["item"], "title"}.isdisjoint(self.words)
 
     @property
     def family(self) -> str:

@@ -25,6 +25,7 @@ def roles(frame, **options):
             "item": "StockCode",
             "time": "InvoiceDate",
             "quantity": "Quantity",
+            "price": "UnitPrice",
             "basket": "InvoiceNo",
             "title": "Description",
         },
@@ -51,12 +52,12 @@ def roles(frame, **options):
 def test_usual_names(expected):
     frame = {name: [EXAMPLES.get(role, 3)] for role, name in expected.items()}
     others = {
-        "price": [2],
         "birth_date": [datetime(1980, 1, 1)],
         "dwell_time": [31],
         "avg_rating": [4],
     }
-    assert roles(others | frame) == expected
+    sessions = {"session": "session_id"} if "session_id" in frame else {}
+    assert roles(others | frame) == expected | sessions
 
 
 def test_an_id_wins_over_a_name_and_a_rating_over_a_part_of_it():

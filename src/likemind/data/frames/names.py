@@ -103,7 +103,12 @@ _RANKED = {
         _each("basket order", "id"),
         _ids(_BASKET_NOUNS),
         "order invoice transaction receipt",
-        "sessionid session usersession visitid",
+    ],
+    "session": ["session", "sessionid usersession visitid gasessionid"],
+    "price": [
+        "price",
+        "unitprice priceperunit priceeach pricepaid preis einzelpreis stückpreis prix precio",
+        f"{_each('item product lineitem sale sales selling purchase', 'price')} itemunitprice",
     ],
     "fold": ["fold"],
     "title": [

@@ -27,7 +27,7 @@ class ReadOptions:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
-    matrix: bool = False
+    format: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.context, str):

@@ -22,7 +22,7 @@ _ALIASES = {"timestamp": "time", "date": "time", "type": "event", "count": "quan
 _OF_ITEMS = ("title", "category")
 _VAGUE_EVENTS = ("type", "interaction", "activity", "kind")
 _VAGUE_AMOUNTS = ("value", "label", "rate", "grade", "vote", "preference", "weight", "strength")
-_BARE = {"user", "item", "time", "fold"}
+_BARE = {"user", "item", "time", "fold", "session"}
 _MOST_UNNAMED_COLUMNS = 7
 _HIGHEST_RATING = 100
 _MANY_ROWS = 20
@@ -61,6 +61,8 @@ def recognise(table: Table, options: ReadOptions, wanted: Collection[str] = ROLE
     unsettled = [role for role in open_roles if role not in roles]
     guessed = (_by_values if table.headed else _by_position)(table, free, unsettled, roles)
     roles |= {role: name for role, name in guessed.items() if role in (*unsettled, "clock")}
+    if "session" in unsettled and rank("session", roles.get("user", "")) is not None:
+        roles["session"] = roles["user"]
     if "user" not in roles or "item" not in roles:
         raise _no_column(table, roles)
     return {role: roles[role] for role in (*ROLES, "clock") if role in roles}
@@ -72,7 +74,7 @@ def _by_name(table: Table, free: list[str], open_roles: list[str]) -> Roles:
     for role in open_roles:
         named = [name for name in free if rank(role, name) is not None]
         names = best_named(role, [name for name in named if _could_be(role, table.frame[name])])
-        if len(names) > 1 and role not in ("basket", *_OF_ITEMS):
+        if len(names) > 1 and role not in ("basket", "session", "price", *_OF_ITEMS):
             doubts[role] = names
         elif names:
             roles[role] = min(names)
@@ -91,9 +93,9 @@ def _could_be(role: str, column: pl.Series) -> bool:
         if rank(role, column.name) == WEAKEST or name_key(column.name) == "day":
             return sample.has_dates() or sample.has_epochs()
         return sample.mostly(r"\d") and not sample.has_clocks()
-    if role == "fold" or (role == "quantity" and rank(role, column.name)):
+    if role in ("fold", "price") or (role == "quantity" and rank(role, column.name)):
         return Sample(column).mostly(r"\d|(?i:^(true|false|yes|no)$)")
-    return role not in ("event", "basket") or column.count() > 0
+    return role not in ("event", "basket", "session") or column.count() > 0
 
 
 def _by_values(table: Table, free: list[str], open_roles: list[str], known: Roles) -> Roles:
