@@ -49,7 +49,9 @@ def test_the_verdict_comes_first_and_agrees_with_the_table(show, results):
         assert "significant" in cards.nth(place).text_content()
     assert lm.ItemKNN.__doc__ in tab.locator("#method ~ dl").first.text_content()
     assert "generated" in tab.locator("header .warning").text_content()
-    assert tab.locator("pre").text_content() == results.command
+    assert tab.locator("#command").text_content() == results.command
+    assert tab.locator("#next pre").text_content().splitlines() == results.next_steps.commands
+    assert "of 10 suggestions were liked" in cards.nth(1).locator(".plain").text_content()
     assert tab.locator("#verdict .warning").count() == 0
 
 
@@ -198,7 +200,7 @@ def test_a_notebook_shows_the_page_in_a_frame(page, results):  # noqa: F811
     page.set_content(results._repr_html_())
     frame = page.frame_locator("iframe")
     frame.get_by_role("link", name="Method").click()
-    assert frame.locator("pre").text_content() == results.command
+    assert frame.locator("#command").text_content() == results.command
     assert page.locator("h1").count() == 0
 
 

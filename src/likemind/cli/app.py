@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from likemind import __version__
 from likemind._core.errors import LikemindError
+from likemind._core.redaction import redacted
 
 _COMMANDS = {
     "bench": "Compare models, print the ranking and write a report.",
@@ -34,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
         suppress_keyboard_interrupt=False,
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
@@ -49,8 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
-    except (LikemindError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (CycloptsError, LikemindError, OSError) as error:
+        print(f"Error: {redacted(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -53,7 +53,7 @@ def run(
     named = list(extractor.profiles(dataset, user))
     found = extractor.classify(dataset)
     table = report.group_table(extractor, found, form_groups(found, settings))
-    folder = OutputFolder(out)
+    folder = OutputFolder(out, origin=dataset.fingerprint)
     with folder.publishing() as staging:
         page = report.profiles_page(dataset, extractor, found, table, user)
         write_text(staging / "profiles.html", page)

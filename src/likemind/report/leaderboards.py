@@ -29,8 +29,8 @@ def leaderboard(ranking: Ranking) -> Table:
     ]
     note = (
         f"Ranked by {metric.label}; {direction(metric)}. ± is half of its 95% confidence interval. "
-        "p is that of a paired test against the best model, with Holm's correction: below "
-        f"{LEVEL}, the model is significantly worse. The best value of each metric is bold."
+        "p is that of a paired test against the best model, with Holm's correction over all pairs: "
+        f"below {LEVEL}, the model is significantly worse. The best value of each metric is bold."
     )
     return Table(f"{ranking.kind}-ranking", ranking.title, columns, [note], _row_classes(rows))
 
