@@ -10,8 +10,8 @@ import pytest
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
-from likemind.models.registry import BUILT_IN
 from likemind.models.state import FORMAT
+from likemind.zoo import BUILT_IN
 
 SAVED = Path(__file__).parent / "saved"
 SMALLER = {"auto": "auto:trials=0", "mf": "mf:factors=4", "bayesian-fm": "bayesian-fm:factors=2"}

@@ -13,7 +13,17 @@ from likemind._core.specs import split_outside_parentheses, unwrap
 
 @dataclass(frozen=True)
 class Range:
-    """The values that tuning tries for a number. Whole bounds give whole values."""
+    """The values that tuning tries for a number. Whole bounds give whole values.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        log: Whether to sample evenly on a logarithmic scale.
+
+    Example:
+        >>> lm.Range(1.0, 1000.0, log=True).high
+        1000.0
+    """
 
     low: float
     high: float
@@ -28,7 +38,23 @@ class _Searched:
 def setting(
     default: Any, description: str, *, search: Range | Sequence[Any] | None = None, **limits: Any
 ) -> Any:
-    """Declare a setting. `search` is what tuning tries; `limits` are Pydantic's, such as `ge`."""
+    """Declare a field of a `Settings` class.
+
+    Args:
+        default: Its value where the user gives none.
+        description: Its meaning, for `help`, `likemind models NAME` and the reference.
+        search: What tuning tries: a `Range`, or a list of values.
+        **limits: Pydantic's constraints, such as `ge=1` or `lt=100`.
+
+    Returns:
+        The field.
+
+    Example:
+        >>> class Neighbours(lm.Settings):
+        ...     k: int = lm.setting(20, "How many count.", ge=1, search=lm.Range(5, 200))
+        >>> Neighbours.search_space()
+        {'k': Range(low=5, high=200, log=False)}
+    """
     field = Field(default, description=description, **limits)
     if search is not None:
         field.metadata.append(_Searched(search))
@@ -36,6 +62,15 @@ def setting(
 
 
 class Settings(BaseModel):
+    """The base of a model's settings: a frozen Pydantic model that refuses unknown names.
+
+    Example:
+        >>> class Neighbours(lm.Settings):
+        ...     k: int = lm.setting(20, "How many count.", ge=1)
+        >>> Neighbours.parse("my-model", {"k": "40"}).given()
+        {'k': 40}
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -81,6 +116,15 @@ class Settings(BaseModel):
         )
 
     @classmethod
+    def documented(cls, docstring: str | None) -> str:
+        """The docstring with the settings as its `Args` section, which precedes any example."""
+        text, example, rest = inspect.cleandoc(docstring or "").partition("\n\nExample:")
+        if cls.model_fields and "\nArgs:" not in text:
+            lines = [f"    {key}: {field.description}" for key, field in cls.model_fields.items()]
+            text = "\n".join([text, "", "Args:", *lines])
+        return text + example + rest
+
+    @classmethod
     def _from_text(cls, key: str, value: Any) -> Any:
         annotation = cls.model_fields[key].annotation
         if not isinstance(value, str):
@@ -93,6 +137,7 @@ class Settings(BaseModel):
 
     @classmethod
     def search_space(cls) -> dict[str, Range | Sequence[Any]]:
+        """What tuning tries, for each setting that has a `search`."""
         return {
             name: note.space
             for name, field in cls.model_fields.items()

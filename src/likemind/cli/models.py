@@ -11,7 +11,7 @@ def run(name: str | None = None, /, *, json: Json = False) -> None:
         name: Show this model's formula, and each setting in full.
     """
     from likemind.models.reference import describe
-    from likemind.models.registry import model_names
+    from likemind.zoo import model_names
 
     models = [describe(each) for each in ([name] if name else model_names())]
     if json:

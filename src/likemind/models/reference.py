@@ -7,12 +7,14 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from likemind._core.settings import Range
 from likemind._core.specs import format_value
+from likemind.models.base import Model
 from likemind.models.registry import model_class
 
 _TYPE_NAMES = {int: "whole number", float: "number", bool: "true, false", str: "text"}
 
 
 def describe(name: str) -> dict[str, Any]:
+    """What `likemind models` and the reference show of a model, as plain values."""
     kind = model_class(name)
     space = kind.settings_class.search_space()
     return {
@@ -20,7 +22,7 @@ def describe(name: str) -> dict[str, Any]:
         "summary": (inspect.getdoc(kind) or "").partition("\n")[0],
         "method": inspect.cleandoc(getattr(inspect.getmodule(kind), "__doc__", None) or ""),
         "needs": [need.name for need in kind.needs],
-        "predicts_ratings": kind.has_rate(),
+        "predicts_ratings": kind.rate is not Model.rate,
         "settings": [
             {
                 "setting": key,

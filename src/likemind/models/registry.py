@@ -1,61 +1,62 @@
-"""Finding models by name: the built-in ones, imported subclasses, and entry points."""
+"""The built-in model families, which importing this module makes known by name.
 
-from importlib import import_module
-from importlib.metadata import entry_points
-from typing import Any
+`likemind.zoo` adds the models that are built from experiments on these, such as `auto`.
+"""
 
-from likemind._core.errors import unknown_name
-from likemind._core.specs import parse_spec
+from likemind.models import lookup
 from likemind.models.base import Model
-from likemind.models.state import SUBCLASSES
+from likemind.models.baselines.bias import Bias
+from likemind.models.baselines.mean import Mean
+from likemind.models.baselines.popular import Popular
+from likemind.models.baselines.random import Random
+from likemind.models.bayesian_fm.model import BayesianFM
+from likemind.models.factorization.bpr import BPR
+from likemind.models.factorization.ials import IALS
+from likemind.models.factorization.mf import MF
+from likemind.models.frequentist.model import Frequentist
+from likemind.models.hybrid.profile_rerank import ProfileRerank
+from likemind.models.hybrid.segment import Segment
+from likemind.models.hybrid.upe import UPE
+from likemind.models.hybrid.upe2 import UPE2
+from likemind.models.knn.content import Content
+from likemind.models.knn.demographic import Demographic
+from likemind.models.knn.item_knn import ItemKNN
+from likemind.models.knn.user_knn import UserKNN
+from likemind.models.linear.ease import EASE
+from likemind.models.linear.rp3beta import RP3Beta
+from likemind.models.linear.slim import SLIM
+from likemind.models.lookup import model, model_class
+from likemind.models.repeat.recurrent import Recurrent
 
-ENTRY_POINT_GROUP = "likemind.models"
-BUILT_IN = {
-    "mean": "models.baselines.mean",
-    "bias": "models.baselines.bias",
-    "popular": "models.baselines.popular",
-    "random": "models.baselines.random",
-    "user-knn": "models.knn.user_knn",
-    "item-knn": "models.knn.item_knn",
-    "content": "models.knn.content",
-    "demographic": "models.knn.demographic",
-    "frequentist": "models.frequentist.model",
-    "recurrent": "models.repeat.recurrent",
-    "upe": "models.hybrid.upe",
-    "upe2": "models.hybrid.upe2",
-    "profile-rerank": "models.hybrid.profile_rerank",
-    "segment": "models.hybrid.segment",
-    "mf": "models.factorization.mf",
-    "bayesian-fm": "models.bayesian_fm.model",
-    "ials": "models.factorization.ials",
-    "ease": "models.linear.ease",
-    "rp3beta": "models.linear.rp3beta",
-    "slim": "models.linear.slim",
-    "bpr": "models.factorization.bpr",
-    "blend": "ensembles.blend",
-    "auto": "ensembles.auto",
-}
+__all__ = ["FAMILIES", "model", "model_class", "model_names"]
+
+# In the order of the reference and of the default line-up.
+FAMILIES: tuple[type[Model], ...] = (
+    Mean,
+    Bias,
+    Popular,
+    Random,
+    UserKNN,
+    ItemKNN,
+    Content,
+    Demographic,
+    Frequentist,
+    Recurrent,
+    UPE,
+    UPE2,
+    ProfileRerank,
+    Segment,
+    MF,
+    BayesianFM,
+    IALS,
+    EASE,
+    RP3Beta,
+    SLIM,
+    BPR,
+)
+BUILT_IN = [*(kind.name for kind in FAMILIES), "blend", "auto"]
 
 
 def model_names() -> list[str]:
-    plugged_in = [entry.name for entry in entry_points(group=ENTRY_POINT_GROUP)]
-    return list(dict.fromkeys([*BUILT_IN, *plugged_in, *SUBCLASSES]))
-
-
-def model_class(name: str) -> type[Model]:
-    if name not in SUBCLASSES:
-        if name in BUILT_IN:
-            import_module(f"likemind.{BUILT_IN[name]}")
-        else:
-            for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
-                entry.load()
-    if name not in SUBCLASSES:
-        raise unknown_name("model", name, model_names())
-    kind: type[Model] = SUBCLASSES[name]
-    return kind
-
-
-def model(spec: str, /, **settings: Any) -> Model:
-    """An untrained model from a spec such as `item-knn:k=40`."""
-    name, values = parse_spec(spec)
-    return model_class(name)(**(values | settings))
+    """Every model that can be asked for: the families first, then the others and the plug-ins."""
+    return list(dict.fromkeys([*BUILT_IN, *lookup.model_names()]))

@@ -75,6 +75,7 @@ class Stateful:
         cls.__signature__ = cls.settings_class.signature()  # type: ignore[attr-defined]
         if "name" in vars(cls):
             SUBCLASSES[cls.name] = cls
+            cls.__doc__ = cls.settings_class.documented(cls.__doc__)
 
     def __init__(self, /, **settings: Any) -> None:
         self.settings = self.settings_class.parse(self.name, settings)

@@ -24,7 +24,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.kernels.lists.scores import Scores
-from likemind.models import registry
+from likemind.models import lookup
 from likemind.models.base import Model, stored
 from likemind.models.needs import TIME, Need
 from likemind.models.repeat.classifiers import Chances, Logistic
@@ -80,7 +80,7 @@ class Recurrent(Model):
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         spec = self.settings.discovery
-        return super().unmet_needs(data) or (registry.model(spec).unmet_needs(data) if spec else [])
+        return super().unmet_needs(data) or (lookup.model(spec).unmet_needs(data) if spec else [])
 
     def learn(self, data: Dataset) -> None:
         assert data.rows.time is not None
@@ -101,8 +101,8 @@ class Recurrent(Model):
         self.again = Chances.fit(features, outcomes)
         self.norms = item_norms(self._habits_at(purchases, data.end_time)[0], pools)
         spec, cut = self.settings.discovery, data.end_time - period
-        self.first_time, self.steepness = self._calibrate(registry.model(spec or "popular"), cut)
-        self.discovery = registry.model(spec).fit(data) if spec else None
+        self.first_time, self.steepness = self._calibrate(lookup.model(spec or "popular"), cut)
+        self.discovery = lookup.model(spec).fit(data) if spec else None
 
     def _habits_at(self, purchases: Interactions, now: float) -> tuple[Habits, Floats]:
         assert purchases.time is not None
@@ -127,7 +127,7 @@ class Recurrent(Model):
         early = data.rows.time <= cut
         past = data.take(early if early.any() else ~early)
         if model.unmet_needs(past):
-            model = registry.model("popular")
+            model = lookup.model("popular")
         active = np.flatnonzero(past.has_history).astype(np.int32)
         queries = Queries(past, active[:: len(active) // _MOST_REPLAYED_USERS + 1])
         items = model.fit(past).lists(queries, TOP_PLACES, repeats=False).items
