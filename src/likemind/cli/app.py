@@ -27,7 +27,7 @@ _COMMANDS = {
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_app() -> App:
     app = App(
         name="likemind",
         help="Find the recommender that works on your data, then serve it.",
@@ -42,11 +42,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         module = "import_" if name == "import" else name
         app.command(f"likemind.cli.{module}:run", name=name, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8, since a legacy code page cannot hold every id and title.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
-        status = app(arguments)
+        status = make_app()(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again at exit.
