@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference
+.PHONY: demo test lint reference docs
 
 demo: .venv/has-likemind
 	$(BIN)/likemind bench demo
@@ -16,7 +16,10 @@ lint: .venv/has-dev-tools
 	$(BIN)/lint-imports
 
 reference: .venv/has-dev-tools
-	$(BIN)/python docs/write_model_reference.py > docs/models.md
+	$(BIN)/python docs/write_model_reference.py
+
+docs: .venv/has-dev-tools
+	$(BIN)/mkdocs build --quiet
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

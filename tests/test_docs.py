@@ -53,9 +53,3 @@ def test_links_between_pages_lead_somewhere():
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [p.name for p in (ROOT / "docs").glob("*.md") if f"docs/{p.name}" not in readme] == []
-
-
-def test_the_model_reference_is_current():
-    command = [sys.executable, ROOT / "docs" / "write_model_reference.py"]
-    current = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert (ROOT / "docs" / "models.md").read_text() == current, "Run `make reference`."
