@@ -6,6 +6,7 @@ import sys
 import threading
 
 import httpx
+import polars as pl
 import psutil
 import pytest
 import uvicorn
@@ -14,6 +15,7 @@ import likemind as lm
 from likemind.service import worker
 from likemind.service.app import create_app
 from likemind.service.config import Config
+from likemind.service.releases import Releases
 from likemind.service.server import prepare
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
@@ -35,6 +37,28 @@ def model(shop):
 def model_file(model, tmp_path_factory):
     model.save(path := tmp_path_factory.mktemp("model") / "shop.model")
     return path
+
+
+@pytest.fixture(scope="session")
+def halves(shop):
+    """The shop before and after a cut in time."""
+    early = shop.rows.time < pl.Series(shop.rows.time).quantile(0.7)
+    return shop.take(early), shop.take(~early)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A store and its model folder with no service, as (config, store, releases)."""
+    with EventStore(f"{tmp_path}/store.db") as store:
+
+        def make(data=None, **settings):
+            if data is not None:
+                store.add(Snapshot.of(data))
+            config = Config(f"{tmp_path}/store.db", **settings)
+            prepare(config)
+            return config, store, Releases.of(config, store)
+
+        yield make
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 import time
 
+import likemind as lm
+from likemind.store.schema import Event
+
 PATIENCE = 300  # seconds: enough for a crowded machine that must first compile kernels
 
 
@@ -50,3 +53,13 @@ def retrained(api):
         return None
 
     return until(ended)
+
+
+def live_model(releases):
+    return lm.load_model(releases.folder / releases.read().live.file)
+
+
+def views(count, start=0):
+    return [
+        [Event(f"e{n}", "u1", "sku-1", "view", time=10**15) for n in range(start, start + count)]
+    ]

@@ -34,6 +34,9 @@ def test_clicking_in_the_storefront_changes_the_recommendations(command, tab, tm
         product.click()
         expect(tab.locator("#viewed")).to_contain_text(product.text_content())
     assert shelf.all_text_contents().count("toys") > 3
+    post(api, tab.evaluate("sessionStorage.visitor"), "sku-1", type="return")
+    tab.reload()
+    expect(tab.locator("#viewed")).to_contain_text("(return)")
     tab.click("#forget")
     expect(tab.locator("#recommended .name")).to_have_text(popular)
     assert not (tmp_path / "likemind.db").exists()
@@ -66,16 +69,24 @@ def test_the_dashboard_and_the_explorer_show_text_as_text(serve, shop, model_fil
     assert api.get("/shop").status_code == 404
 
 
-def test_the_pages_ask_for_the_token_and_the_docs_send_requests(serve, tab):
+def test_the_pages_ask_for_the_token_and_the_docs_send_requests_behind_a_prefix(serve, tab):
     api = serve(admin_token="admin-token-for-tests")
-    tab.goto(f"{api.base_url}/")
+
+    def proxy(route):
+        before, prefix, rest = route.request.url.partition("/behind/a/proxy")
+        assert prefix
+        route.fulfill(response=route.fetch(url=before + rest))
+
+    tab.route("**/*", proxy)
+    tab.goto(f"{api.base_url}/behind/a/proxy/")
     tab.fill("#token", "admin-token-for-tests")
     tab.keyboard.press("Enter")
     expect(tab.locator("#tiles")).to_contain_text("None yet")
     tab.get_by_role("link", name="API").click()
-    tab.click("#post_events summary")
-    tab.click("#post_events button")
-    expect(tab.locator("#post_events pre")).to_contain_text('"accepted": 1')
+    operation = tab.locator("#operations-Collecting-post_events")
+    operation.locator(".opblock-summary-control").click()
+    operation.get_by_role("button", name="Execute").click()
+    expect(operation.locator(".live-responses-table")).to_contain_text('"accepted": 1')
 
 
 def test_a_page_of_another_site_cannot_write(serve, tab):

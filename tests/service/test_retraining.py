@@ -3,51 +3,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 import likemind as lm
 from likemind.service import training
-from likemind.service.config import Config
-from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
 from likemind.service.server import prepare
 from likemind.store.schema import Entity, Event
 from likemind.store.snapshot import Snapshot
-from likemind.store.store import EventStore
-from tests.service.helpers import entries, listed, ok, post, retrained, until
-
-
-@pytest.fixture(scope="module")
-def halves(shop):
-    """The shop before and after a cut in time."""
-    early = shop.rows.time < pl.Series(shop.rows.time).quantile(0.7)
-    return shop.take(early), shop.take(~early)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    """A store and its model folder with no service, as (config, store, releases)."""
-    with EventStore(f"{tmp_path}/store.db") as store:
-
-        def make(data=None, **settings):
-            if data is not None:
-                store.add(Snapshot.of(data))
-            config = Config(f"{tmp_path}/store.db", **settings)
-            prepare(config)
-            return config, store, Releases(config, store)
-
-        yield make
-
-
-def live_model(releases):
-    return lm.load_model(releases.folder / releases.read().live.file)
-
-
-def views(count, start=0):
-    return [
-        [Event(f"e{n}", "u1", "sku-1", "view", time=10**15) for n in range(start, start + count)]
-    ]
+from tests.service.helpers import entries, listed, live_model, ok, post, retrained, until, views
 
 
 def test_models_are_swapped_under_load_with_no_failed_request(command, halves, tmp_path):
@@ -192,3 +159,61 @@ def test_a_restart_keeps_the_model_unless_the_store_was_restored(folder, shop):
     prepare(config)
     assert len(live_model(releases).data) == 100
     assert len(list(releases.folder.glob("*.model"))) == 1
+
+
+def test_one_rating_off_the_scale_leaves_the_check_on(folder, tmp_path):
+    dice = np.random.default_rng(0)
+    pairs = [(f"u{u}", f"i{i}") for u in range(60) for i in dice.choice(40, 20, replace=False)]
+    ratings = [
+        Event(str(n), *pairs[place], "rating", float(dice.integers(1, 6)), time=10**15 + n)
+        for n, place in enumerate(dice.permutation(len(pairs)))
+    ]
+    config, store, releases = folder(spec="popular")
+    store.append([ratings[:800]])
+    training.retrain(config, store, releases)
+    store.append([[Event("ten", "u0", "other", "rating", 10.0, time=10**15), *ratings[800:]]])
+    training.retrain(config, store, releases)
+    attempt = releases.read().attempts[-1]
+    assert "against" in attempt.reason
+    assert attempt.quality.users >= 10
+
+
+@pytest.mark.parametrize(("events", "items"), [(100_000, 100_000), (900, 3)])
+def test_one_busy_user_leaves_the_check_on(folder, halves, events, items):
+    config, store, releases = folder(halves[0], spec="popular")
+    store.add(Snapshot.of(halves[1]))
+    end = int(halves[1].end_time * 1e6)
+    junk = [Event(f"b{n}", "bot", f"junk{n % items}", "view", time=end + n) for n in range(events)]
+    store.append([junk])
+    training.retrain(config, store, releases)
+    attempt = releases.read().attempts[-1]
+    assert "against" in attempt.reason
+    assert attempt.quality.users >= 10
+
+
+def test_an_unchecked_release_says_so_and_why(folder, shop):
+    config, store, releases = folder(shop, spec="popular")
+    store.append(views(500))
+    training.retrain(config, store, releases)
+    assert releases.read().attempts[-1].reason == (
+        "Fewer than 10 users have a relevant item among the new events. "
+        "Released unchecked, as the settings are unchanged."
+    )
+
+
+@pytest.mark.parametrize("stop", ["SIGTERM to all", "SIGTERM", "SIGKILL"])
+def test_a_stopped_retrain_is_recorded_as_interrupted_and_done_again(command, model_file, stop):
+    process, api = command(model_file, "--no-retrain")
+    ok(api.post("/retrain"))
+    [trainer] = until(
+        lambda: [each for each in process.children() if "spawn_main" in " ".join(each.cmdline())],
+        despite=psutil.Error,
+    )
+    if stop == "SIGTERM to all":  # as systemd sends it
+        trainer.terminate()
+    process.kill() if stop == "SIGKILL" else process.terminate()
+    process.wait()
+    _, api = command(model_file, "--no-retrain")
+    until(lambda: ok(api.get("/status"))["model"]["version"] == 2)
+    last, *stopped, _ = (each["outcome"] for each in ok(api.get("/status"))["retraining"])
+    assert (last, set(stopped)) == ("released", {"interrupted"})

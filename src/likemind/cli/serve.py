@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from likemind._core.errors import LikemindError
+from likemind._core.redaction import redacted
+
 if TYPE_CHECKING:
     from likemind.data.dataset import Dataset
 
@@ -60,8 +63,11 @@ def run(
         allow_origin: A site whose pages may use the client's routes, as https://shop.example.
         access_log: Print a line for each request.
     """
-    from likemind.service.config import Config
+    from likemind.service.config import Config  # the service needs the extra `serve`
 
+    for name in map(str, (model_file, model_folder, host, model, *allow_origin)):
+        if redacted(name) != name:
+            raise LikemindError(f"{redacted(name)} looks like a store. Give it with --store.")
     is_demo = model_file == Path("demo") and not Path("demo").is_file()
     config = Config(
         store=store,

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from likemind import __version__
 from likemind.service.config import Config
-from likemind.service.errors import handle_errors
+from likemind.service.errors import handle_errors, refuse_unknown_parameters
 from likemind.service.guard import Guard, role_for
 from likemind.service.limits import MOST_BODY_BYTES
 from likemind.service.messages import Failure
@@ -33,8 +33,9 @@ def create_app(config: Config, greeting: str = "") -> ASGIApp:
         summary="Collect events and serve recommendations.",
         version=__version__,
         lifespan=lifespan,
-        docs_url=None,  # FastAPI's own pages load their scripts from the internet
-        redoc_url=None,
+        openapi_url=None,  # served by `pages`: FastAPI's own pages load scripts from the internet
+        servers=[{"url": "."}],  # so that the API page works behind a proxy's path prefix
+        dependencies=[Depends(refuse_unknown_parameters)],
         redirect_slashes=False,
         max_body_size=MOST_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
@@ -47,7 +48,8 @@ def create_app(config: Config, greeting: str = "") -> ASGIApp:
     handle_errors(api)
     for topic in (recommending, collecting, explaining, operating, pages):
         api.include_router(topic.router)
-    return Guard(recommending.Shortcut(api, worker), config, worker.metrics)
+    api.openapi()  # built now, so that no request waits for it
+    return Guard(api, config, worker.metrics)
 
 
 class _Api(FastAPI):

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
+from likemind.data.bots import find_bots
 from likemind.data.dataset import Dataset
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
@@ -14,93 +14,86 @@ from likemind.evaluation.protocol import choose_protocol
 from likemind.evaluation.significance import Pooled, paired_test, pool
 from likemind.models import registry
 from likemind.models.base import Model
-from likemind.service.releases import Quality
+from likemind.service.releases import Outcome, Quality
 from likemind.store.snapshot import Snapshot
 
 _METRIC = "ndcg@10"
 _MOST_HELD_OUT = 0.1  # of all events
 _FEWEST_USERS, _MOST_USERS = 10, 5000
 _ONE_STANDARD_ERROR = 0.32  # as a two-sided p-value
+_TOO_FEW = f"Fewer than {_FEWEST_USERS} users have a relevant item among the"
 
 
 class Verdict(NamedTuple):
-    passed: bool
+    outcome: Outcome
     reason: str
     quality: Quality | None = None
 
 
-def measure(spec: str, snapshot: Snapshot) -> Verdict:
+def measure(spec: str, snapshot: Snapshot, current: Model) -> Verdict:
     """Fit `spec` without the latest events, and judge it on them."""
-    if (held_out := _hold_out(snapshot, 0)) is None:
-        return Verdict(True, "Too few events to measure it on.")
+    if (held_out := _hold_out(snapshot, 0, current)) is None:
+        return Verdict("measured", f"{_TOO_FEW} latest events, so there is no figure.")
     quality = _quality(spec, held_out[0])[1]
-    return Verdict(True, f"nDCG@10 is {quality.new:.4f} on the latest events.", quality)
+    return Verdict("measured", f"nDCG@10 is {quality.new:.4f} on the latest events.", quality)
 
 
 def check(spec: str, snapshot: Snapshot, current: Model, since: int) -> Verdict:
-    """Fit `spec` without the latest events past `since`, and compare it with `current` on them.
-
-    The current model gets the events between the two as histories, as it does when it serves.
-    """
-    if (held_out := _hold_out(snapshot, since)) is None:
-        return _uncompared(spec, snapshot, current)
-    fold, shown = held_out
-    old = _measured(current, Fold(current.data, fold.test, fold.judging, shown), fit=False)
-    if np.count_nonzero(old.weights) < _FEWEST_USERS:
-        return _uncompared(spec, snapshot, current)
+    """Fit `spec` without the latest events past `since`, and compare it with `current` on them."""
+    if (held_out := _hold_out(snapshot, since, current)) is None:
+        # The same settings on more data are trusted. Other settings must prove themselves.
+        if current.spec != spec:
+            return Verdict("refused", f"{_TOO_FEW} new events, so other settings are not trusted.")
+        reason = f"{_TOO_FEW} new events. Released unchecked, as the settings are unchanged."
+        return Verdict("released", reason, measure(spec, snapshot, current).quality)
+    fold, shown = held_out  # the live model gets `shown` as histories, as it does when it serves
+    old = _measured(current, replace(fold, train=current.data, shown=shown), fit=False)
     new, quality = _quality(spec, fold)
-    quality.current = old.value
-    gap = paired_test(new, old)
-    worse = gap.value < 0 and gap.p_value < _ONE_STANDARD_ERROR
+    quality.current, gap = old.value, paired_test(new, old)
     figures = f"nDCG@10 {new.value:.4f} against {old.value:.4f}, over {quality.users:,} users."
-    return Verdict(not worse, f"{'Worse' if worse else 'No worse'}: {figures}", quality)
+    if gap.value < 0 and gap.p_value < _ONE_STANDARD_ERROR:
+        return Verdict("refused", f"Worse: {figures}", quality)
+    words = "No worse" if gap.value >= 0 else "Within one standard error"
+    return Verdict("released", f"{words}: {figures}", quality)
 
 
-def _hold_out(snapshot: Snapshot, since: int) -> tuple[Fold, Dataset] | None:
-    """A fold that tests the latest events past `since`, and the other events past it.
-
-    None if it would test too few users.
-    """
+def _hold_out(snapshot: Snapshot, since: int, current: Model) -> tuple[Fold, Dataset | None] | None:
+    """A fold that tests the latest events past `since`, and the rest past it; None if too small."""
+    data = snapshot.dataset()
+    bots = data.users.ids.gather(find_bots(data)).cast(pl.String)
+    events = snapshot.events.filter(~pl.col("user").is_in(bots.implode()))
     # Imported rows without times came in the order of their users, so those are shuffled.
-    unseen = snapshot.events.filter(pl.col("position") > since)
-    unseen = unseen.sort("time", pl.col("position").hash())
-    held_out = min(len(unseen) // 2, int(len(snapshot.events) * _MOST_HELD_OUT))
-    shown, latest = unseen.head(len(unseen) - held_out), unseen.tail(held_out)
-    if latest["user"].n_unique() < _FEWEST_USERS:
-        return None
-
-    earlier = snapshot.events.join(latest, "position", "anti", maintain_order="left")
-    train = replace(snapshot, events=earlier).dataset()
+    unseen = events.filter(pl.col("position") > since).sort("time", pl.col("position").hash())
     plain = replace(snapshot, options=snapshot.options | {"implicit": None})
-    recent = replace(plain, events=unseen).dataset()
 
-    def part(events: pl.DataFrame) -> Dataset:
-        rows = recent.recode(replace(plain, events=events).dataset())
-        return Dataset.of(recent, rows=rows.sorted())
+    def part(rows: pl.DataFrame) -> Dataset:
+        return Dataset.of(
+            recent, rows=recent.recode(replace(plain, events=rows).dataset()).sorted()
+        )
 
-    test = part(latest)
-    judging = choose_protocol(train, test=test, test_users=_MOST_USERS).judging
-    fold = Fold(train, test, judging)
-    return (fold, part(shown)) if _users_in(fold) >= _FEWEST_USERS else None
-
-
-def _users_in(fold: Fold) -> int:
-    return len(np.unique(fold.list_test.owners))
+    # If a few busy users fill the usual share, more is held out: at most all that is new.
+    usual = max(min(len(unseen) // 2, int(len(events) * _MOST_HELD_OUT)), 1)
+    most = len(unseen) if len(unseen) < len(events) else len(unseen) // 2
+    for size in dict.fromkeys([usual, min(2 * usual, most), min(4 * usual, most), most]):
+        shown, latest = unseen.head(len(unseen) - size), unseen.tail(size)
+        if latest["user"].n_unique() < _FEWEST_USERS:
+            continue
+        earlier = snapshot.events.join(latest, "position", "anti", maintain_order="left")
+        recent = replace(plain, events=unseen).dataset()
+        train, test = replace(snapshot, events=earlier).dataset(), part(latest)
+        # What counts as liked comes from the live model's scale, which no new rating can stretch.
+        liked = choose_protocol(current.data, test=test, repeats=False).judging.threshold
+        protocol = choose_protocol(train, test=test, threshold=liked, test_users=_MOST_USERS)
+        if (fold := Fold(train, test, protocol.judging)).listed_users >= _FEWEST_USERS:
+            return fold, part(shown) if len(shown) else None
+    return None
 
 
 def _quality(spec: str, fold: Fold) -> tuple[Pooled, Quality]:
     new, popular = (_measured(registry.model(each), fold, fit=True) for each in (spec, "popular"))
-    return new, Quality(users=_users_in(fold), new=new.value, current=None, popular=popular.value)
+    return new, Quality(users=fold.listed_users, new=new.value, current=None, popular=popular.value)
 
 
 def _measured(model: Model, fold: Fold, fit: bool) -> Pooled:
     found = evaluate(model, fold, [_METRIC], fit).measurements.values()
     return pool(parse_metric(_METRIC), [(fold.users, each) for each in found], len(fold.test.users))
-
-
-def _uncompared(spec: str, snapshot: Snapshot, current: Model) -> Verdict:
-    """The same settings on more data are trusted. Other settings must prove themselves."""
-    if current.spec != spec:
-        return Verdict(False, "Too few new events to compare other settings with the current ones.")
-    reason = "Too few new events to compare on. Its settings are unchanged."
-    return Verdict(True, reason, measure(spec, snapshot).quality)

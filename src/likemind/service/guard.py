@@ -16,7 +16,7 @@ from likemind.service.metrics import Metrics
 Role = Literal["anyone", "client", "admin"]
 # The pages hold no data: their scripts ask for it with a token. All else is the admin's.
 _ROLES = re.compile(
-    r"(?P<anyone>GET /(|health|ready|explorer|shop|docs|openapi\.json))"
+    r"(?P<anyone>GET /(|health|ready|explorer|shop|docs|openapi\.json|swagger-ui[\w.-]+))"
     r"|(?P<client>POST /(events|recommendations|predictions)"
     r"|GET /users/.+/recommendations|GET /items/.+/similar)",
     re.DOTALL,

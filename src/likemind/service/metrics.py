@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = "likemind_request_seconds"
@@ -18,11 +18,11 @@ _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
 
 
 class Latency(BaseModel):
-    route: str
-    requests: int
-    errors: int  # answered with a 5xx
-    median_ms: float
-    p99_ms: float
+    route: str = Field(description="Its method and path.")
+    requests: int = Field(description="Since the service started, refused ones too.")
+    errors: int = Field(description="Those answered with a 5xx.")
+    median_ms: float = Field(description="Estimated from a histogram.")
+    p99_ms: float = Field(description="Estimated from a histogram.")
 
 
 class Metrics:
@@ -46,7 +46,11 @@ class Metrics:
     def exposition(self, gauges: Iterable[tuple[str, str, float]]) -> bytes:
         """`gauges` are the name, description and value of figures that hold just now."""
         families = [*self._registry.collect(), *(GaugeMetricFamily(*gauge) for gauge in gauges)]
-        return generate_latest(_Collected(families))
+        return generate_latest(SimpleNamespace(collect=lambda: families))
+
+    def lists_served(self) -> int:
+        samples = (sample for family in self._registry.collect() for sample in family.samples)
+        return int(sum(each.value for each in samples if each.name == "likemind_lists_total"))
 
     def latencies(self) -> list[Latency]:
         """Since the service started, estimated from the histograms."""
@@ -69,14 +73,6 @@ class Metrics:
             for route, counts in within.items()
         ]
         return sorted(rows, key=lambda row: -row.requests)
-
-
-class _Collected:
-    def __init__(self, families: list[Any]) -> None:
-        self._families = families
-
-    def collect(self) -> list[Any]:
-        return self._families
 
 
 def _quantile(within: dict[float, float], share: float) -> float:

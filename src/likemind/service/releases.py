@@ -1,111 +1,198 @@
-"""The model folder: which model is live, and how each retraining ended.
-
-Whoever holds the folder's lock may change it. Workers only read, and follow `releases.json`.
-"""
+"""The model folder: the releases that are kept, which is live, and how each retrain ended."""
 
 import hashlib
+import json
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from filelock import FileLock
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from likemind._core.errors import LikemindError
 from likemind._core.files import write_text
 from likemind.service.config import Config
 from likemind.store.store import EventStore
 
-FORMAT = 1
+FORMAT = 2
 _MOST_ATTEMPTS = 50
-Outcome = Literal["released", "measured", "refused", "failed"]
+_KEPT_OF_EACH_KIND = 3  # so that no run of model files pushes out the retrained models
+Task = Literal["adopt", "retrain"]
+Outcome = Literal["released", "measured", "refused", "failed", "interrupted", "held", "switched"]
 
 
 class Quality(BaseModel):
     """nDCG@10 on the latest events, which none of the three models had seen."""
 
-    users: int
-    new: float
-    current: float | None
-    popular: float
+    users: int = Field(description="How many users were judged.")
+    new: float = Field(description="Of the retrained model.")
+    current: float | None = Field(description="Of the model that was live.")
+    popular: float = Field(description="Of the most popular items.")
 
 
 class Release(BaseModel):
-    file: str
-    spec: str
-    position: int  # it has trained on the store's events up to here
-    since: int  # the store's position when it was released
-    is_given: bool = False  # from a file, so it may hold users who were deleted at any time
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    quality: Quality | None = None
+    version: int = Field(0, description="Counts up from 1.")
+    file: str = Field(description="Its name in the model folder.")
+    spec: str = Field(description="The model and its settings.")
+    position: int = Field(description="It has trained on the store's writes up to here.")
+    since: int = Field(description="The store's position when it was released.")
+    is_given: bool = Field(False, description="Whether it is from a model file, not a retrain.")
+    digest: str | None = Field(None, description="The SHA-256 of that file.")
+    base: int | None = Field(None, description="The model file's version whose rows it holds.")
+    previous: int | None = Field(None, description="The version that a rollback returns to.")
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC), description="Its release.")
+    quality: Quality | None = Field(None, description="Null until it has been measured.")
 
 
 class Attempt(BaseModel):
-    outcome: Outcome
-    reason: str
-    position: int
-    seconds: float = 0.0
-    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    quality: Quality | None = None
+    outcome: Outcome = Field(description="Held: a version is pinned. Switched: by an operator.")
+    reason: str = Field(description="Why, in a sentence or two.")
+    position: int = Field(description="The store's position at its start.")
+    seconds: float = Field(0.0, description="How long it took.")
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC), description="When it ended.")
+    quality: Quality | None = Field(None, description="Null if nothing was measured.")
 
 
 class Record(BaseModel):
+    """The contents of `releases.json`."""
+
     format: int = FORMAT
-    live: Release | None = None
-    given: Release | None = None  # the copy of the model file that the service was started with
-    given_stamp: str | None = None  # the size and time of that file when it was copied
-    refused_stamp: str | None = None  # and those of a later version that would not open
+    store: str | None = None  # its identity
+    releases: dict[int, Release] = {}  # by version, oldest first
+    version: int = 0  # the live one
+    pinned: bool = False
+    running: Task | None = None  # a task that has no outcome yet
+    stamp: str | None = None  # the size and time of the model file when it was last read
     attempts: list[Attempt] = []
+
+    @property
+    def live(self) -> Release | None:
+        return self.releases.get(self.version)
+
+    @property
+    def given(self) -> Release | None:
+        """The model file whose rows and spec the next retrain starts from."""
+        return self.live and self.releases.get(self.live.base or 0)
+
+    def note(self, outcome: Outcome, reason: str) -> Attempt:
+        """An entry that trained nothing, and so leaves the same events waiting."""
+        position = self.attempts[-1].position if self.attempts else 0
+        return Attempt(outcome=outcome, reason=reason, position=position)
 
 
 class Releases:
-    """Services that differ in their store, model file or spec keep apart in the same folder."""
+    """Any process may read or edit the record. Only the holder of `lock` adds or removes models."""
 
-    def __init__(self, config: Config, store: EventStore) -> None:
-        beside = store.database.path or Path("likemind").resolve()
-        lineage = f"{store.identity} {config.model_file} {config.spec}"
-        root = config.model_folder or Path(f"{beside}-models")
-        self.folder = root / hashlib.sha256(lineage.encode()).hexdigest()[:12]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.lock = FileLock(self.folder / "lock", thread_local=False)
-        self.request = self.folder / "retrain-requested"
-        self._file = self.folder / "releases.json"
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.request = folder, folder / "retrain-requested"
+        self.lock = FileLock(folder / "lock", thread_local=False)
+        self._file = folder / "releases.json"
+
+    @staticmethod
+    def of(config: Config, store: EventStore) -> "Releases":
+        """Services that differ in their store, model file or spec get different subfolders."""
+        lineage = f"{store.identity} {config.model_file} {config.spec}".encode()
+        folder = model_folder(config, store) / hashlib.sha256(lineage).hexdigest()[:12]
+        folder.mkdir(parents=True, exist_ok=True)
+        return Releases(folder)
 
     def read(self) -> Record:
         if not self._file.exists():
             return Record()
-        try:
-            record = Record.model_validate_json(self._file.read_bytes())
-        except ValidationError:
-            record = None
-        if record is None or record.format > FORMAT:
-            raise LikemindError(
-                f"{self._file} is damaged, or was written by a newer likemind. "
-                "Delete its folder, and the service will start from the store again."
-            )
-        return record
+        with suppress(ValueError, LookupError, TypeError):
+            fields = json.loads(self._file.read_bytes())
+            if fields["format"] <= FORMAT:
+                return Record(**(self._migrated(fields) if fields["format"] == 1 else fields))
+        raise LikemindError(
+            f"{self._file} is damaged, or was written by a newer likemind. "
+            "Delete its folder, and the service will start from the store again."
+        )
 
-    def write(self, record: Record, attempt: Attempt) -> None:
-        """Make `record` current, and remove the models that it no longer names."""
-        record.attempts = [*record.attempts, attempt][-_MOST_ATTEMPTS:]
-        write_text(self._file, record.model_dump_json(indent=1))
-        kept = {release.file for release in (record.live, record.given) if release}
+    def _migrated(self, old: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 kept the live model, and the model file's copy if that was another."""
+        given, live, releases = old["given"], old["live"], {}
+        if given:
+            digest = digest_of(self.folder / given["file"])
+            releases[1] = given | {"version": 1, "base": 1, "digest": digest}
+        if live and not live["is_given"]:
+            base, version = 1 if given else None, len(releases) + 1
+            releases[version] = live | {"version": version, "base": base, "previous": base}
+        return {"releases": releases, "version": len(releases), "attempts": old["attempts"]}
+
+    @contextmanager
+    def editing(self) -> Iterator[Record]:
+        """Under a lock of its own, so that a rollback need not wait for a retrain."""
+        with FileLock(self.folder / "record-lock"):
+            yield (record := self.read())
+            record.attempts = record.attempts[-_MOST_ATTEMPTS:]
+            write_text(self._file, record.model_dump_json(indent=1))
+
+    def finish(self, attempt: Attempt | None, new: Release | None = None, **changes: Any) -> None:
+        """End the running task: record its outcome and any new release, and delete the oldest."""
+        with self.editing() as record:
+            if attempt and new:
+                new.version, new.previous = max(record.releases, default=0) + 1, record.version
+                new.base = new.version if new.is_given else new.base
+                record.releases[new.version] = new
+                if record.pinned:
+                    attempt.outcome = "held"
+                    attempt.reason += f" Kept as version {new.version}: {record.version} is pinned."
+                else:
+                    record.version = new.version
+            record.attempts += [attempt] if attempt else []
+            vars(record).update(changes, running=None, releases=_kept(record))
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Delete the files that the record does not name."""
+        named = {release.file for release in self.read().releases.values()}
         for path in (*self.folder.glob("*.model"), *self.folder.glob(".*.part")):
-            if path.name not in kept:
-                with suppress(OSError):  # Windows keeps a file that a worker has mapped
-                    path.unlink()
+            if path.name not in named:
+                with suppress(OSError), FileLock(self.folder / "record-lock"):
+                    path.unlink()  # Windows keeps a file that a worker has mapped
 
-    def clear(self) -> None:
-        self._file.unlink(missing_ok=True)
+    def switch(self, version: int | None = None, pin: bool | None = None) -> Release:
+        """Make a kept version live: by default the previous one, or with `pin` the live one."""
+        with self.editing() as record:
+            if version is None and record.live:
+                version = record.live.previous if pin is None else record.version
+            if version not in record.releases or not (
+                (self.folder / record.releases[version].file).exists()
+            ):
+                kept = ", ".join(map(str, record.releases)) or "none"
+                wanted = f"Version {version} is not kept" if version else "There is no such release"
+                raise LikemindError(f"{wanted}. The kept versions are: {kept}.")
+            record.version, record.pinned = version, record.pinned if pin is None else pin
+            reason = f"Version {version} is live, and {'' if record.pinned else 'not '}pinned."
+            record.attempts.append(record.note("switched", reason))
+        return record.releases[version]
 
     def new_file(self) -> Path:
         return self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.model"
 
 
+def _kept(record: Record) -> dict[int, Release]:
+    """The latest of each kind, the live one and the one before it, and their model files."""
+    releases, kept = record.releases, {record.version, record.live and record.live.previous}
+    for is_given in (True, False):
+        kept |= {*[v for v in releases if releases[v].is_given == is_given][-_KEPT_OF_EACH_KIND:]}
+    kept |= {release.base for version, release in releases.items() if version in kept}
+    return {version: release for version, release in releases.items() if version in kept}
+
+
+def model_folder(config: Config, store: EventStore) -> Path:
+    return config.model_folder or Path(f"{store.database.path or 'likemind'}-models").absolute()
+
+
 def stamp_of(path: Path | None) -> str | None:
-    if path is None or not path.is_file():
-        return None
-    status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"
+    status = path.stat() if path and path.is_file() else None
+    return status and f"{status.st_size} {status.st_mtime_ns}"
+
+
+def digest_of(path: Path) -> str | None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None

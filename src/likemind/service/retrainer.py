@@ -7,18 +7,18 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
 
 from filelock import Timeout
 
 from likemind._core.errors import LikemindError
+from likemind._core.redaction import redacted
 from likemind.service.config import Config
-from likemind.service.releases import Attempt, Record, Releases, stamp_of
+from likemind.service.releases import Attempt, Record, Releases, Task, stamp_of
 from likemind.service.training import adopt, retrain
 from likemind.store.store import EventStore
 
-Task = Literal["adopt", "retrain"]
 _LONGEST_REASON = 1000  # so that it fits the pipe, which is read only after the process ends
 _log = logging.getLogger("likemind")
 
@@ -31,7 +31,7 @@ class Retrainer:
 
     def due(self, record: Record) -> Task | None:
         config = self._config
-        if stamp_of(config.model_file) not in (None, record.given_stamp, record.refused_stamp):
+        if stamp_of(config.model_file) not in (None, record.stamp):
             return "adopt"
         if self._releases.request.exists():
             return "retrain"
@@ -58,21 +58,29 @@ class Retrainer:
 
     async def run_if_due(self) -> None:
         releases = self._releases
-        try:
-            releases.lock.acquire(blocking=False)
-        except Timeout:
-            return
-        try:
-            if task := await asyncio.to_thread(self.due, releases.read()):
-                await self._run(task)
-                last = releases.read().attempts[-1]
-                _log.info("Model %s: %r", last.outcome, last.reason)
-        finally:
-            releases.lock.release()
+        with suppress(Timeout), releases.lock.acquire(blocking=False):
+            self._requeue()  # the task of a service that was killed
+            if task := await asyncio.to_thread(self.due, before := releases.read()):
+                try:
+                    await self._run(task)
+                finally:
+                    self._requeue()
+                if (last := releases.read().attempts[-1]) not in before.attempts:
+                    _log.info("Model %s: %r", last.outcome, last.reason)
+
+    def _requeue(self) -> None:
+        """Record a task that ended without an outcome. An unread model file is still due."""
+        if (record := self._releases.read()).running:
+            if record.running == "retrain":
+                self._releases.request.touch()
+            reason = "It was stopped before it finished, and will be done again."
+            self._releases.finish(record.note("interrupted", reason))
 
     async def _run(self, task: Task) -> None:
         position = await asyncio.to_thread(self._store.position)
         stamp, started = stamp_of(self._config.model_file), datetime.now(UTC)
+        with self._releases.editing() as record:
+            record.running = task
         if task == "retrain":
             self._releases.request.unlink(missing_ok=True)
         spawner = multiprocessing.get_context("spawn")
@@ -86,14 +94,17 @@ class Retrainer:
             finally:
                 process.kill()
                 process.join()
-            stopped = f"The training process ended with status {process.exitcode}."
-            reason = failures.recv() if failures.poll() else process.exitcode and stopped
-        if reason:
-            record = self._releases.read()
-            record.refused_stamp = stamp if task == "adopt" else record.refused_stamp
-            seconds = (datetime.now(UTC) - started).total_seconds()
-            failure = Attempt(outcome="failed", reason=reason, position=position, seconds=seconds)
-            self._releases.write(record, failure)
+            if process.exitcode == -signal.SIGTERM or not self._releases.read().running:
+                return
+            ended = f"The training process ended with status {process.exitcode}."
+            reason = failures.recv() if failures.poll() else ended
+        seconds = (datetime.now(UTC) - started).total_seconds()
+        failure = Attempt(outcome="failed", reason=reason, position=position, seconds=seconds)
+        if task == "retrain":
+            self._releases.finish(failure)
+        else:  # a file that was still being copied is no failure, and is read again
+            is_whole = stamp == stamp_of(self._config.model_file)
+            self._releases.finish(failure if is_whole else None, stamp=stamp)
 
 
 def _work(config: Config, task: Task, report: Callable[[str], None]) -> None:
@@ -104,16 +115,16 @@ def _work(config: Config, task: Task, report: Callable[[str], None]) -> None:
         os.nice(5)
     try:
         with EventStore(config.store, create=False) as store:
-            releases = Releases(config, store)
+            releases = Releases.of(config, store)
             if task == "adopt" and config.model_file is not None:
                 adopt(config.model_file, store, releases)
             else:
                 retrain(config, store, releases)
-    except LikemindError as error:
-        report(str(error)[:_LONGEST_REASON])
     except Exception as error:
-        report(repr(error)[:_LONGEST_REASON])
-        raise
+        is_expected = isinstance(error, LikemindError)
+        report(redacted(str(error) if is_expected else repr(error))[:_LONGEST_REASON])
+        if not is_expected:
+            raise
 
 
 def end_with_parent() -> None:

@@ -19,7 +19,7 @@ from likemind.models import registry
 from likemind.service.app import create_app
 from likemind.service.config import Config
 from likemind.service.metrics import SHARED_FOLDER
-from likemind.service.releases import Record, Releases, stamp_of
+from likemind.service.releases import Record, Release, Releases, stamp_of
 from likemind.service.retrainer import end_with_parent
 from likemind.service.training import adopt, retrain, spec_to_train
 from likemind.store.store import EventStore
@@ -65,37 +65,42 @@ def serve(config: Config) -> None:
 
 
 def prepare(config: Config) -> None:
-    """Create the store if need be, and have a model ready if one can be had."""
-    if config.model_file is not None and not config.model_file.is_file():
-        raise LikemindError(
-            f"There is no model file at {config.model_file}. Make one with `likemind train`."
-        )
+    """Open the store, and have a model ready if one can be had."""
+    if (file := config.model_file) is not None and not file.is_file():
+        raise LikemindError(f"There is no model file at {file}. Make one with `likemind train`.")
     with EventStore(config.store) as store:
-        releases = Releases(config, store)
+        releases = Releases.of(config, store)
 
-        def is_usable(record: Record) -> bool:
+        def usable(record: Record) -> dict[int, Release]:
             # A store that was restored from a backup is behind the models made from it.
-            return (
-                record.live is not None
-                and record.live.since <= store.position()
-                and (releases.folder / record.live.file).exists()
-                and record.given_stamp == stamp_of(config.model_file)
-            )
+            return {
+                version: each
+                for version, each in record.releases.items()
+                if each.since <= store.position() and (releases.folder / each.file).exists()
+            }
 
-        if is_usable(releases.read()):
-            return
+        record = releases.read()
+        is_current = record.store and record.stamp == stamp_of(file)
+        if is_current and record.live and record.releases == usable(record):
+            return  # without the lock, which another machine may hold for a whole retrain
         with releases.lock:
-            if is_usable(releases.read()):
-                return
-            releases.clear()
-            if config.model_file is not None:
-                adopt(config.model_file, store, releases)
-            elif count := store.count():
-                notice(f"Training {spec_to_train(config, Record())} on {count:,} events.")
-                try:
+            with releases.editing() as record:
+                record.store, record.releases = store.identity, usable(record)
+                if record.live is None or (file and record.given is None):
+                    record.version, record.pinned, record.attempts = 0, False, []
+            if record.running == "retrain":  # so that adopting the file cannot lose it
+                releases.request.touch()
+            try:
+                if file is not None:
+                    adopt(file, store, releases)
+                elif record.live is None and (count := store.count()):
+                    notice(f"Training {spec_to_train(config, record)} on {count:,} events.")
                     retrain(config, store, releases)
-                except LikemindError as error:
-                    notice(f"{error} Lists stay empty until a retrain succeeds.")
+            except LikemindError as error:
+                if file and not record.live:
+                    raise
+                until = "The live model stays." if file else "Lists stay empty until a retrain."
+                notice(f"{error} {until}")
 
 
 def _bound_socket(config: Config) -> socket.socket:

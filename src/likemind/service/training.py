@@ -2,70 +2,102 @@
 
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
+from filelock import Timeout
 
+from likemind._core.errors import LikemindError
 from likemind._core.files import atomic_write
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.saving import load_model
 from likemind.service.catalogue import MOST_NEW_ITEMS
+from likemind.service.checking import Verdict, check, measure
 from likemind.service.config import Config
-from likemind.service.releases import Attempt, Outcome, Record, Release, Releases, stamp_of
+from likemind.service.releases import Attempt, Record, Release, Releases, digest_of, stamp_of
+from likemind.store.feed import Feed
+from likemind.store.schema import digest
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 
 
 def adopt(source: Path, store: EventStore, releases: Releases) -> None:
     """Release a copy of a model file. Writing over a file that workers map would crash them."""
-    stamp, copy = stamp_of(source), releases.new_file()
+    stamp, copy, record = stamp_of(source), releases.new_file(), releases.read()
+    latest = [each for each in record.releases.values() if each.is_given][-1:]
+    known = [each.digest for each in (record.given, *latest) if each and each.digest]
+    if record.live and digest_of(source) in known:
+        return releases.finish(None, stamp=stamp)
     load_model(source, memory_map=True)  # so that an error names the file that the user knows
     with source.open("rb") as original, atomic_write(copy) as file:
         shutil.copyfileobj(original, file)
-    model, snapshot, record = load_model(copy, memory_map=True), store.snapshot(), releases.read()
-    seen, position = snapshot.covered_by(model.data), snapshot.position
-    record.live = record.given = Release(
-        file=copy.name, spec=model.spec, position=seen, since=position, is_given=True
-    )
-    record.given_stamp = stamp
-    reason = f"Read from {source.name}."
-    releases.write(record, Attempt(outcome="released", reason=reason, position=position))
+    model, snapshot = load_model(copy, memory_map=True), store.snapshot()
+    seen, now = snapshot.covered_by(model.data), snapshot.position
+    new = Release(file=copy.name, spec=model.spec, position=seen, since=now, is_given=True)
+    new.digest = digest_of(copy)
+    attempt = Attempt(outcome="released", reason=f"Read from {source.name}.", position=now)
+    return releases.finish(attempt, new, stamp=stamp)
 
 
 def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     """Fit on everything, if a fit on all but the latest events does no worse than the live one."""
-    from likemind.service.checking import Verdict, check, measure
-
-    started, record = time.monotonic(), releases.read()
-    snapshot, live = store.snapshot(), record.live
-    if record.given is not None:
-        snapshot = snapshot.on_top_of(Snapshot.of(_open(releases, record.given).data))
+    started = time.monotonic()
+    _purge(store, releases)
+    for path in releases.folder.parent.glob("*/releases.json"):
+        # Runs with another model file or spec have left their models in other subfolders.
+        if (other := Releases(path.parent)).folder != releases.folder:
+            with suppress(Timeout, LikemindError), other.lock.acquire(blocking=False):
+                if other.read().store == store.identity:
+                    _purge(store, other)
+    record, snapshot, new = releases.read(), store.snapshot(), None
+    live, given, now = record.live, record.given, snapshot.position
+    if given is not None:
+        snapshot = snapshot.on_top_of(Snapshot.of(_open(releases, given).data))
     model = registry.model(spec_to_train(config, record))
-    outcome: Outcome
     if live is None:
-        outcome, verdict = "released", Verdict(True, "The first model.")
+        verdict = Verdict("released", "The first model.")
+    elif record.pinned:
+        verdict = Verdict("held", f"Nothing was trained: version {live.version} is pinned.")
     else:
-        current = _open(releases, live)
-        snapshot = _less_new_items(snapshot, current)
-        if live.position == snapshot.position and not live.is_given:
-            outcome, verdict = "measured", measure(model.spec, snapshot)
-            live.quality = live.quality or verdict.quality
+        snapshot = _less_new_items(snapshot, current := _open(releases, live))
+        if live.position == now and not live.is_given:
+            verdict = measure(model.spec, snapshot, current)
+            with releases.editing() as edited:
+                edited.releases[live.version].quality = live.quality or verdict.quality
         else:
             verdict = check(model.spec, snapshot, current, live.since)
-            outcome = "released" if verdict.passed else "refused"
-    position, quality = snapshot.position, verdict.quality
-    if outcome == "released":
+    if verdict.outcome == "released":
         model.fit(snapshot.dataset()).save(path := releases.new_file())
-        record.live = Release(
-            file=path.name, spec=model.spec, position=position, since=position, quality=quality
-        )
+        new = Release(file=path.name, spec=model.spec, position=now, since=now)
+        new.quality, new.base = verdict.quality, given.version if given else None
     seconds = time.monotonic() - started
-    attempt = Attempt(
-        outcome=outcome, reason=verdict.reason, position=position, seconds=seconds, quality=quality
-    )
-    releases.write(record, attempt)
+    releases.finish(Attempt(**verdict._asdict(), position=now, seconds=seconds), new)
+
+
+def _purge(store: EventStore, releases: Releases) -> None:
+    """Refit each kept model that holds a deleted user, on its own rows less that user's."""
+    for version, release in releases.read().releases.items():
+        with Feed(store) as feed:
+            erased = feed.erased(0 if release.is_given else release.position)
+        if not erased or not (releases.folder / release.file).exists():
+            continue
+        model, path = _open(releases, release), releases.new_file()
+        if gone := [
+            each for each in model.data.users.ids.cast(pl.String) if digest(each) in erased
+        ]:
+            own = Snapshot.of(model.data)
+            events = own.events.filter(~pl.col("user").is_in(gone))
+            own = replace(own, events=events, users=own.users.filter(~pl.col("id").is_in(gone)))
+            if len(events):
+                registry.model(model.spec).fit(own.dataset()).save(path)
+            with releases.editing() as record:
+                record.releases[version].file = path.name
+                if not len(events):
+                    del record.releases[version]
+            releases.sweep()
 
 
 def spec_to_train(config: Config, record: Record) -> str:

@@ -37,7 +37,7 @@ class Worker:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.store = EventStore(config.store, create=False)
-        self.releases = Releases(config, self.store)
+        self.releases = Releases.of(config, self.store)
         self.metrics = Metrics()
         self.activity = Activity(self.store)
         self.live: Live | None = None

@@ -1,57 +1,57 @@
 """Health, metrics, and the state of the model."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
 from likemind import __version__
+from likemind._core.errors import LikemindError
 from likemind.service.activity import Timeline
 from likemind.service.metrics import Latency
-from likemind.service.releases import Attempt, Quality
+from likemind.service.releases import Attempt, Release, Task
 from likemind.service.routes import ThisWorker
+from likemind.service.worker import Worker
 from likemind.store.database import StoreUnavailable
 
 router = APIRouter(tags=["Operating"])
-
-
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-    version: str = __version__
+_Version = Annotated[int | None, Query(description="One of the `releases` of `GET /status`.")]
 
 
 class Readiness(BaseModel):
     status: Literal["ready", "degraded"] = Field(description="Degraded: lists, but no writes.")
-    store: bool
-    model: bool
+    store: bool = Field(description="Whether the store can be both read and written.")
+    model: bool = Field(description="Whether a model is loaded.")
 
 
-class LiveModel(BaseModel):
-    spec: str
-    file: str
-    released: datetime
-    interactions: int
-    users: int
-    items: int
-    notes: list[str]
-    quality: Quality | None
+class LiveModel(Release):
+    released: datetime = Field(description="The same as `time`.")
+    interactions: int = Field(description="How many it was trained on.")
+    users: int = Field(description="How many it knows.")
+    items: int = Field(description="How many it knows.")
+    notes: list[str] = Field(description="What it chose or left out in training.")
 
 
 class Status(BaseModel):
-    model: LiveModel | None
-    store: str
-    events: Timeline | None = Field(description="Null while the store is unavailable.")
-    events_since_release: int | None
-    retraining: list[Attempt] = Field(description="The latest first.")
-    latency: list[Latency]
+    model: LiveModel | None = Field(description="The one that this worker serves.")
+    releases: list[Release] = Field(description="Those that are kept, the latest first.")
+    pinned: bool = Field(description="Whether the live version is pinned.")
+    running: Task | None = Field(description="The task under way. Adopt: reading the model file.")
+    store: str = Field(description="Its URL, without the password.")
+    store_is_up: bool = Field(description="Whether it can be both read and written.")
+    events: Timeline | None = Field(description="Null while the store cannot be read.")
+    events_since_release: int | None = Field(description="Null while the store cannot be read.")
+    lists_served: int = Field(description="By all workers, since the service started.")
+    retraining: list[Attempt] = Field(description="The last 50 outcomes, the latest first.")
+    latency: list[Latency] = Field(description="For each route, the busiest first.")
 
 
 @router.get("/health")
-async def health() -> Health:
-    """Whether the process answers."""
-    return Health()
+async def health() -> dict[str, str]:
+    """Whether the process answers. It gives `status`, which is `ok`, and likemind's `version`."""
+    return {"status": "ok", "version": __version__}
 
 
 @router.get("/ready")
@@ -67,14 +67,17 @@ async def readiness(worker: ThisWorker, response: Response) -> Readiness:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(worker: ThisWorker) -> Response:
     """In Prometheus's text format."""
-    gauges = [("likemind_store_up", "Whether the store answers.", float(worker.store_is_up))]
+    gauges = [
+        ("likemind_store_up", "The store can be read and written.", float(worker.store_is_up))
+    ]
     if live := worker.live:
         age = (datetime.now(UTC) - live.release.time).total_seconds()
         behind = live.position - live.release.since
         gauges.append(("likemind_model_age_seconds", "Since the model's release.", age))
         gauges.append(("likemind_model_changes", "Writes to the store since then.", behind))
-    if attempts := worker.releases.read().attempts:
-        failed = attempts[-1].outcome in ("failed", "refused")
+    outcomes = [each.outcome for each in worker.releases.read().attempts]
+    if ended := [each for each in outcomes if each not in ("interrupted", "switched")]:
+        failed = ended[-1] in ("failed", "refused")
         gauges.append(("likemind_retrain_failed", "The last retrain failed or was worse.", failed))
     return Response(worker.metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
@@ -85,17 +88,13 @@ async def status(worker: ThisWorker) -> Status:
     live, record, model = worker.live, worker.releases.read(), None
     if live is not None:
         release, data = live.release, live.model.data
-        # The first model is measured after its release.
-        latest = record.live if record.live and record.live.file == release.file else release
         model = LiveModel(
-            spec=release.spec,
-            file=release.file,
+            **dict(record.releases.get(release.version, release)) | {"file": release.file},
             released=release.time,
             interactions=len(data),
             users=len(data.users),
             items=len(data.items),
             notes=list(live.model.notes),
-            quality=latest.quality,
         )
     try:
         events = await worker.in_store(worker.activity.timeline)
@@ -104,7 +103,12 @@ async def status(worker: ThisWorker) -> Status:
         events, newer = None, None
     return Status(
         model=model,
+        releases=list(record.releases.values())[::-1],
+        pinned=record.pinned,
+        running=record.running,
         store=worker.store.database.name,
+        store_is_up=worker.store_is_up,
+        lists_served=worker.metrics.lists_served(),
         events=events,
         events_since_release=newer,
         retraining=record.attempts[::-1],
@@ -117,3 +121,28 @@ async def request_retraining(worker: ThisWorker) -> dict[str, str]:
     """Start a retrain now, or after the one that is running. `GET /status` tells how it ended."""
     worker.releases.request.touch()
     return {"status": "requested"}
+
+
+@router.post("/rollback")
+def roll_back(worker: ThisWorker, version: _Version = None) -> Release:
+    """Return to a kept version, by default the one before the live one. 409 if there is none."""
+    return _switch(worker, version, None)
+
+
+@router.put("/pin")
+def pin(worker: ThisWorker, version: _Version = None) -> Release:
+    """Serve a version, by default the live one, and let no retrain or model file replace it."""
+    return _switch(worker, version, True)
+
+
+@router.delete("/pin")
+def unpin(worker: ThisWorker) -> Release:
+    """Let the next retrain or model file replace the live version."""
+    return _switch(worker, None, False)
+
+
+def _switch(worker: Worker, version: int | None, pin: bool | None) -> Release:
+    try:
+        return worker.releases.switch(version, pin)
+    except LikemindError as error:
+        raise HTTPException(409, str(error)) from None

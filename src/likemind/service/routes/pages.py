@@ -4,45 +4,42 @@ import base64
 import hashlib
 import re
 from functools import cache
+from importlib.resources import files
+from typing import Literal
 
-from fastapi import APIRouter, HTTPException
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 from likemind.report.page import render
 from likemind.service.routes import ThisWorker
 
 router = APIRouter(include_in_schema=False)
 _POLICY = (
-    "default-src 'none'; script-src {script}; style-src {style}; connect-src 'self'; "
+    "default-src 'none'; script-src 'self' {script}; style-src 'self' {style}; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 
 
 @router.get("/")
-def dashboard(worker: ThisWorker) -> HTMLResponse:
-    return _page("dashboard", worker.config.storefront)
-
-
 @router.get("/explorer")
-def explorer(worker: ThisWorker) -> HTMLResponse:
-    return _page("explorer", worker.config.storefront)
-
-
 @router.get("/docs")
-def docs(worker: ThisWorker) -> HTMLResponse:
-    return _page("docs", worker.config.storefront)
-
-
 @router.get("/shop")
-def shop(worker: ThisWorker) -> HTMLResponse:
-    if not worker.config.storefront:
+def page(worker: ThisWorker, request: Request) -> HTMLResponse:
+    name = request.scope["route"].path[1:] or "dashboard"
+    if name == "shop" and not worker.config.storefront:
         raise HTTPException(404, "The storefront comes with `likemind serve demo`.")
-    return _page("shop", True)
-
-
-def _page(name: str, storefront: bool) -> HTMLResponse:
-    html, policy = _rendered(name, storefront)
+    html, policy = _rendered(name, worker.config.storefront)
     return HTMLResponse(html, headers={"Content-Security-Policy": policy})
+
+
+@router.get("/openapi.json")
+def openapi(request: Request) -> JSONResponse:
+    return JSONResponse(request.app.openapi())
+
+
+@router.get("/swagger-ui{ending}")
+def swagger_ui(ending: Literal[".css", "-bundle.js"]) -> FileResponse:
+    return FileResponse(str(files("fastapi_swagger") / "resources" / f"swagger-ui{ending}"))
 
 
 @cache

@@ -1,7 +1,6 @@
 const REFRESH_MS = 3000;
-const OUTCOMES = { released: "good", measured: "", refused: "bad", failed: "bad" };
+const OUTCOMES = { released: "good", refused: "bad", failed: "bad" };
 const milliseconds = (value) => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
-let lastAttempt;
 
 function tile(label, value, note) {
   return make("div", { className: "card" },
@@ -10,7 +9,7 @@ function tile(label, value, note) {
     make("p", { className: "note" }, note));
 }
 
-function showTiles({ model, events, events_since_release: newer, latency }) {
+function showTiles({ model, events, events_since_release: newer, latency, lists_served: served }) {
   const lists = latency.find((row) => row.route.endsWith("/recommendations"));
   const quality = model?.quality;
   byId("tiles").replaceChildren(
@@ -21,7 +20,7 @@ function showTiles({ model, events, events_since_release: newer, latency }) {
     tile("nDCG@10", quality?.new.toFixed(3) ?? "–",
       quality ? `popular items: ${quality.popular.toFixed(3)}` : "not measured yet"),
     tile("List latency, p99", lists ? milliseconds(lists.p99_ms) : "–",
-      `${whole(lists?.requests ?? 0)} lists served`));
+      `${whole(served)} ${served === 1 ? "list" : "lists"} served`));
 }
 
 function showTimeline(events) {
@@ -80,16 +79,38 @@ function showModel({ model, store }) {
       quality && `On the latest events of ${whole(quality.users)} users, held out from training.`));
 }
 
+function showWarnings({ events, store_is_up: isUp }) {
+  const unknown = Object.entries(events?.unknown_types ?? {})
+    .map(([type, count]) => `“${type}” (${whole(count)})`);
+  byId("warnings").replaceChildren(...[
+    !isUp && "The store cannot be written, so events are refused. Lists are still served.",
+    unknown.length && `Unknown event types: ${unknown.join(", ")}. Check their spelling.`,
+  ].filter(Boolean).map((text) => make("p", { className: "warning" }, text)));
+}
+
+function showReleases({ releases, model, pinned }) {
+  const state = pinned ? "live, pinned" : "live";
+  byId("releases").replaceChildren(tableOf([
+    ["Version", (row) => [`${row.version} `,
+      row.version === model?.version ? make("span", { className: "badge good" }, state) : null], "tight"],
+    ["Released", (row) => moment(row.time), "tight"],
+    ["From", (row) => (row.is_given ? "the model file" : "a retrain")],
+    ["Spec", (row) => make("code", {}, row.spec)],
+  ], releases, "None yet."));
+}
+
 async function refresh() {
   const status = await api("GET", "status");
   showTiles(status);
   showTimeline(status.events);
   showModel(status);
-  if (lastAttempt !== status.retraining[0]?.time) byId("retrain").disabled = false;
-  lastAttempt = status.retraining[0]?.time;
+  showWarnings(status);
+  showReleases(status);
+  const busy = status.running === "retrain";
+  Object.assign(byId("retrain"), { disabled: busy, textContent: busy ? "Retraining…" : "Retrain now" });
   byId("retraining").replaceChildren(tableOf([
     ["When", (row) => moment(row.time), "tight"],
-    ["Outcome", (row) => make("span", { className: `badge ${OUTCOMES[row.outcome]}` }, row.outcome)],
+    ["Outcome", (row) => make("span", { className: `badge ${OUTCOMES[row.outcome] ?? ""}` }, row.outcome)],
     ["Why", (row) => row.reason],
     ["Took", (row) => `${row.seconds.toFixed(1)} s`, "number"],
   ], status.retraining.slice(0, 8), "None yet."));

@@ -24,16 +24,11 @@ function factsOf(pairs) {
   return make("dl", { className: "facts" }, entries);
 }
 
-async function send(method, path, body) {
+async function api(method, path, body) {
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
   if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
-  const response = await fetch(path, { method, headers, body });
+  const response = await fetch(path, { method, headers, body: JSON.stringify(body) });
   if (response.status === 401 || response.status === 403) byId("sign-in").hidden = false;
-  return response;
-}
-
-async function api(method, path, body) {
-  const response = await send(method, path, JSON.stringify(body));
   const answer = await response.json();
   if (response.ok) return answer;
   throw new Error(answer.detail.map?.((fault) => fault.msg).join(" ") ?? answer.detail);

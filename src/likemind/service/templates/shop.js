@@ -31,9 +31,9 @@ async function recommend() {
   recommended = cards.map((each) => each.value);
   byId("recommended").replaceChildren(...cards);
   byId("for-you-title").textContent = events.length ? "Recommended for you" : "Popular now";
-  const titles = events.map(({ item }) => products.find((each) => each.item === item)?.title);
+  const titleOf = (item) => products.find((each) => String(each.item) === item)?.title ?? item;
   byId("viewed").textContent = events.length
-    ? `You viewed: ${titles.join(" · ")}`
+    ? `Your latest events: ${events.map(({ type, item }) => `${titleOf(item)} (${type})`).join(" · ")}`
     : "You are new here. Click on any product, and watch this shelf change.";
 }
 

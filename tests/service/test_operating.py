@@ -1,0 +1,37 @@
+import signal
+
+import pytest
+
+from tests.service.helpers import listed, ok
+
+
+def test_every_route_refuses_an_unknown_query_parameter(api):
+    paths = ok(api.get("/openapi.json"))["paths"] | {"/": ["get"], "/openapi.json": ["get"]}
+    for path, methods in paths.items():
+        for method in methods:
+            response = api.request(method, path.replace("{", "").replace("}", "") + "?colour=1")
+            assert response.status_code == 422, path
+            assert response.json()["detail"][0]["loc"] == ["query", "colour"]
+    assert "Did you mean 'repeats'?" in api.get("/users/u1/recommendations?repeat=false").text
+    assert len(api.get("/health?" + "x" * 5000).text) < 500
+    assert listed(api, "u1", where=["category=toys", "price<=500"], context="daytime=evening")
+
+
+def test_lists_served_counts_exactly_the_lists_served(api):
+    listed(api, "u1")
+    listed(api, "nobody")
+    ok(api.post("/recommendations", json={"history": ["sku-1"]}))
+    ok(api.get("/items/sku-1/similar"))
+    for query in ("n=0", "repeat=1", "where=colour=red"):
+        assert api.get(f"/users/u1/recommendations?{query}").status_code == 422
+    assert ok(api.get("/status"))["lists_served"] == 4
+
+
+@pytest.mark.parametrize("option", [(), ("-m",), ("--model-folder",), ("--host",), ("--store",)])
+def test_serve_prints_no_password(cli, monkeypatch, tmp_path, option):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    # With --store, the scheme is refused before anything is connected to.
+    result = cli("serve", *option, "postgress://u:se/cr@et@localhost/shop", "--port", 0)
+    assert result.returncode == 1
+    assert not any(part in result.stdout + result.stderr for part in ("se/cr", "@et"))
+    assert list(tmp_path.iterdir()) == []
