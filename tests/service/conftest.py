@@ -73,7 +73,7 @@ def serve(tmp_path, monkeypatch):
 
         def start(data=None, **settings):
             defaults = {"store": f"{tmp_path}/store.db", "model_folder": tmp_path / "models"}
-            config = Config(**{"retrain": False} | defaults | settings)
+            config = Config(**{"retrain": False, "create_store": True} | defaults | settings)
             if data is not None:
                 with EventStore(config.store) as store:
                     store.add(Snapshot.of(data))
@@ -108,6 +108,7 @@ def command(tmp_path):
         def start(*arguments, workers=1):
             log = tmp_path / "serve.log"
             line = ["-m", "likemind", "serve", *arguments, "--port", 0, "--workers", workers]
+            line.append("--create-store")
             with log.open("w") as output:
                 process = psutil.Popen(
                     [sys.executable, *map(str, line)],

@@ -27,6 +27,14 @@ def test_lists_served_counts_exactly_the_lists_served(api):
     assert ok(api.get("/status"))["lists_served"] == 4
 
 
+def test_a_misspelt_store_is_refused(cli, monkeypatch, tmp_path, model_file):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: pytest.fail("it started"))
+    result = cli("serve", model_file, "--store", "shpo.db", "--port", 0)
+    assert (result.returncode, "no store at shpo.db" in result.stderr) == (1, True)
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("option", [(), ("-m",), ("--model-folder",), ("--host",), ("--store",)])
 def test_serve_prints_no_password(cli, monkeypatch, tmp_path, option):
     monkeypatch.setattr(signal, "signal", lambda *_: None)

@@ -23,6 +23,7 @@ _COMMANDS = {
     "import": "Add data to an event store.",
     "export": "Write out an event store.",
     "serve": "Collect events and serve recommendations over HTTP.",
+    "releases": "List a service's releases, roll back, or pin one.",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 

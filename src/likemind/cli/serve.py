@@ -32,6 +32,7 @@ def run(
     /,
     *,
     store: StoreAddress = DEFAULT_STORE,
+    create_store: bool = False,
     host: str = "127.0.0.1",
     port: int = 8000,
     workers: int = 1,
@@ -50,6 +51,7 @@ def run(
     Args:
         model_file: A file from `likemind train`, or "demo" for a storefront on a temporary store.
             Without it, a model is trained on the store.
+        create_store: Start on a new store if there is none. The default store needs no flag.
         host: The address to listen on. Any but loopback needs the admin token.
         port: With 0, a free one is chosen.
         workers: The number of processes that answer requests.
@@ -71,6 +73,7 @@ def run(
     is_demo = model_file == Path("demo") and not Path("demo").is_file()
     config = Config(
         store=store,
+        create_store=create_store or store == DEFAULT_STORE,
         model_file=None if is_demo or model_file is None else model_file.expanduser().absolute(),
         spec=model or (_DEMO_SPEC if is_demo else None),
         model_folder=model_folder,
@@ -91,6 +94,8 @@ def run(
     # So that temporary folders are removed, as they are after Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     if not is_demo:
+        if store == DEFAULT_STORE and not Path(store).exists():
+            print(f"Starting on a new, empty store: {Path(store).absolute()}", file=sys.stderr)
         return serve(config)
 
     from likemind.loading import load

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import Depends, FastAPI
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Lifespan
 
 from likemind import __version__
 from likemind.service.config import Config
@@ -28,6 +28,18 @@ def create_app(config: Config, greeting: str = "") -> ASGIApp:
                 print(greeting, file=sys.stderr, flush=True)
             yield
 
+    api = _api(lifespan)
+    api.state.worker = worker
+    api.openapi()  # built now, so that no request waits for it
+    return Guard(api, config, worker.metrics)
+
+
+def openapi_schema() -> dict[str, Any]:
+    """What `/openapi.json` gives, without a store or a model."""
+    return _api(None).openapi()
+
+
+def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
     api = _Api(
         title="likemind",
         summary="Collect events and serve recommendations.",
@@ -44,12 +56,10 @@ def create_app(config: Config, greeting: str = "") -> ASGIApp:
             503: {"model": Failure, "description": "The event store is unavailable."},
         },
     )
-    api.state.worker = worker
     handle_errors(api)
     for topic in (recommending, collecting, explaining, operating, pages):
         api.include_router(topic.router)
-    api.openapi()  # built now, so that no request waits for it
-    return Guard(api, config, worker.metrics)
+    return api
 
 
 class _Api(FastAPI):

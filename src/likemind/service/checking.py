@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from likemind import zoo
 from likemind.data.bots import find_bots
 from likemind.data.dataset import Dataset
 from likemind.evaluation.evaluate import evaluate
@@ -12,7 +13,6 @@ from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import parse_metric
 from likemind.evaluation.protocol import choose_protocol
 from likemind.evaluation.significance import Pooled, paired_test, pool
-from likemind.models import registry
 from likemind.models.base import Model
 from likemind.service.releases import Outcome, Quality
 from likemind.store.snapshot import Snapshot
@@ -90,7 +90,7 @@ def _hold_out(snapshot: Snapshot, since: int, current: Model) -> tuple[Fold, Dat
 
 
 def _quality(spec: str, fold: Fold) -> tuple[Pooled, Quality]:
-    new, popular = (_measured(registry.model(each), fold, fit=True) for each in (spec, "popular"))
+    new, popular = (_measured(zoo.model(each), fold, fit=True) for each in (spec, "popular"))
     return new, Quality(users=fold.listed_users, new=new.value, current=None, popular=popular.value)
 
 

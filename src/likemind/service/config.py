@@ -14,6 +14,7 @@ _ORIGIN = re.compile(r"https?://[a-z0-9.\-\[\]:]+")
 @dataclass(frozen=True)
 class Config:
     store: str = field(repr=False)
+    create_store: bool = False
     model_file: Path | None = None
     spec: str | None = None  # what retraining fits; by default the model file's, or else `auto`
     model_folder: Path | None = None

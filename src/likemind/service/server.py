@@ -13,9 +13,9 @@ from starlette.types import ASGIApp
 from uvicorn.config import LOGGING_CONFIG, STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
+from likemind import zoo
 from likemind._core.errors import LikemindError
 from likemind._core.progress import notice
-from likemind.models import registry
 from likemind.service.app import create_app
 from likemind.service.config import Config
 from likemind.service.metrics import SHARED_FOLDER
@@ -28,7 +28,7 @@ from likemind.store.store import EventStore
 def serve(config: Config) -> None:
     """Run until Ctrl-C or SIGTERM."""
     if config.spec is not None:
-        registry.model(config.spec)
+        zoo.model(config.spec)
     with _bound_socket(config) as listener, tempfile.TemporaryDirectory() as metrics_folder:
         prepare(config)
         host, port = listener.getsockname()[:2]
@@ -68,7 +68,7 @@ def prepare(config: Config) -> None:
     """Open the store, and have a model ready if one can be had."""
     if (file := config.model_file) is not None and not file.is_file():
         raise LikemindError(f"There is no model file at {file}. Make one with `likemind train`.")
-    with EventStore(config.store) as store:
+    with EventStore(config.store, create=config.create_store) as store:
         releases = Releases.of(config, store)
 
         def usable(record: Record) -> dict[int, Release]:

@@ -9,11 +9,10 @@ from pathlib import Path
 import polars as pl
 from filelock import Timeout
 
+from likemind import zoo
 from likemind._core.errors import LikemindError
 from likemind._core.files import atomic_write
-from likemind.models import registry
 from likemind.models.base import Model
-from likemind.models.saving import load_model
 from likemind.service.catalogue import MOST_NEW_ITEMS
 from likemind.service.checking import Verdict, check, measure
 from likemind.service.config import Config
@@ -22,6 +21,7 @@ from likemind.store.feed import Feed
 from likemind.store.schema import digest
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
+from likemind.zoo import load_model
 
 
 def adopt(source: Path, store: EventStore, releases: Releases) -> None:
@@ -56,7 +56,7 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     live, given, now = record.live, record.given, snapshot.position
     if given is not None:
         snapshot = snapshot.on_top_of(Snapshot.of(_open(releases, given).data))
-    model = registry.model(spec_to_train(config, record))
+    model = zoo.model(spec_to_train(config, record))
     if live is None:
         verdict = Verdict("released", "The first model.")
     elif record.pinned:
@@ -92,7 +92,7 @@ def _purge(store: EventStore, releases: Releases) -> None:
             events = own.events.filter(~pl.col("user").is_in(gone))
             own = replace(own, events=events, users=own.users.filter(~pl.col("id").is_in(gone)))
             if len(events):
-                registry.model(model.spec).fit(own.dataset()).save(path)
+                zoo.model(model.spec).fit(own.dataset()).save(path)
             with releases.editing() as record:
                 record.releases[version].file = path.name
                 if not len(events):
