@@ -14,7 +14,7 @@ def test_every_route_refuses_an_unknown_query_parameter(api):
             assert response.json()["detail"][0]["loc"] == ["query", "colour"]
     assert "Did you mean 'repeats'?" in api.get("/users/u1/recommendations?repeat=false").text
     assert len(api.get("/health?" + "x" * 5000).text) < 500
-    assert listed(api, "u1", where=["category=toys", "price<=500"], context="daytime=evening")
+    assert listed(api, "u1", where=["category=toys", "price<=500"], context="device=phone")
 
 
 def test_lists_served_counts_exactly_the_lists_served(api):
