@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import likemind as lm
-from likemind.data.implicit import DEFAULT_WEIGHTS
+from likemind.data.feedback import DEFAULT_WEIGHTS
 from likemind.evaluation.protocol import choose_protocol
 from likemind.pipeline.inputs import ask_for_lists
 
@@ -15,7 +15,7 @@ DAY, START = 86_400, 1_700_000_000
 EVENTS = st.tuples(
     st.integers(0, 2),
     st.integers(0, 2),
-    st.sampled_from(sorted(DEFAULT_WEIGHTS.keys() - {"rating"})),
+    st.sampled_from(["view", "click", "zoom", "print", "save", "cart", "like", "purchase"]),
     st.integers(0, 50),
 )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -11,24 +12,19 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Floats, Indices, Mask, Positions
 from likemind._core.errors import LikemindError
-from likemind._core.positions import run_positions
-from likemind._core.sparse import Sparse, row_starts
+from likemind._core.sparse import Sparse
 from likemind._core.words import counted
 from likemind.data.biases import Biases
-from likemind.data.bulk import bounds
 from likemind.data.contents import Contents
 from likemind.data.entities import Entities
 from likemind.data.frames.builder import DatasetBuilder
 from likemind.data.frames.conversion import table_of
 from likemind.data.frames.options import ReadOptions
+from likemind.data.histories import Histories, Sequences
 from likemind.data.implicit import (
-    DEFAULT_SCALE,
     ImplicitRatings,
-    explicit_ratings,
-    strengths,
-    weights_of,
 )
-from likemind.data.interactions import Interactions
+from likemind.data.interactions import Interactions, codes_among
 from likemind.data.sharing import SharedWork
 
 Result = TypeVar("Result")
@@ -85,8 +81,8 @@ class Dataset(Contents):
     def description(self) -> str:
         """Such as "100,000 ratings by 943 users of 1,682 items"."""
         rows = counted(len(self), "generated " * self.generated + self.kind.removesuffix("s"))
-        users = counted(int(np.count_nonzero(self.history.lengths())), "user")
-        items = counted(int(np.count_nonzero(self.popularity)), "item")
+        users = counted(int(np.count_nonzero(np.diff(self.user_starts))), "user")
+        items = counted(int(np.count_nonzero(np.bincount(self.rows.item))), "item")
         return f"{rows} by {users} of {items}"
 
     @property
@@ -94,43 +90,40 @@ class Dataset(Contents):
         return len(self.users), len(self.items)
 
     @cached_property
-    def has_ratings(self) -> bool:
-        return self.rows.rating is not None and not np.isnan(self.rows.rating).all()
+    def histories(self) -> Histories:
+        """Every user's events in order."""
+        # A copy, as a cycle of references would keep a large dataset in memory after its use.
+        return Histories(copy(self), self.rows, len(self.users), self.event_types)
 
-    @cached_property
-    def scale(self) -> tuple[float, float]:
-        """The lowest and highest rating: as declared, or else as found."""
-        if self.declared_scale is not None:
-            return self.declared_scale
-        if self.rows.rating is None:
-            return DEFAULT_SCALE
-        inferred = self.rows.inferred is not None
-        low, high = bounds(explicit_ratings(self.rows) if inferred else self.rows.rating)
-        if np.isnan(low):
-            return DEFAULT_SCALE
-        if low == high and self.implicit is not None:
-            # On a scale of one value, every event would imply the same rating.
-            return min(low, DEFAULT_SCALE[0]), max(high, DEFAULT_SCALE[1])
-        return low, high
-
-    @cached_property
-    def end_time(self) -> float:
-        """When the last interaction happened, or 0 for data without time."""
-        return 0.0 if self.rows.time is None or not len(self) else float(self.rows.time.max())
-
-    @cached_property
-    def event_weights(self) -> Floats:
-        return weights_of(self.event_types, self.given_weights)
-
-    @cached_property
+    @property
     def user_starts(self) -> Indices:
         """Where each user's rows begin."""
-        return row_starts(self.rows.user, len(self.users))
+        return self.histories.indptr
 
-    @cached_property
+    @property
+    def interest(self) -> Interactions:
+        """The rows whose interest still stands: not exposure, nor what was rejected or undone."""
+        return self.histories.interest
+
+    @property
     def history(self) -> Sparse:
-        """Users x items: every pair that has a row, with the strength of its events."""
-        return self.rows.pair_matrix(strengths(self.rows, self.event_weights), self.shape)
+        """Users x items: the strength of each pair of `interest`."""
+        return self.histories.matrix
+
+    @property
+    def seen(self) -> Sparse:
+        """Users x items: the pairs with any event but exposure."""
+        return self.histories.seen
+
+    @property
+    def rejected(self) -> Sparse:
+        """Users x items: the pairs that were disliked, rated low or returned in full."""
+        return self.histories.rejected
+
+    @property
+    def sequences(self) -> Sequences:
+        """Each user's items of `interest`, oldest first."""
+        return self.histories.sequences
 
     @cached_property
     def history_by_item(self) -> Sparse:
@@ -179,10 +172,7 @@ class Dataset(Contents):
 
     def rows_of(self, users: Codes) -> Interactions:
         """These users' rows, with each one's position in `users` in place of their code."""
-        firsts, ends = self.user_starts[np.stack([users, users + 1])].astype(np.intp)
-        counts = np.where(users >= 0, ends - firsts, 0)
-        rows = self.rows.take(run_positions(firsts, counts))
-        return replace(rows, user=np.repeat(np.arange(len(users), dtype=np.int32), counts))
+        return self.histories.take(users).rows
 
     def take(self, rows: Positions | Mask) -> "Dataset":
         """The dataset that these rows alone would have made: nothing of the others remains."""
@@ -212,12 +202,10 @@ class Dataset(Contents):
         """
         if half_life is not None and (self.rows.time is None or not half_life > 0):
             raise LikemindError("A half-life must be above 0 days, and the data must have times.")
-        implicit = ImplicitRatings(half_life)
-        scale = Dataset.of(self, implicit=implicit).scale
-        rows = implicit.apply(self.rows, self.event_weights, scale, self.end_time)
-        return Dataset.of(self, rows=rows, implicit=implicit)
+        data = Dataset.of(self, implicit=ImplicitRatings(half_life))
+        return Dataset.of(data, rows=data.histories.with_inferred_ratings(half_life).rows)
 
-    def recode(self, other: "Dataset") -> Interactions:
+    def recode(self, other: "Dataset", *, keep_types: bool = False) -> Interactions:
         """Another dataset's rows in this one's codes, with -1 for whatever is unknown here."""
         rows = other.rows
         context = None
@@ -226,13 +214,15 @@ class Dataset(Contents):
             for factor, (name, values) in enumerate(self.context.items()):
                 if rows.context is not None and name in other.context:
                     theirs = rows.context[:, list(other.context).index(name)]
-                    context[:, factor] = _positions(other.context[name], values)[theirs]
+                    context[:, factor] = codes_among(other.context[name], values)[theirs]
         event = rows.event
+        if event is not None and not keep_types:
+            event = codes_among(other.event_types, self.event_types)[event]
         return replace(
             rows,
             user=self.users.codes(other.users.ids)[rows.user],
             item=self.items.codes(other.items.ids)[rows.item],
-            event=None if event is None else _positions(other.event_types, self.event_types)[event],
+            event=event,
             context=context,
         )
 
@@ -253,8 +243,12 @@ class Dataset(Contents):
         for name in ("quantity", "price", "basket", "session"):
             if (column := getattr(rows, name)) is not None:
                 columns[name] = pl.Series(column, nan_to_null=True)
-        if rows.session is not None:
-            columns["session"] = columns["session"].replace(-1, None)
+        for name in {"basket", "session"} & columns.keys():
+            ids, codes = self.labels.get(name), columns[name]
+            codes = codes.set(
+                (codes < 0) | (codes >= (2**31 - 1 if ids is None else len(ids))), None
+            )
+            columns[name] = codes if ids is None else ids.gather(codes)
         if rows.context is not None:
             for factor, (name, values) in enumerate(self.context.items()):
                 labels = pl.Series([*values, None], dtype=pl.String)
@@ -301,10 +295,4 @@ def _compact_entities(entities: Entities, codes: Codes) -> tuple[Entities, Codes
 def _compact_names(names: tuple[str, ...], codes: Codes) -> tuple[tuple[str, ...], Codes]:
     counts = np.bincount(codes + 1, minlength=len(names) + 1)[1:]
     kept = tuple(name for name, count in zip(names, counts, strict=True) if count)
-    return kept, _positions(names, kept)[codes]
-
-
-def _positions(names: Sequence[str], among: Sequence[str]) -> Codes:
-    """Each name's position or -1, and a last -1 so that the code -1 maps to itself."""
-    position = {name: code for code, name in enumerate(among)}
-    return np.array([*(position.get(name, -1) for name in names), -1], np.int32)
+    return kept, codes_among(names, kept)[codes]

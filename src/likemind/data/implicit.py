@@ -5,7 +5,6 @@ and less. With a half-life, an event counts as 2^(-age / half-life) of one. The 
 low + (high - low) x (1 - 2^(-strength / 2)) on the data's scale, or on 1 to 5 if it has none.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,27 +15,7 @@ from likemind.data.kernels import event_strengths
 
 SECONDS_PER_DAY = 86_400
 DEFAULT_SCALE = (1.0, 5.0)
-DEFAULT_WEIGHTS: Mapping[str, float] = {
-    "view": 1.0,
-    "click": 1.0,
-    "zoom": 1.5,
-    "print": 2.0,
-    "save": 2.5,
-    "cart": 3.0,
-    "rating": 3.0,
-    "purchase": 5.0,
-    "remove": -3.0,
-    "return": -6.0,
-}
-UNKNOWN_TYPE_WEIGHT = 1.0
 _STRENGTH_AT_MID_SCALE = 2.0
-
-
-def weights_of(event_types: Sequence[str], given: Mapping[str, float]) -> Floats:
-    """Each type's weight. Rows without types all weigh 1."""
-    table = {**DEFAULT_WEIGHTS, **given}
-    weights = [table.get(name, UNKNOWN_TYPE_WEIGHT) for name in event_types]
-    return np.array(weights or [1.0], np.float32)
 
 
 def strengths(
@@ -72,6 +51,11 @@ class ImplicitRatings:
             lasts = rows.pair_starts[1:][unrated] - 1
             ratings[lasts], inferred[lasts] = implied[unrated], True
         return replace(rows, rating=ratings, inferred=inferred)
+
+
+def implied_ratings(strength: Floats, scale: tuple[float, float]) -> Floats:
+    low, high = scale
+    return high - (high - low) * np.exp2(-strength / _STRENGTH_AT_MID_SCALE)
 
 
 def explicit_ratings(rows: Interactions) -> Floats:

@@ -1,5 +1,6 @@
 """What users did, as columns of plain arrays."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -12,6 +13,7 @@ from likemind._core.keys import pair_keys
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
 
+_FILLERS = {"quantity": 1, "fold": 0, "inferred": 0, "arrival": 0}
 _MANY_ROWS = 2**14  # `np.lexsort` is quick while its keys fit a core's cache
 
 
@@ -24,7 +26,7 @@ class Interactions:
     rating: Floats | None = None  # NaN on an event that carries no rating
     time: Doubles | None = None  # seconds since 1970 in UTC, never NaN
     event: Codes | None = None  # positions in `Dataset.event_types`
-    quantity: Floats | None = None
+    quantity: Floats | None = None  # NaN on a return or a removal of everything
     basket: Codes | None = None
     context: Codes | None = None  # a column for each of `Dataset.context`; -1 where missing
     fold: Codes | None = None  # the given fold that tests this row, from 1; 0 for none
@@ -37,8 +39,7 @@ class Interactions:
         return len(self.user)
 
     def columns(self) -> dict[str, Any]:
-        every = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: column for name, column in every.items() if column is not None}
+        return {name: each for name in _COLUMNS if (each := getattr(self, name)) is not None}
 
     def take(self, rows: Positions | Mask | slice) -> "Interactions":
         if isinstance(rows, slice):
@@ -50,13 +51,19 @@ class Interactions:
 
     @staticmethod
     def concatenate(parts: Sequence["Interactions"]) -> "Interactions":
-        """The columns of the first part, which the others must have too."""
-        return Interactions(
-            **{
-                name: np.concatenate([getattr(part, name) for part in parts])
-                for name in parts[0].columns()
-            }
-        )
+        """A column that a part lacks is filled as missing there."""
+        tables = [part.columns() for part in parts]
+        columns = {}
+        for name, like in ChainMap(*tables).items():
+            filler = _FILLERS.get(name, np.nan if like.dtype.kind == "f" else -1)
+            pieces = [
+                table[name]
+                if name in table
+                else np.full((len(part), *like.shape[1:]), filler, like.dtype)
+                for part, table in zip(parts, tables, strict=True)
+            ]
+            columns[name] = np.concatenate(pieces)
+        return Interactions(**columns)
 
     def pair_keys(self) -> np.ndarray:
         """One number for each row, which is the same for rows of the same user and item."""
@@ -99,6 +106,32 @@ class Interactions:
         sizes = np.diff(self.pair_starts)
         return np.flatnonzero(np.repeat(sizes > 1, sizes))
 
+    def superseded(self, factors: list[bool]) -> Positions:
+        """The ratings that a later one replaces, among sorted rows.
+
+        The later is by time, and then by arrival. Ratings that differ in their fold or in the
+        chosen context `factors` never replace each other. With context, only a later time does.
+        """
+        if self.rating is None:
+            return np.empty(0, np.intp)
+        rivals = self.repeated()
+        rivals = rivals[~np.isnan(self.rating[rivals])]
+        among = self.take(rivals)
+        same = [among.user, among.item]
+        if among.fold is not None:
+            same.append(among.fold)
+        if among.context is not None:
+            same.extend(among.context.T[factors])
+        times = np.zeros(len(rivals)) if among.time is None else among.time
+        order = np.lexsort(same[::-1])
+        followed = np.zeros(len(rivals), np.bool_)
+        followed[:-1] = np.logical_and.reduce([key[order][1:] == key[order][:-1] for key in same])
+        if any(factors):
+            lasts = np.flatnonzero(~followed)
+            latest = np.repeat(times[order][lasts], np.diff(lasts, prepend=-1))
+            followed = times[order] < latest
+        return rivals[order[followed]]
+
     @cached_property
     def pair_starts(self) -> Indices:
         """In sorted rows, where each user-item pair begins, and then the number of rows."""
@@ -127,6 +160,15 @@ class Interactions:
             return self.pair_matrix(self.rating, shape)
         sums = np.add.reduceat(self.rating, self.pair_starts[:-1], dtype=np.float64)
         return self.pair_matrix((sums / np.diff(self.pair_starts)).astype(np.float32), shape)
+
+
+_COLUMNS = [field.name for field in fields(Interactions)]
+
+
+def codes_among(names: Sequence[str], among: Sequence[str]) -> Codes:
+    """Each name's position or -1, and a last -1 so that the code -1 maps to itself."""
+    position = {name: code for code, name in enumerate(among)}
+    return np.array([*(position.get(name, -1) for name in names), -1], np.int32)
 
 
 def _order_within(groups: np.ndarray, keys: Sequence[np.ndarray]) -> Indices:

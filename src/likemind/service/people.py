@@ -13,7 +13,6 @@ from likemind.data.dataset import Dataset
 from likemind.data.events import event_type
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.data.ordering import superseded
 from likemind.pipeline.inputs import ask_for_lists, attribute_row, context_codes
 from likemind.pipeline.queries import Queries
 from likemind.service.catalogue import conformed
@@ -70,7 +69,7 @@ def person_from(data: Dataset, code: int, news: News) -> Person:
         return person._replace(new_items=unknown)
     assert rows.time is not None
     rows = replace(rows, time=np.nan_to_num(rows.time, nan=data.end_time)).sorted()
-    rows = rows.take(np.delete(np.arange(len(rows)), superseded(rows, [False] * len(data.context))))
+    rows = rows.take(np.delete(np.arange(len(rows)), rows.superseded([False] * len(data.context))))
     return person._replace(rows=query.with_rows(rows).own_rows, new_items=unknown)
 
 

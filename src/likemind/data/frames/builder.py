@@ -10,7 +10,7 @@ from likemind._core.progress import notice
 from likemind._core.words import counted, listed
 from likemind.data.calendar import FACTORS, calendar_context, calendar_factor
 from likemind.data.contents import Contents
-from likemind.data.events import is_known_type, typed_weights
+from likemind.data.feedback import is_known_type, typed_weights
 from likemind.data.frames import extra_columns
 from likemind.data.frames.attributes import Catalogue
 from likemind.data.frames.id_columns import doubtful_ids
@@ -22,7 +22,6 @@ from likemind.data.frames.table import Table
 from likemind.data.frames.values import labels
 from likemind.data.ids import Coded
 from likemind.data.interactions import Interactions
-from likemind.data.ordering import superseded
 
 
 class DatasetBuilder:
@@ -46,6 +45,8 @@ class DatasetBuilder:
         self._catalogues["item"].add_tables(items)
         self._context = self._given_context()
         self._use_leftovers()
+        if records.price is not None:
+            self._catalogues["item"].add_price(records.price, records.time)
         rows, context = self._rows()
         types = () if records.event is None else tuple(records.event.values)
         weights = typed_weights(options.weights, types)
@@ -59,8 +60,10 @@ class DatasetBuilder:
             types,
             weights,
             options.scale and (float(options.scale[0]), float(options.scale[1])),
-            notes=self._account(context),
+            labels=records.labels,
         )
+        self._note_stray_dates()
+        self.contents.notes = self._account(context)
 
     def warn(self) -> None:
         """Say what a user must not miss, who may never look at the notes."""
@@ -120,7 +123,7 @@ class DatasetBuilder:
         rows = replace(rows.take(order), arrival=order)
         # Context that follows from the time does not make a second rating a new occasion.
         recorded = [name in self.uses for name in context]
-        rows = self._records.without(rows, superseded(rows, recorded))
+        rows = self._records.without(rows, rows.superseded(recorded))
         return rows, {name: tuple(coded.values) for name, coded in context.items()}
 
     def _note_unknown_types(self, unweighted: list[str]) -> None:
@@ -131,6 +134,17 @@ class DatasetBuilder:
             self._notes.append(
                 f"Unknown event types weigh 1, like a view: {listed(unknown)}. "
                 f"Set a weight with {option}."
+            )
+
+    def _note_stray_dates(self) -> None:
+        if (times := self.contents.rows.time) is None:
+            return
+        span = self.contents.start_time, self.contents.end_time
+        if strays := np.count_nonzero(times < span[0]) + np.count_nonzero(times > span[1]):
+            first, last = np.array(span).astype("datetime64[s]").astype("datetime64[D]")
+            self._notes.append(
+                f"Kept {counted(int(strays), 'row')} dated far outside {first} to {last}, "
+                "which counts as the span of the data."
             )
 
     def _note_doubts(self) -> None:

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from likemind._core.arrays import Codes, Doubles, Floats, Positions
 from likemind._core.errors import LikemindError
+from likemind._core.keys import pair_keys
 from likemind._core.words import counted, listed, name_key
 from likemind.data.bulk import bounds, side_by_side
-from likemind.data.events import NEGATIVE_TYPES, event_type
+from likemind.data.feedback import Kind, event_type, kind_of
 from likemind.data.frames.id_columns import ROUNDED, read_ids
 from likemind.data.frames.names import is_count
 from likemind.data.frames.options import ReadOptions
@@ -26,6 +27,7 @@ from likemind.data.interactions import Interactions
 Value = TypeVar("Value", bound=np.generic)
 
 _ID_AND_ITEM_ROLES = ("user", "item", "title", "category")
+_UNDOINGS = {Kind.CART: "remove", Kind.REMOVE: "remove"}
 
 
 class Records:
@@ -36,6 +38,7 @@ class Records:
         self.sieve = RejectedRows(table)
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.labels: dict[str, pl.Series] = {}
         user, item = self._ids(table)
         # One column may have two roles, such as a session that also stands for the user.
         values = {name for role, name in roles.items() if role not in _ID_AND_ITEM_ROLES}
@@ -43,7 +46,7 @@ class Records:
         if self.sieve.kept is not None:
             self._table = self._table.blanked(~self.sieve.kept)
         event = self._events()
-        quantity = self._quantities(event)
+        quantity, event = self._quantities(event)
         rating, event = self._ratings(event)
         time, fold = read_times(self._table, roles, options), self._folds()
         price = self._prices()
@@ -66,9 +69,7 @@ class Records:
     def interactions(self, user: Codes, item: Codes) -> Interactions:
         event = None if self.event is None else self.event.codes
         columns = self.rating, self._every_time(), event, self._quantity, self._baskets()
-        session = None
-        if (name := self._roles.get("session")) is not None:
-            session = read_ids(self._table, name, "session").compacted(self.usable).codes
+        session = self._groups("session")
         return Interactions(
             user, item, *columns, fold=self._fold, session=session, price=self.price
         )
@@ -106,8 +107,8 @@ class Records:
         ids = side_by_side(
             lambda role: read_ids(table, self._roles[role], role), ("user", "item"), len(table)
         )
-        for row, reason in table.flaws.items():
-            self.sieve.set_aside(reason, np.array([row]))
+        for reason, flawed in table.flawed_rows().items():
+            self.sieve.set_aside(reason, flawed)
         for role, coded in ids.items():
             if coded.codes.min(initial=0) < 0:
                 lacking = np.flatnonzero(coded.codes < 0)
@@ -132,18 +133,29 @@ class Records:
         self.sieve.set_aside("with no event type", events.codes < 0)
         return events
 
-    def _quantities(self, event: Coded | None) -> Floats | None:
+    def _quantities(self, event: Coded | None) -> tuple[Floats | None, Coded | None]:
+        """Also the events: a negative quantity is a return, or a removal from the cart."""
         if (name := self._roles.get("quantity")) is None:
-            return None
+            return None, event
         given = amounts(self._table, name, "quantity", self._options.decimal)
-        quantity = np.nan_to_num(given, nan=1.0)
-        returned = quantity < 0
+        negative = given < 0
+        if is_count(name) and event is None:
+            self.sieve.set_aside(f"with a negative number in {name}", negative)
+            if "rating" not in self._roles:
+                self.sieve.set_aside(f"with 0 in {name}", given == 0)
+        elif negative.any():
+            event = event or Coded(pl.Series(["purchase"]), np.zeros(len(given), np.int32))
+            names = event.values.to_list()
+            undone = [_UNDOINGS.get(kind_of(each), "return") for each in names]
+            codes = event.codes + (negative & (event.codes >= 0)) * np.int32(len(names))
+            types = pl.Series([*names, *undone])
+            event = Coded(types, codes).renamed(types, alphabetical=True).compacted()
+            rows = counted(int(negative.sum()), "row")
+            self.notes.append(f"Read {rows} with a negative quantity as returns.")
+        lacking = np.isnan(given)
         if event is not None:
-            returned &= ~event.rows_with(event.values.is_in(NEGATIVE_TYPES))
-        self.sieve.set_aside("with a negative quantity (returns)", returned)
-        if is_count(name) and event is None and "rating" not in self._roles:
-            self.sieve.set_aside(f"with 0 in {name}", quantity == 0)
-        return np.abs(quantity)
+            lacking &= ~event.rows_with(event.values.is_in(["remove", "return"]))
+        return np.where(lacking, np.float32(1), np.abs(given)), event
 
     def _prices(self) -> Floats | None:
         if (name := self._roles.get("price")) is None:
@@ -199,17 +211,28 @@ class Records:
         self._table.refuse(name, wrong, "is not a fold's number.")
         return folds.cast(pl.Int32).to_numpy()
 
-    def _baskets(self) -> Codes | None:
-        if (name := self._roles.get("basket")) is None:
+    def _groups(self, role: str) -> Codes | None:
+        """Baskets or sessions. Each is one user's, even if they are numbered within users."""
+        if (name := self._roles.get(role)) is None:
             return None
-        baskets = read_ids(self._table, name, "basket").compacted(self.usable)
-        if (loose := baskets.codes < 0).any():
+        ids, codes = read_ids(self._table, name, role).compacted(self.usable)
+        owners = np.empty(len(ids) + 1, np.int32)
+        owners[codes] = self.user.codes
+        if ((owners[codes] != self.user.codes) & (codes >= 0)).any():
+            keys, codes = Coded.of(pl.Series(pair_keys(self.user.codes, codes)).replace(-1, None))
+            ids = ids.gather(keys & 0xFFFFFFFF)
+        self.labels[role] = ids
+        return codes
+
+    def _baskets(self) -> Codes | None:
+        baskets = self._groups("basket")
+        if baskets is not None and (loose := baskets < 0).any():
             # Rows without a basket share one only with the same user's rows of the same time.
             keys: dict[str, Any] = {"user": self.user.codes[loose]}
             keys["when"] = self.item.codes[loose] if self.time is None else self.time[loose]
             ranks = pl.DataFrame(keys).select(pl.struct(pl.all()).rank("dense")).to_series()
-            baskets.codes[loose] = len(baskets.values) + (ranks.to_numpy() - 1)
-        return baskets.codes
+            baskets[loose] = len(self.labels["basket"]) + (ranks.to_numpy() - 1)
+        return baskets
 
     def _nothing_left(self, table: Table) -> LikemindError:
         if not self.sieve.counts():

@@ -8,21 +8,17 @@ import polars as pl
 
 from likemind._core.arrays import Codes
 from likemind._core.errors import LikemindError
-from likemind._core.pool import map_chunks
 from likemind._core.positions import run_positions
 from likemind._core.sparse import Sparse
 from likemind.data.bulk import taken
-from likemind.data.calendar import calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.frames.conversion import table_of
 from likemind.data.frames.outliers import wild_values
+from likemind.data.histories import Histories
 from likemind.data.ids import encode
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
-from likemind.data.ordering import superseded
-from likemind.models.hybrid.splicing import Runs, rows_of_pairs, spliced
-from likemind.pipeline.queries import in_training_columns
 
 
 class Moves(NamedTuple):
@@ -71,22 +67,23 @@ def grow(data: Dataset, events: Dataset) -> Growth:
     user, item = user_moves.of(data.rows.user), item_moves.of(data.rows.item)
     # Ratings in different folds would not replace each other.
     rows = replace(data.rows, user=user, item=item, fold=None)
-    if rows.inferred is not None:
-        rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
     context = {
         name: _extended(values, events.context.get(name, ()))
         for name, values in data.context.items()
     }
-    event_types = _extended(data.event_types, events.event_types)
+    types = _extended(data.event_types, events.event_types)
     wider = Dataset.of(
-        data, rows=rows, users=users, items=items, context=context, event_types=event_types
+        data, rows=rows, users=users, items=items, context=context, event_types=types, labels={}
     )
-    added = in_training_columns(wider.recode(events), wider)
-    if rows.basket is not None and added.basket is not None:
-        added = replace(added, basket=added.basket + rows.basket.max() + np.int32(2))
-    if rows.arrival is not None and added.arrival is not None:
-        added = replace(added, arrival=added.arrival + rows.arrival.max() + np.int32(2))
-    grown = Dataset.of(wider, rows=_merged(wider, added))
+    added = wider.recode(events)
+    for name in ("basket", "session"):
+        if (old := getattr(rows, name)) is not None and (new := getattr(added, name)) is not None:
+            added = replace(added, **{name: np.where(new < 0, new, new + old.max() + 1)})
+    touched, places = np.unique(added.user, return_inverse=True)
+    changed = wider.histories.take(touched).append(
+        replace(added, user=places.astype(np.int32)), clean=False
+    )
+    grown = Dataset.of(wider, rows=_with_histories(wider, touched, changed))
     if data.implicit is not None:
         grown = grown.with_implicit_ratings(data.implicit.half_life)
     return Growth(grown, user_moves, item_moves)
@@ -133,27 +130,22 @@ def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entiti
     return merged, Moves(codes[: len(known)], len(ids))
 
 
-def _merged(data: Dataset, added: Interactions) -> Interactions:
-    """Only the pairs that have a new row are sorted again."""
-    rows = data.rows
-    touched = np.unique(added.pair_keys())
-    firsts, ends = rows_of_pairs(data.user_starts, rows.item, touched)
-    old = run_positions(firsts, ends - firsts)
-    changed = Interactions.concatenate([rows.take(old), added]).sorted()
+def _with_histories(data: Dataset, users: Codes, new: Histories) -> Interactions:
+    """The data's rows and columns, with `new` in place of these users' rows."""
+    firsts, ends = data.user_starts[:-1].astype(np.intp), data.user_starts[1:].astype(np.intp)
+    firsts[users], ends[users] = new.indptr[:-1] + len(data), new.indptr[1:] + len(data)
+    old = (
+        replace(data.rows, arrival=np.arange(len(data), dtype=np.int32))
+        if data.rows.arrival is None
+        else data.rows
+    )
+    columns = {name: getattr(new.rows, name) for name in old.columns()}
+    both = Interactions.concatenate([old, Interactions(**columns | {"user": users[new.rows.user]})])
+    return both.take(run_positions(firsts, ends - firsts))
 
-    recorded = [calendar_factor(name) is None for name in data.context]
-    kept, outdated = np.ones(len(changed), np.bool_), superseded(changed, recorded)
-    if changed.rating is not None:
-        changed.rating[outdated] = np.nan
-    # An event that merely carried the old rating stays.
-    is_rating = np.array([name == "rating" for name in data.event_types])
-    kept[outdated] = False if changed.event is None else ~is_rating[changed.event[outdated]]
-    changed = changed.take(kept)
 
-    runs = Runs(firsts, ends, np.diff(changed.pair_starts))
-    names = list(rows.columns())
-
-    def splice(place: int, _: int) -> np.ndarray:
-        return spliced(getattr(rows, names[place]), getattr(changed, names[place]), runs)
-
-    return Interactions(**dict(zip(names, map_chunks(splice, len(names), 1), strict=True)))
+def with_rows(old: Sparse, rows: Codes, new: Sparse) -> Sparse:
+    """With the rows of `new` in place of these."""
+    sources = np.arange(old.height, dtype=np.int32)
+    sources[rows] = old.height + np.arange(len(rows))
+    return Sparse.stack([old, new]).take(sources)

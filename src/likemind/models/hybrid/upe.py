@@ -22,8 +22,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.implicit import ImplicitRatings
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores, dense_scores
-from likemind.models.hybrid.growth import Growth, grow, new_events
-from likemind.models.hybrid.splicing import with_rows
+from likemind.models.hybrid.growth import Growth, grow, new_events, with_rows
 from likemind.models.knn.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
 from likemind.neighbours.groups import GroupedIndex, Groups
 from likemind.neighbours.index import Targets
