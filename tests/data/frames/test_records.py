@@ -79,11 +79,17 @@ def test_a_misspelt_weight():
         dataset("user item event", [(1, 1, "view")], weights={"purchse": 2})
 
 
-def test_returns_are_set_aside_unless_they_are_events_of_their_own():
-    lines = dataset("user item quantity", [(1, 1, 2), (1, 2, 0), (1, 3, -1), (1, 4, None)])
-    assert lines.rows.quantity.tolist() == [2, 0, 1]
-    assert not lines.has_ratings
-    assert len(dataset("user item quantity event", [(1, 1, -1, "refund"), (1, 2, -1, "buy")])) == 1
+def test_a_negative_quantity_is_a_return_or_a_removal():
+    lines = dataset("user item quantity", [(1, 1, 2), (1, 2, 0), (1, 3, -4), (1, 4, None)])
+    assert lines.to_frame()["event", "quantity"].rows() == [
+        ("purchase", 2),
+        ("purchase", 0),
+        ("return", 4),
+        ("purchase", 1),
+    ]
+    rows = [(1, 1, -1, "refund"), (1, 2, -1, "buy"), (1, 3, -1, "cart")]
+    typed = dataset("user item quantity event", rows)
+    assert typed.to_frame()["event"].to_list() == ["return", "return", "remove"]
 
 
 @pytest.mark.parametrize("name", ["plays", "clicked", "label"])
