@@ -1,44 +1,100 @@
-"""Models that score from a weighted history alone, so a stranger is served like anyone else.
+"""Models that score from a weighted history alone, so a new user is served like any other.
 
-x(u, i) is the strength of u's events on i, after any decay, over the root mean square of all
-such strengths in training. With one plain row for each pair, it is 1 for the items of H(u).
+x(u, i) is the strength of u's events on i, after any decay, times the weight of u's rating of i.
+It is scaled to a root mean square of 1 in training, so with plain rows it is 1 on the history H(u).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.arrays import Codes, Doubles, Floats, Indices
 from likemind._core.dense import spread_columns
 from likemind._core.errors import LikemindError
+from likemind._core.keys import pair_keys
 from likemind._core.pool import map_chunks
 from likemind._core.positions import places_among
 from likemind._core.selection import NEGLIGIBLE, renumbered
 from likemind._core.settings import Settings, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
-from likemind.data.implicit import strengths
+from likemind.data.entities import Entities
+from likemind.data.implicit import explicit_ratings, strengths
 from likemind.data.interactions import Interactions
 from likemind.kernels.lists.ranking import ItemFilter
 from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, narrowed, write_top
 from likemind.models.base import Model
-from likemind.models.item_weights import named_parts
 from likemind.models.needs import TIME, Need
+from likemind.models.state import SavedModel
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
+
+# Ratings that run past this, with their mean in the lowest quarter, are counts and not opinions.
+_MOST_STARS = 10
+
+
+def rating_power(default: float) -> float:
+    """The setting, which models that rank from a history share."""
+    described = "An item weighs its rating's place on the scale (0 to 1) to this power; 0: all 1."
+    field: float = setting(default, described, ge=0, le=8)
+    return field
+
+
+def weighted_by_rating(history: Sparse, ratings: Sparse, data: Dataset, power: float) -> Sparse:
+    """Each entry that has a rating, times that rating's place on the scale to this power."""
+    low, high = data.scale
+    # Data with only 4 and 5 stars was filtered: its 4 is not the worst opinion.
+    low = min(low, high / 5)
+    if low >= high or data.mean_rating <= (low + (high - low) / 4 if high > _MOST_STARS else low):
+        return history
+    weights = ((ratings.data - np.float32(low)) / np.float32(high - low)).clip(0, 1) ** power
+    if all(map(np.array_equal, history[:2], ratings[:2])):
+        return history.with_values(history.data * weights)
+    keys = (pair_keys(each.entry_rows(), each.indices) for each in (history, ratings))
+    _, had, rated = np.intersect1d(*keys, assume_unique=True, return_indices=True)  # type: ignore[call-overload]
+    values = history.data.copy()
+    values[had] *= weights[rated]
+    return history.with_values(values)
+
+
+def preferences(history: Sparse, users: Queries | Dataset, power: float) -> Sparse:
+    """These users' `history`, weighted by the ratings that they gave themselves."""
+    data = users if isinstance(users, Dataset) else users.data
+    if not power or not data.has_ratings:
+        return history
+    if data.implicit is None:
+        return weighted_by_rating(history, users.ratings, data, power)
+    given = replace(users.rows, rating=explicit_ratings(users.rows))
+    return weighted_by_rating(history, given.rating_matrix(history.shape), data, power)
+
+
+def history_contributions(codes: Indices, amounts: Floats, items: Entities) -> list[Contribution]:
+    """What these items of a history add to a score, under their titles."""
+    return [
+        Contribution(f"{title} is in the history", float(amount))
+        for title, amount in zip(items.titles.gather(codes), amounts, strict=True)
+        if amount
+    ]
 
 
 class HistorySettings(Settings):
     half_life: float | None = setting(None, "Days after which an event counts half.", gt=0)
+    rating_power: float = rating_power(1.0)
 
 
 class HistoryModel(Model):
     """Subclasses see only the items that have some weight, numbered from 0 in their order."""
 
+    state_version = 2
     settings: HistorySettings
     learned_items: Codes
     typical_strength: float
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        if saved.data.has_ratings:
+            saved.settings["rating_power"] = 0.0
 
     def learn_from(self, histories: Sparse) -> None:
         """Set the state from x. Each row and each column has an entry, and all are positive."""
@@ -58,7 +114,7 @@ class HistoryModel(Model):
         scores = np.concatenate(map_chunks(column, alone.height, self.batch_size))
         return np.nan_to_num(scores, neginf=0)
 
-    def likeness(self, item: int) -> Scores:
+    def similar_scores(self, item: int) -> Scores:
         """One row of scores for the items like this one. By default, those for it as a history."""
         starts, columns = np.array([0, 1], np.uint32), np.array([item], np.uint32)
         alone = Sparse(starts, columns, np.ones(1, np.float32), len(self.learned_items))
@@ -81,7 +137,7 @@ class HistoryModel(Model):
 
     def training_histories(self) -> Sparse:
         """x, without the users that have no entry."""
-        histories = self._in_own_terms(self._training_strengths)
+        histories = self._scaled(self._training_strengths)
         return histories._replace(indptr=np.unique(histories.indptr))
 
     def training_times(self) -> Doubles | None:
@@ -104,12 +160,12 @@ class HistoryModel(Model):
         history = self._histories(query)
         shares = self.shares(history, place)
         codes = self.learned_items[history.indices]
-        return named_parts(codes[shares != 0], shares[shares != 0], self.data.items)
+        return history_contributions(codes, shares, self.data.items)
 
     def related(self, item: int) -> Floats:
         if (place := self._places[item]) < 0:
             return np.full(len(self.data.items), -np.inf, np.float32)
-        row: Floats = dense_scores(self._in_catalogue(self.likeness(place)))[0]
+        row: Floats = dense_scores(self._in_catalogue(self.similar_scores(place)))[0]
         return row
 
     @cached_property
@@ -119,20 +175,21 @@ class HistoryModel(Model):
     @cached_property
     def _training_strengths(self) -> Sparse:
         history = self.data.history
-        return self._decayed(history, self.data.rows) if self.settings.half_life else history
+        history = self._decayed(history, self.data.rows) if self.settings.half_life else history
+        return preferences(history, self.data, self.settings.rating_power)
 
     def _decayed(self, history: Sparse, rows: Interactions) -> Sparse:
         weights, now = self.data.event_weights, self.data.end_time
         return history.with_values(strengths(rows, weights, self.settings.half_life, now))
 
     def _histories(self, queries: Queries) -> Sparse:
-        if not self.settings.half_life:
-            return self._in_own_terms(queries.history)
-        if queries.changed:
-            return self._in_own_terms(self._decayed(queries.history, queries.rows))
-        return self._in_own_terms(self._training_strengths.take(queries.users))
+        if not queries.changed:
+            return self._scaled(self._training_strengths.take(queries.users))
+        history = queries.history
+        history = self._decayed(history, queries.rows) if self.settings.half_life else history
+        return self._scaled(preferences(history, queries, self.settings.rating_power))
 
-    def _in_own_terms(self, strength: Sparse) -> Sparse:
+    def _scaled(self, strength: Sparse) -> Sparse:
         width = len(self.learned_items)
         return renumbered(strength, self._places, width, 1 / self.typical_strength)
 

@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from likemind._core.sparse import Sparse
-from likemind.models.factorization.bpr_kernels import Descent, folder, trainer
+from likemind.models.factorization.bpr_kernels import Descent, fold_in_kernel, training_kernel
 
 
 def sparse(rows):
@@ -21,7 +21,9 @@ def test_a_step_follows_the_gradient_and_stays_inside_its_part():
     for seed in range(20):
         before = user, items = vectors(1, 0), vectors(4, 1)
         after = user.copy(), items.copy()
-        trainer(16)(visits, members[:1], part_of, 0, members, seed, Descent(0.1, 0.5), *after)
+        training_kernel(16)(
+            visits, members[:1], part_of, 0, members, seed, Descent(0.1, 0.5), *after
+        )
         if all(map(np.array_equal, before, after)):
             continue  # the user's own item was drawn as the other one
         stepped += 1
@@ -41,7 +43,7 @@ def test_folding_in_nears_the_optimum_and_its_shares_add_up():
         return np.average(losses, weights=weights) + 0.05 * vector @ vector / 2
 
     histories = sparse([[0] * 30, [*weights] + [0] * 27])
-    found, shares = folder(16)(histories, items, Descent(0.02, 0.05), 20_000, 7)
+    found, shares = fold_in_kernel(16)(histories, items, Descent(0.02, 0.05), 20_000, 7)
     assert not found[0].any()
     assert np.allclose(found[1], minimize(loss, np.zeros(16)).x, atol=0.04)
     assert np.isclose(shares.sum(), found[1] @ items[7], atol=1e-4)
@@ -50,7 +52,9 @@ def test_folding_in_nears_the_optimum_and_its_shares_add_up():
 def test_a_history_is_folded_in_alike_alone_and_among_others():
     random, items = np.random.default_rng(0), vectors(30, 0)
     histories = sparse(random.integers(3, size=(19, 30)) * (np.arange(19) % 7 > 0)[:, None])
-    together, _ = folder(16)(histories, items, Descent(0.08, 0.02), 500, -1)
+    together, _ = fold_in_kernel(16)(histories, items, Descent(0.08, 0.02), 500, -1)
     for row in range(19):
-        alone, _ = folder(16)(histories.block(row, row + 1), items, Descent(0.08, 0.02), 500, -1)
+        alone, _ = fold_in_kernel(16)(
+            histories.block(row, row + 1), items, Descent(0.08, 0.02), 500, -1
+        )
         assert np.array_equal(alone[0], together[row])

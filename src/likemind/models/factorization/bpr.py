@@ -1,11 +1,4 @@
-"""Bayesian personalised ranking of a matrix factorisation (Rendle et al. 2009).
-
-s(u, i) = p(u) . q(i)
-
-Each step takes an item i of H(u), in proportion to x(u, i), and a random item j outside H(u). It
-climbs log sigmoid(s(u, i) - s(u, j)) - regularization * (|p(u)|^2 + |q(i)|^2 + |q(j)|^2) / 2.
-For a list, p(u) comes from such steps on H(u) with the items held still.
-"""
+"""Bayesian personalised ranking of a matrix factorisation (Rendle et al. 2009)."""
 
 from functools import partial
 
@@ -17,8 +10,9 @@ from likemind._core.pool import map_chunks, serial_blas
 from likemind._core.progress import steps
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
-from likemind.models.factorization.bpr_kernels import Descent, folder, trainer
+from likemind.models.factorization.bpr_kernels import Descent, fold_in_kernel, training_kernel
 from likemind.models.factorization.factors import FactorModel, FactorSettings
+from likemind.models.selection import Selection
 
 _STEPS_PER_TASK, _ITEMS_PER_PART, _MOST_PARTS = 40_000, 100, 16
 _INITIAL_LENGTH = 0.3
@@ -41,9 +35,21 @@ class BPRSettings(FactorSettings):
 
 
 class BPR(FactorModel):
-    """Vectors for users and items, trained to rank what a user chose above the rest."""
+    """Vectors for users and items, trained to rank what a user chose above the rest.
+
+    s(u, i) = p(u) . q(i)
+
+    Each step takes an item i of H(u), in proportion to x(u, i), and a random item j outside H(u).
+    It climbs log sigmoid(s(u, i) - s(u, j)) - regularization * (|p(u)|^2 + |q(i)|^2 + |q(j)|^2) /
+    2. For a list, p(u) comes from such steps on H(u) with the items fixed.
+
+    Example:
+        >>> len(lm.BPR(iterations=10).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "bpr"
+    selection = Selection(lambda size: 4 * size.pairs + size.cells / 600)
     settings: BPRSettings
 
     def learn_from(self, histories: Sparse) -> None:
@@ -81,7 +87,7 @@ class BPR(FactorModel):
         part_of = np.empty(visits.width, np.uint8)
         for part, members in enumerate(items):
             part_of[members] = part
-        train, vectors = trainer(self.width), (user_vectors, self.item_vectors)
+        train, vectors = training_kernel(self.width), (user_vectors, self.item_vectors)
 
         def task(shift: int, seed: int, group: int, _: int) -> None:
             part = (group + shift) % parts
@@ -93,7 +99,8 @@ class BPR(FactorModel):
     def _fold_in(self, histories: Sparse, probe: int) -> tuple[Floats, Floats]:
         penalty = self.settings.regularization
         descent = Descent(min(_FOLD_IN_RATE, _MOST_SHRINKING / penalty), penalty)
-        return folder(self.width)(histories, self.item_vectors, descent, _FOLD_IN_STEPS, probe)
+        fold_in = fold_in_kernel(self.width)
+        return fold_in(histories, self.item_vectors, descent, _FOLD_IN_STEPS, probe)
 
     def user_vectors(self, histories: Sparse) -> Floats:
         return self._fold_in(histories, -1)[0]

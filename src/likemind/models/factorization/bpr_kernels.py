@@ -14,7 +14,7 @@ from likemind._core.sparse import Sparse
 
 _WIDEST_MARGIN, _CELLS = 8, 2048
 # The sigmoid of minus each margin. Looking it up is several times quicker than exp.
-_PULLS = (1 / (1 + np.exp(np.linspace(-_WIDEST_MARGIN, _WIDEST_MARGIN, _CELLS + 1)))).astype("f4")
+_SIGMOIDS = (1 / (1 + np.exp(np.linspace(-1, 1, _CELLS + 1) * _WIDEST_MARGIN))).astype(np.float32)
 _LOOK_AHEAD, _ENTRIES_FETCHED = 4, 96
 _ROWS_AT_ONCE = 8  # each has one bit of a byte
 
@@ -25,11 +25,11 @@ class Descent(NamedTuple):
 
 
 @inline
-def _pull(margin: np.float32) -> np.float32:
+def _sigmoid_of_minus(margin: np.float32) -> np.float32:
     cell = margin * np.float32(_CELLS / (2 * _WIDEST_MARGIN)) + np.float32(_CELLS / 2 + 0.5)
     cell = cell if cell > 0 else np.float32(0)  # also for NaN
-    pull: np.float32 = _PULLS[np.uint32(min(cell, np.float32(_CELLS)))]
-    return pull
+    slope: np.float32 = _SIGMOIDS[np.uint32(min(cell, np.float32(_CELLS)))]
+    return slope
 
 
 @inline
@@ -39,7 +39,7 @@ def _below(bits: np.uint64, count: np.uint64 | int) -> np.uint64:
 
 
 @cache
-def trainer(width: int) -> Callable[..., None]:
+def training_kernel(width: int) -> Callable[..., None]:
     """A kernel for vectors of this many floats."""
 
     @kernel
@@ -62,7 +62,7 @@ def trainer(width: int) -> Callable[..., None]:
         rate, keep = np.float32(descent.rate), np.float32(1 / (1 + descent.rate * descent.penalty))
         held_by = np.full(len(part_of), -1, np.int32)
         entries = np.empty(len(members) + 1, np.uint32)
-        liked = passed = np.empty(0, np.uint32)
+        positives = negatives = np.empty(0, np.uint32)
         item_row, count_row = items.reshape(1, -1), counts.reshape(1, -1)
         for turn, user in enumerate(users):
             coming = users[min(turn + 1, len(users) - 1)]
@@ -77,8 +77,9 @@ def trainer(width: int) -> Callable[..., None]:
                 held_by[items[entries[place]]] = user
                 total += counts[entries[place]]
             room = int(total) + 2 + _LOOK_AHEAD
-            if room > len(liked):
-                liked, passed = np.zeros(2 * room, np.uint32), np.zeros(2 * room, np.uint32)
+            if room > len(positives):
+                positives = np.zeros(2 * room, np.uint32)
+                negatives = np.zeros(2 * room, np.uint32)
             stream, steps = mix(seed, user), np.uint64(0)
             due = np.float64(uniform(stream))
             for place in range(found):
@@ -87,23 +88,23 @@ def trainer(width: int) -> Callable[..., None]:
                     # Fisher and Yates's shuffle, as the list grows.
                     bits = mix(stream, steps)
                     swap = _below(bits, steps + np.uint64(1))
-                    liked[steps] = liked[swap]
-                    liked[swap] = items[entries[place]]
-                    passed[steps] = members[_below(bits >> np.uint64(32), len(members))]
+                    positives[steps] = positives[swap]
+                    positives[swap] = items[entries[place]]
+                    negatives[steps] = members[_below(bits >> np.uint64(32), len(members))]
                     due, steps = due - 1, steps + np.uint64(1)
             vector = load(user_vectors, user, 0, width)
             for step in range(steps):
-                prefetch(item_vectors, liked[step + np.uint64(_LOOK_AHEAD)], 0, width)
-                prefetch(item_vectors, passed[step + np.uint64(_LOOK_AHEAD)], 0, width)
-                if held_by[passed[step]] == user:
+                prefetch(item_vectors, positives[step + np.uint64(_LOOK_AHEAD)], 0, width)
+                prefetch(item_vectors, negatives[step + np.uint64(_LOOK_AHEAD)], 0, width)
+                if held_by[negatives[step]] == user:
                     continue
-                better = load(item_vectors, liked[step], 0, width)
-                worse = load(item_vectors, passed[step], 0, width)
+                better = load(item_vectors, positives[step], 0, width)
+                worse = load(item_vectors, negatives[step], 0, width)
                 gap = better - worse
-                pull = rate * _pull(dot(vector, gap))
-                store(item_vectors, liked[step], 0, keep * better + pull * vector)
-                store(item_vectors, passed[step], 0, keep * worse - pull * vector)
-                vector = keep * vector + pull * gap
+                slope = rate * _sigmoid_of_minus(dot(vector, gap))
+                store(item_vectors, positives[step], 0, keep * better + slope * vector)
+                store(item_vectors, negatives[step], 0, keep * worse - slope * vector)
+                vector = keep * vector + slope * gap
             store(user_vectors, user, 0, vector)
 
     return train
@@ -137,7 +138,7 @@ def _shuffle_and_draw(steps: int, count: int) -> tuple[Indices, Indices]:
 
 
 @cache
-def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
+def fold_in_kernel(width: int) -> Callable[..., tuple[Floats, Floats]]:
     """A kernel for vectors of this many floats."""
 
     @kernel
@@ -151,35 +152,38 @@ def folder(width: int) -> Callable[..., tuple[Floats, Floats]]:
         starts, items, values, count = histories
         vectors = np.zeros((len(starts) - 1, width), np.float32)
         shares = np.zeros(len(items), np.float32)
-        order, passed = _shuffle_and_draw(steps, count)
-        liked, held_by = np.zeros((_ROWS_AT_ONCE, steps), np.uint32), np.zeros(count, np.uint8)
+        order, negatives = _shuffle_and_draw(steps, count)
+        positives, held_by = np.zeros((_ROWS_AT_ONCE, steps), np.uint32), np.zeros(count, np.uint8)
         # Until the end a vector is scale * its row, so that shrinking it shrinks the shares too.
         scales = np.ones(len(vectors), np.float32)
         # A step waits for the one before it, so several rows take turns.
         for first in range(0, len(vectors), _ROWS_AT_ONCE):
             last, empty = min(first + _ROWS_AT_ONCE, len(vectors)), 0
             for row in range(first, last):
-                _spread_over(values, starts[row], starts[row + 1], order, liked[row - first])
+                _spread_over(values, starts[row], starts[row + 1], order, positives[row - first])
                 empty |= (starts[row] == starts[row + 1]) << (row - first)
                 for entry in range(starts[row], starts[row + 1]):
                     held_by[items[entry]] |= 1 << (row - first)
             for step in range(steps):
-                prefetch(item_vectors, passed[step + _LOOK_AHEAD], 0, width)
+                prefetch(item_vectors, negatives[step + _LOOK_AHEAD], 0, width)
                 rate = np.float32(descent.rate * (steps - step) / steps)
-                keep, idle = np.float32(1 - rate * descent.penalty), empty | held_by[passed[step]]
-                worse = load(item_vectors, passed[step], 0, width)
+                keep, idle = (
+                    np.float32(1 - rate * descent.penalty),
+                    empty | held_by[negatives[step]],
+                )
+                worse = load(item_vectors, negatives[step], 0, width)
                 for turn in range(np.uint64(last - first)):
                     if idle >> np.int64(turn) & 1:
                         continue
-                    own, entry = np.uint64(first) + turn, liked[turn, np.uint64(step)]
+                    own, entry = np.uint64(first) + turn, positives[turn, np.uint64(step)]
                     vector = load(vectors, own, 0, width)
                     gap = load(item_vectors, items[entry], 0, width) - worse
-                    pull = _pull(scales[own] * dot(vector, gap))
+                    slope = _sigmoid_of_minus(scales[own] * dot(vector, gap))
                     scales[own] *= keep
-                    pull *= rate / scales[own]
-                    store(vectors, own, 0, vector + pull * gap)
+                    slope *= rate / scales[own]
+                    store(vectors, own, 0, vector + slope * gap)
                     if probe >= 0:
-                        shares[entry] += pull * dot(gap, load(item_vectors, probe, 0, width))
+                        shares[entry] += slope * dot(gap, load(item_vectors, probe, 0, width))
             for row in range(first, last):
                 store(vectors, row, 0, scales[row] * load(vectors, row, 0, width))
                 for entry in range(starts[row], starts[row + 1]):

@@ -61,5 +61,5 @@ class FactorModel(HistoryModel):
     def batch_size(self) -> int:
         return BATCH_SIZE
 
-    def likeness(self, item: int) -> Floats:
+    def similar_scores(self, item: int) -> Floats:
         return self._items.cosines(item)[None]

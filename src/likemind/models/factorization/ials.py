@@ -1,19 +1,4 @@
-"""Implicit alternating least squares (Hu et al. 2008, in the form of Rendle et al. 2022).
-
-s(u, i) = p(u) . q(i), where the vectors minimise
-
-    the sum over all pairs of s(u, i)^2
-    + the sum over i in H(u) of c(u, i) * (1 - s(u, i))^2
-    + the sum over users and items of penalty * |vector|^2
-
-c(u, i) = confidence * x(u, i) * (|H(u)| / typical |H|)^-normalization
-
-A vector's penalty is in proportion to its number of pairs plus three times its sum of c, since
-most of the noise lies with heavy users and popular items. The average penalty is
-regularization * confidence * (sqrt(mean x per user) + sqrt(mean x per item)). The last factor is
-about the largest singular value that noise alone would give x, so that one regularization suits
-data of many shapes.
-"""
+"""Implicit alternating least squares (Hu et al. 2008, in the form of Rendle et al. 2022)."""
 
 from functools import cached_property
 
@@ -26,6 +11,7 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.models.factorization.factors import FactorModel, FactorSettings
 from likemind.models.factorization.least_squares import solver
+from likemind.models.selection import Selection
 
 _TRAINING_STEPS, _MOST_FOLD_IN_STEPS = 3, 100
 _INITIAL_LENGTH = 0.1
@@ -60,9 +46,31 @@ class IALSSettings(FactorSettings):
 
 
 class IALS(FactorModel):
-    """Vectors for users and items, fitted by least squares to who chose what."""
+    """Vectors for users and items, fitted by least squares to who chose what.
+
+    s(u, i) = p(u) . q(i), where the vectors minimise
+
+        the sum over all pairs of s(u, i)^2
+        + the sum over i in H(u) of c(u, i) * (1 - s(u, i))^2
+        + the sum over users and items of penalty * |vector|^2
+
+    c(u, i) = confidence * x(u, i) * (|H(u)| / typical |H|)^-normalization
+
+    A vector's penalty is in proportion to its number of pairs plus three times its sum of c, since
+    most of the noise lies with heavy users and popular items. The average penalty is regularization
+    * confidence * (sqrt(mean x per user) + sqrt(mean x per item)). The last factor is about the
+    largest singular value that noise alone would give x, so that one regularization suits data of
+    many shapes.
+
+    Example:
+        >>> len(lm.IALS(factors=16).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "ials"
+    selection = Selection(
+        lambda size: size.pairs / 2 + 5 * (size.users + size.items) + size.cells / 600, recency=True
+    )
     settings: IALSSettings
     typical_length: float  # of the history that an entry is in
     user_penalty: float  # for each unit of weight

@@ -1,14 +1,4 @@
-"""Biased matrix factorisation (Koren, Bell and Volinsky 2009), by alternating least squares.
-
-r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where the unit is the ratings' deviation
-
-The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
-
-    noise / prior(f) + the sum over the user's items i of variance(q(i, f))
-
-and the items mirror it. prior(f) is the factor's mean square, so a factor that the data does not
-need fades away. The second term keeps a user from leaning on items that are hardly known.
-"""
+"""Biased matrix factorisation (Koren, Bell and Volinsky 2009), by alternating least squares."""
 
 from typing import NamedTuple
 
@@ -31,6 +21,7 @@ from likemind.models.factorization.biased_kernels import (
     regressors,
 )
 from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel, even_sample
+from likemind.models.selection import Selection
 from likemind.pipeline.queries import Queries
 
 # Variances, in units.
@@ -59,15 +50,31 @@ class Penalties(NamedTuple):
     doubts: Floats
 
     def evidence(self, ratings: Sparse, baselines: Floats, unit: float) -> Evidence:
-        surprises = ratings.shifted(by_column=baselines).data / np.float32(unit)
+        residuals = ratings.shifted(by_column=baselines).data / np.float32(unit)
         doubts = ratings.with_values(self.doubts.take(ratings.indices)).row_sums()
-        return Evidence(ratings.ones(), surprises, self.lanes, doubts.astype(np.float32))
+        return Evidence(ratings.ones(), residuals, self.lanes, doubts.astype(np.float32))
 
 
 class MF(RatingFactorModel):
-    """Biases and vectors for users and items, fitted by least squares to the ratings."""
+    """Biases and vectors for users and items, fitted by least squares to the ratings.
+
+    r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where the unit is the ratings' deviation
+
+    The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
+
+        noise / prior(f) + the sum over the user's items i of variance(q(i, f))
+
+    and the items mirror it. prior(f) is the factor's mean square, so a factor that the data does
+    not need fades away. The second term keeps a user from leaning on items that are hardly known.
+
+    Example:
+        >>> model = lm.MF(factors=8).fit(lm.load("demo:kind=ratings,rows=2000"))
+        >>> model.predict("u1", ["sku-1", "sku-2"]).shape
+        (2,)
+    """
 
     name = "mf"
+    selection = Selection(lambda size: size.ratings / 4 + size.cells / 600, ("rating",), tune=False)
     settings: MFSettings
     penalties: Penalties
 

@@ -11,7 +11,12 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder, encoder_of
-from likemind.models.knn.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
+from likemind.models.knn.neighbourhood import (
+    DAMPING,
+    Asked,
+    NeighbourhoodModel,
+    NeighbourhoodSettings,
+)
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.neighbours.attributes import AttributeIndex
 from likemind.neighbours.index import Targets
@@ -21,12 +26,7 @@ _COST_OF_A_BATCH = 200_000  # in similarities
 
 
 class AttributeSettings(NeighbourhoodSettings):
-    damping: float = setting(
-        2.0,
-        "Pulls a centered or baseline rating from weak neighbours towards its base.",
-        ge=0,
-        search=Range(0.2, 20.0, log=True),
-    )
+    damping: float = setting(2.0, DAMPING, ge=0, search=Range(0.2, 20.0, log=True))
     min_overlap: int = setting(0, "The fewest shared features that make a neighbour.", ge=0)
 
 

@@ -1,14 +1,4 @@
-"""Content-based filtering (Haddad et al. 2015, section 3.2.3), with sim from items' attributes.
-
-r(u, i) = base(u, i) + sum of sim(i, j) * (r(u, j) - base(u, j)) / (damping + sum of sim(i, j))
-s(u, i) = users(i) ^ popularity * the sum of sim(i, j) * liking(u, j) over i's neighbours j in H(u)
-
-An item without ratings takes over its neighbours' biases too.
-
-For lists, items with the same attributes are one kind, and i's neighbours are the k nearest kinds.
-Otherwise a few hundred identical products would be each other's only neighbours. The liking is the
-rating's place on the scale, or the strength of the events. A new item counts as averagely popular.
-"""
+"""Content-based filtering (Haddad et al. 2015, section 3.2.3), with sim from items' attributes."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -16,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats
-from likemind._core.keys import pair_keys
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores, dense_scores
 from likemind.models.base import stored
+from likemind.models.history_model import weighted_by_rating
 from likemind.models.knn.by_attributes import AttributeModel, AttributeSettings
 from likemind.models.knn.neighbourhood import shared_similarities
 from likemind.models.needs import ITEM_ATTRIBUTES
+from likemind.models.selection import Selection
 from likemind.neighbours.attributes import AttributeIndex, distinct_rows
 from likemind.neighbours.index import Targets
 from likemind.pipeline.queries import Pairs, Queries
@@ -48,9 +39,24 @@ class Neighbours(NamedTuple):
 
 
 class Content(AttributeModel):
-    """Items whose attributes are like those of the items that the user liked."""
+    """Items whose attributes are like those of the items that the user liked.
+
+    r(u, i) = base(u, i) + sum of sim(i, j) * (r(u, j) - base(u, j)) / (damping + sum of sim)
+    s(u, i) = users(i)^popularity * the sum of sim(i, j) * x(u, j) over i's k nearest items j
+
+    x is the strength of u's events times the rating's place on the scale. For lists, items with
+    the same attributes count as one kind, or identical products would be each other's only
+    neighbours. A new item counts as averagely popular, and takes over its neighbours' biases.
+
+    Example:
+        >>> len(lm.Content(k=20).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "content"
+    selection = Selection(
+        lambda size: size.ratings / 2 + 1000 * size.items**2 * (4 if size.ratings else 1)
+    )
     needs = (ITEM_ATTRIBUTES,)
     settings: ContentSettings
 
@@ -87,16 +93,11 @@ class Content(AttributeModel):
 
     def _likings(self, queries: Queries) -> Sparse:
         """Queries x kinds, with an entry for each item of the history."""
-        history, (low, high) = queries.history, self.data.scale
-        likings = history.data
-        if self.data.has_ratings and low < high:
-            ratings, likings = queries.ratings, likings.copy()
-            had, rated = (pair_keys(each.entry_rows(), each.indices) for each in (history, ratings))
-            likings[had.searchsorted(rated)] *= ((ratings.data - low) / (high - low)).clip(0, 1)
-        kinds, weights = self.neighbours
-        return Sparse(
-            history.indptr, kinds[history.indices].view(np.uint32), likings, weights.height
-        )
+        history, (kinds, weights) = queries.history, self.neighbours
+        if self.data.has_ratings:
+            history = weighted_by_rating(history, queries.ratings, self.data, 1.0)
+        columns = kinds[history.indices].view(np.uint32)
+        return history._replace(indices=columns, width=weights.height)
 
     def score(self, queries: Queries) -> Scores:
         return SparseProduct(self._likings(queries), self.neighbours.weights)

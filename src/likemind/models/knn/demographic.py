@@ -1,12 +1,4 @@
-"""Demographic filtering (Haddad et al. 2015, section 3.2.4), with sim from attributes.
-
-r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / (damping + sum of w), over u's k
-          nearest users v and i's item_k nearest items j, with w = sim(u, v) * sim(i, j)
-s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
-
-Without item attributes, an item's only neighbour is itself. An item without ratings takes over its
-neighbours' biases too.
-"""
+"""Demographic filtering (Haddad et al. 2015, section 3.2.4), with sim from attributes."""
 
 from functools import cached_property
 
@@ -25,6 +17,7 @@ from likemind.models.knn.by_attributes import (
     places_with_unknown,
 )
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
+from likemind.models.selection import Selection
 from likemind.neighbours.attributes import AttributeIndex
 from likemind.neighbours.index import Targets
 from likemind.neighbours.top_k_kernels import strongest
@@ -47,9 +40,24 @@ class DemographicSettings(AttributeSettings):
 
 
 class Demographic(AttributeModel):
-    """What users with similar attributes chose, and how they rated it and items like it."""
+    """What users with similar attributes chose, and how they rated it and items like it.
+
+    r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / (damping + sum of w), over u's k
+              nearest users v and i's item_k nearest items j, with w = sim(u, v) * sim(i, j)
+    s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
+
+    Without item attributes, an item's only neighbour is itself. An item without ratings takes over
+    its neighbours' biases too.
+
+    Example:
+        >>> len(lm.Demographic(k=50).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "demographic"
+    selection = Selection(
+        lambda size: size.pairs + (4000 * size.items**2 if size.ratings else 0), tasks=()
+    )
     needs = (USER_ATTRIBUTES,)
     side = "user"
     settings: DemographicSettings
@@ -99,7 +107,7 @@ class Demographic(AttributeModel):
     def item_index(self) -> AttributeIndex:
         return AttributeIndex.of(self.item_vectors.take(self.rated_items), self.measure)
 
-    def _people(self, queries: Queries) -> Targets:
+    def _users(self, queries: Queries) -> Targets:
         if queries.own_attributes is None:
             return Targets(self.user_vectors.take(queries.users), self.places[queries.users])
         return Targets(self.user_encoder.encode(queries.own_attributes), self.places[queries.users])
@@ -128,7 +136,7 @@ class Demographic(AttributeModel):
         return found.with_values(found.data.clip(max=1))
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
-        people, sums = self._people(queries), np.zeros((len(pairs), 3), np.float32)
+        targets, sums = self._users(queries), np.zeros((len(pairs), 3), np.float32)
         items, positions = np.unique(pairs.item, return_inverse=True)
         neighbours = self.item_neighbours(items)
         new = self.data.ratings_by_item.lengths()[pairs.item] == 0
@@ -141,7 +149,7 @@ class Demographic(AttributeModel):
             if not len(owners):
                 continue
             users = pairs.query[part][owners]
-            by_item = self.pair_sums(self.index, people, users, others, self.residuals_by_item)
+            by_item = self.pair_sums(self.index, targets, users, others, self.residuals_by_item)
             by_item[:, 0] += by_item[:, 1] * self.item_offsets[others] * new[part][owners]
             by_item[:, :2] *= near.data[:, None]
             sums[part] = np.column_stack(
@@ -150,7 +158,7 @@ class Demographic(AttributeModel):
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
 
     def score(self, queries: Queries) -> Scores:
-        nearest = self.index.nearest(self._people(queries), self.settings.k)
+        nearest = self.index.nearest(self._users(queries), self.settings.k)
         return SparseProduct(nearest, self.choices)
 
     @property
@@ -158,7 +166,7 @@ class Demographic(AttributeModel):
         return _BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        places, similarities = self.index.nearest(self._people(query), self.settings.k).row(0)
+        places, similarities = self.index.nearest(self._users(query), self.settings.k).row(0)
         had_it = np.isin(self.pool[places], self.data.history_by_item.row(item)[0])
         reason = f"chosen by {had_it.sum()} of the {len(places)} users with the closest attributes"
         return [Contribution(reason, float(similarities[had_it].sum()))]

@@ -25,6 +25,8 @@ from likemind.pipeline.queries import Pairs, Queries
 
 Side = Literal["user", "item"]
 Estimator = Literal["mean", "weighted-mean", "centered", "baseline"]
+SHRINKAGE = "Shrinks a similarity by n / (n + this), for n shared."
+DAMPING = "Pulls a centered or baseline rating from weak neighbours towards its base."
 _BYTES_PER_ENTRY = 8
 _TARGETS_PER_CHUNK = 128
 
@@ -43,10 +45,8 @@ class NeighbourhoodSettings(Settings):
     estimator: Estimator = setting(
         "baseline", "How the neighbours' ratings combine.", search=["centered", "baseline"]
     )
-    shrinkage: float = setting(0.0, "Shrinks a similarity by n / (n + this), for n shared.", ge=0)
-    damping: float = setting(
-        0.0, "Pulls a centered or baseline rating from weak neighbours towards its base.", ge=0
-    )
+    shrinkage: float = setting(0.0, SHRINKAGE, ge=0)
+    damping: float = setting(0.0, DAMPING, ge=0)
     min_overlap: int = setting(1, "The fewest shared entries that make a neighbour.", ge=0)
     min_neighbours: int = setting(1, "With fewer neighbours, the fallback answers.", ge=1)
     fallback: Literal["base", "bias", "user-mean"] = setting(
@@ -84,10 +84,6 @@ class NeighbourhoodModel(Model):
         return Measure(
             settings.similarity, settings.overlap, settings.shrinkage, settings.min_overlap
         )
-
-    @property
-    def damping(self) -> float:
-        return self.settings.damping
 
     def residuals(self, ratings: Sparse, side: Side) -> Sparse:
         """Users x items: each rating less its base, for neighbours on this side."""
@@ -152,7 +148,7 @@ class NeighbourhoodModel(Model):
     def ratings_from(self, sums: Floats, bases: Floats) -> Floats:
         total, weight, count = sums.T
         if self.settings.estimator in ("centered", "baseline"):
-            weight = weight + np.float32(self.damping)
+            weight = weight + np.float32(self.settings.damping)
         enough = count >= self.settings.min_neighbours
         mean: Floats = np.divide(total, weight, out=np.full_like(total, np.nan), where=enough)
         return bases + mean

@@ -1,17 +1,16 @@
-"""EASE's exact weights from a dense matrix that is smaller than the catalogue.
+"""EASE's exact weights without inverting an items x items matrix.
 
-P is a corner of the inverse of
+EASE needs P = (X'X + diag(l))^-1. Split the rows of X into heavy users H and light users L, so
+that X'X = L'L + H'H. Then P is the top left block of the inverse of
 
-    | L' L + diag(l)   H' |
-    | H               -I  |
+    | L'L + diag(l)   H' |
+    | H               -I |
 
-where H holds some users' rows of the weighted x, and L the other users'. Items of which no two
-share a user of L form a diagonal block D, which is eliminated at little cost. What is left is the
-core: the other items, and the users of H. With K the inverse of the core's Schur complement,
-
-    P = D^-1 + Z' K Z, for a sparse Z.
-
-A long tail of rare items thus needs no room in K. If H holds everyone, this is Woodbury's identity.
+Pick a set of items of which no two share a light user; most rare items qualify. Their block of
+this matrix is a diagonal D, which block elimination removes at little cost. The rows that remain,
+the other items and the heavy users, are called the core. Only its Schur complement is inverted,
+which gives K, and P = D^-1 + Z'KZ for a sparse Z. If every user is heavy, the core is users x
+users, and this is Woodbury's identity.
 """
 
 from dataclasses import dataclass

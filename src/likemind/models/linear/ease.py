@@ -1,31 +1,28 @@
-"""EASE (Steck 2019): the regression of each item on all the others, in closed form.
-
-s(u, i) = (n(i) / mean n)^-discount * the sum over j in H(u) of x(u, j) * w(j, i)
-
-Here n(i) is the number of users of i. With w(i, i) = 0, the weights minimise
-
-    the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
-    + the sum over j and i of l(j) * w(j, i)^2
-
-A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
-An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent. The solution is
-
-w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l)
-"""
+"""EASE (Steck 2019): the regression of each item on all the others, in closed form."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from likemind._core.arrays import Floats
 from likemind._core.dense import sum_rows
 from likemind._core.errors import LikemindError
 from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores
 from likemind.models.linear.core_inverse import CoreInverse, cheapest_core
-from likemind.models.linear.gram import in_16_bits, lower_gram, negated_inverse
-from likemind.models.linear.regression import BYTES_PER_WEIGHT, Problem, RegressionModel
+from likemind.models.linear.gram import in_16_bits
+from likemind.models.linear.regression import (
+    BYTES_PER_WEIGHT,
+    ClassicRegressionSettings,
+    Problem,
+    RegressionModel,
+    solve_in_groups,
+    solving_seconds,
+)
+from likemind.models.selection import DataSize, Selection
 
 # A table of all the weights scores fastest, so a core must save much of a noticeable time.
 _SMALL_CATALOGUE, _DEAREST_CORE = 2500, 0.75  # items, and a share of the items
@@ -41,10 +38,38 @@ class DenseWeights(NamedTuple):
     scales: Floats
 
 
+def _seconds(size: DataSize) -> float:
+    return size.item_meetings / 400 + size.cells / 200 + solving_seconds(size, 6e6 * size.dense**3)
+
+
+def _variants(data: Dataset) -> list[str]:
+    """Runs of items in time order add rows, which pays only where users outnumber items anyway."""
+    pays = data.rows.time is not None and len(data.users) > np.count_nonzero(data.popularity)
+    return ["locality=0.5"] if pays else []
+
+
 class EASE(RegressionModel):
-    """A weight for each pair of items, from one linear regression in closed form."""
+    """A weight for each pair of items, from one linear regression in closed form.
+
+    s(u, i) = (n(i) / mean n)^-discount * the sum over j in H(u) of x(u, j) * w(j, i)
+
+    H(u) is u's history, x(u, j) the weight of j in it, and n(i) the number of users of i.
+    With w(i, i) = 0, the weights minimise
+
+        the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
+        + the sum over j and i of l(j) * w(j, i)^2
+
+    A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
+    An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent. The solution is
+    w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l).
+
+    Example:
+        >>> len(lm.EASE(regularization=100).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "ease"
+    selection = Selection(_seconds, variants=_variants, recency=True)
     # One of the three is set. The first two are exact.
     dense_weights: DenseWeights | None
     core_inverse: CoreInverse | None
@@ -63,7 +88,7 @@ class EASE(RegressionModel):
         (users, items), limit = problem.by_user.shape, self.settings.max_size
         if min(users, items) > limit:
             self.require_room(BYTES_PER_WEIGHT * _WEIGHTS_PER_ITEM * items)
-            self.sparse_weights = self.solve_in_groups(problem, _largest_weights)
+            self.sparse_weights = solve_in_groups(problem, limit, _largest_weights)
             return
         core = cheapest_core(problem, limit) if items > min(_SMALL_CATALOGUE, limit) else None
         if core and (items > limit or core.cost < _DEAREST_CORE * items):
@@ -93,12 +118,24 @@ class EASE(RegressionModel):
         return min(max(_SCORES_PER_BATCH // len(self.data.items), 32), 512)
 
 
+class ClassicEASE(EASE):
+    """EASE as published: `ease` without its refinements, and blind to the ratings' values.
+
+    w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X'X + regularization * I
+
+    Example:
+        >>> len(lm.ClassicEASE(regularization=500).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
+
+    name = "ease-classic"
+    settings: ClassicRegressionSettings
+
+
 def _unscaled_weights(problem: Problem) -> tuple[Floats, Floats]:
     """A symmetric table, and what to multiply its entries for each item by."""
-    table = lower_gram(problem.by_item, problem.by_user)
+    table = problem.negated_inverse()
     diagonal = np.diag_indices(len(table))
-    table[diagonal] += problem.penalties
-    negated_inverse(table, positive=len(table))
     scales = problem.discounts / -table[diagonal]
     table[diagonal] = 0
     return table, scales
@@ -113,8 +150,6 @@ def _dense_weights(problem: Problem) -> DenseWeights:
 
 def _largest_weights(group: Problem, count: int) -> Sparse:
     """A row for each of the first `count` items, with the largest weights that lead to it."""
-    from scipy.sparse import csr_array
-
     items = group.by_item.height
     if core := cheapest_core(group, int(_DEAREST_CORE * items)):
         weights = CoreInverse.solve(group, core).incoming(np.arange(count, dtype=np.int32))

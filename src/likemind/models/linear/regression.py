@@ -1,54 +1,39 @@
-"""What EASE and SLIM share: the regression that `likemind.models.linear.ease` sets out."""
+"""The ridge regression of items on items that EASE and SLIM share, whole or in groups."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.dense import padded_zeros, sum_rows
 from likemind._core.hashing import uniform_pairs
 from likemind._core.memory import require_memory
 from likemind._core.pool import map_chunks
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
-from likemind.models.history_model import HistoryModel, HistorySettings
+from likemind.models.history_model import HistoryModel, HistorySettings, rating_power
+from likemind.models.linear.gram import lower_gram, negated_inverse
+from likemind.models.selection import DataSize
+from likemind.models.state import SavedModel
 from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure
 
-_DEFAULTS = {
-    "regularization": 300.0,
-    "normalization": 0.5,
-    "penalty_exponent": 0.3,
-    "discount": 0.1,
-}
 BYTES_PER_WEIGHT = 32  # while sparse weights are put together
 _RUN_LENGTH = 20
 _GROUP_INPUTS, _INPUTS_PER_TARGET, _NEIGHBOURS = 2048, 8, 50
-
-
-def _refinement(name: str, description: str, search: Range) -> Any:
-    """A setting that the published model lacks."""
-    default = f"By default {_DEFAULTS[name]:g}, but 0 once `regularization` is named."
-    return setting(None, f"{description} {default}", ge=0, le=2, search=search)
+_NORMALIZATION = "How far users with long histories are weighed down."
+_PENALTY_EXPONENT = "How fast an item's penalty grows with its popularity."
+_DISCOUNT = "How far the scores of popular items are held back."
 
 
 class RegressionSettings(HistorySettings):
-    regularization: float | None = setting(
-        None,
-        f"The penalty on squared weights. By default {_DEFAULTS['regularization']:g}.",
-        gt=0,
-        le=1e12,
-        search=Range(20.0, 2000.0, log=True),
+    regularization: float = setting(
+        300.0, "The penalty on squared weights.", gt=0, le=1e12, search=Range(20.0, 2e3, log=True)
     )
-    normalization: float | None = _refinement(
-        "normalization", "How far users with long histories are weighed down.", Range(0.0, 1.0)
-    )
-    penalty_exponent: float | None = _refinement(
-        "penalty_exponent", "How fast an item's penalty grows with its popularity.", Range(0.0, 0.7)
-    )
-    discount: float | None = _refinement(
-        "discount", "How far the scores of popular items are held back.", Range(0.0, 0.4)
-    )
+    normalization: float = setting(0.5, _NORMALIZATION, ge=0, le=2, search=Range(0.0, 1.0))
+    penalty_exponent: float = setting(0.3, _PENALTY_EXPONENT, ge=0, le=2, search=Range(0.0, 0.7))
+    discount: float = setting(0.1, _DISCOUNT, ge=0, le=2, search=Range(0.0, 0.4))
     locality: float = setting(
         0.0,
         f"If the data has times, the share of the loss that is on runs of {_RUN_LENGTH} items "
@@ -63,77 +48,113 @@ class RegressionSettings(HistorySettings):
         ge=16,
     )
 
-    def value(self, name: str) -> float:
-        given: float | None = getattr(self, name)
-        if given is not None:
-            return given
-        return _DEFAULTS[name] if self.regularization is None else 0.0
+
+class ClassicRegressionSettings(RegressionSettings):
+    rating_power: float = rating_power(0.0)
+    normalization: float = setting(0.0, _NORMALIZATION, ge=0, le=2)
+    penalty_exponent: float = setting(0.0, _PENALTY_EXPONENT, ge=0, le=2)
+    discount: float = setting(0.0, _DISCOUNT, ge=0, le=2)
 
 
 class Problem(NamedTuple):
-    by_item: Sparse  # x, with each user's entries scaled by the root of the user's weight
-    by_user: Sparse
-    penalties: Floats
+    """The regression of targets T on inputs S, which both are rows x items. In EASE, T is S."""
+
+    by_item: Sparse  # S transposed
+    by_user: Sparse  # S
+    penalties: Floats  # on the squared weights from each item
     discounts: Floats  # what the weights that lead to each item are multiplied by
+    targets: Sparse | None = None  # T transposed, unless it is S
 
     def among(self, items: Codes) -> "Problem":
-        """With these items alone, and the users that have any."""
-        by_item = self.by_item.take(items)
+        """With these items alone, and the rows whose inputs have any."""
+        by_item, targets = self.by_item.take(items), self.targets
         present = np.zeros(by_item.width, np.bool_)
         present[by_item.indices] = True
         places = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
         by_item = by_item._replace(indices=places[by_item.indices], width=int(present.sum()))
-        return Problem(by_item, by_item.transposed(), self.penalties[items], self.discounts[items])
+        if targets is not None:
+            targets = Sparse.from_scipy(targets.take(items).to_scipy()[:, present])
+        own = self.penalties[items], self.discounts[items], targets
+        return Problem(by_item, by_item.transposed(), *own)
+
+    def negated_inverse(self) -> Floats:
+        """-(S'S + diag(penalties))^-1, in a padded table."""
+        table = lower_gram(self.by_item, self.by_user)
+        table[np.diag_indices(len(table))] += self.penalties
+        negated_inverse(table, positive=len(table))
+        return table
+
+    def ridge_weights(self, count: int) -> Floats:
+        """The first columns of (S'S + diag(penalties))^-1 S'T diag(discounts), as rows."""
+        targets = (self.by_item if self.targets is None else self.targets).block(0, count)
+        products = Sparse.from_scipy(targets.to_scipy() @ self.by_user.to_scipy())
+        weights = sum_rows(products, self.negated_inverse(), padded_zeros(1, products.width) - 1)
+        return weights * self.discounts[:count, None]
 
 
 class RegressionModel(HistoryModel):
     settings: RegressionSettings
 
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        """In version 1, naming `regularization` turned off the refinements that were not named."""
+        super().migrate(saved)
+        named = {key: value for key, value in saved.settings.items() if value is not None}
+        if "regularization" in named:
+            named = {"normalization": 0.0, "penalty_exponent": 0.0, "discount": 0.0} | named
+        saved.settings = named
+
     def problem(self, histories: Sparse) -> Problem:
-        value, locality = self.settings.value, self.settings.locality
+        settings, locality = self.settings, self.settings.locality
         users = np.bincount(histories.indices)
         popularity = (users / users.mean()).astype(np.float32)
-        if value("normalization"):
+        if settings.normalization:
             lengths = histories.lengths()
-            weights = lengths ** -value("normalization")
+            weights = lengths**-settings.normalization
             roots = np.sqrt(weights / np.average(weights, weights=lengths)).astype(np.float32)
             histories = histories.with_values(histories.data * np.repeat(roots, lengths))
         if locality and (times := self.training_times()) is not None:
             histories = _with_runs(histories, times, locality)
-        penalties = value("regularization") * popularity ** value("penalty_exponent")
-        return Problem(
-            histories.transposed(), histories, penalties, popularity ** -value("discount")
-        )
+        penalties = settings.regularization * popularity**settings.penalty_exponent
+        return Problem(histories.transposed(), histories, penalties, popularity**-settings.discount)
 
     def require_room(self, needed_bytes: float) -> None:
         require_memory(needed_bytes, self.spec, "Lower max_size.")
 
-    def solve_in_groups(self, problem: Problem, solve: Callable[[Problem, int], Sparse]) -> Sparse:
-        """Weights from many small problems, much as in Steck's sparse approximation (2019).
 
-        A group of similar items is regressed on itself and on its members' nearest neighbours.
-        `solve(part, count)` gives a row of incoming weights for each of a part's first items.
-        """
-        count = problem.by_item.height
-        inputs = min(_GROUP_INPUTS, self.settings.max_size)
-        index = SimilarityIndex.build(problem.by_item, Measure("cosine", "all", 5.0, 1))
-        everything = Targets(problem.by_item, np.arange(count, dtype=np.int32))
-        neighbours = index.nearest(everything, _NEIGHBOURS)
-        order = _similar_items_together(neighbours)
+def solving_seconds(size: DataSize, whole: float) -> float:
+    """`whole` is for one dense matrix. Past the default `max_size`, groups are solved instead."""
+    return whole if size.dense <= 0.02 else size.items * (200 + 70 * size.pairs)
 
-        def solve_group(start: int, stop: int) -> Sparse:
-            targets = order[start:stop]
-            near = neighbours.take(targets)
-            closeness = np.bincount(near.indices, near.data, count)
-            closeness[targets] = 0
-            others = np.flatnonzero(closeness).astype(np.int32)
-            others = others[np.argsort(-closeness[others], kind="stable")]
-            items = np.concatenate([targets, others])[:inputs]
-            rows = solve(problem.among(items), len(targets))
-            return rows._replace(indices=items.view(np.uint32)[rows.indices], width=count)
 
-        groups = map_chunks(solve_group, count, inputs // _INPUTS_PER_TARGET, "Solving groups")
-        return Sparse.stack(groups).take(np.argsort(order).astype(np.int32)).transposed()
+def solve_in_groups(
+    problem: Problem, max_size: int, solve: Callable[[Problem, int], Sparse]
+) -> Sparse:
+    """Weights from many small problems, much as in Steck's sparse approximation (2019).
+
+    A group of similar items is regressed on itself and on its members' nearest neighbours.
+    `solve(part, count)` gives a row of incoming weights for each of a part's first items.
+    """
+    count = problem.by_item.height
+    inputs = min(_GROUP_INPUTS, max_size)
+    index = SimilarityIndex.build(problem.by_item, Measure("cosine", "all", 5.0, 1))
+    everything = Targets(problem.by_item, np.arange(count, dtype=np.int32))
+    neighbours = index.nearest(everything, _NEIGHBOURS)
+    order = _similar_items_together(neighbours)
+
+    def solve_group(start: int, stop: int) -> Sparse:
+        targets = order[start:stop]
+        near = neighbours.take(targets)
+        closeness = np.bincount(near.indices, near.data, count)
+        closeness[targets] = 0
+        others = np.flatnonzero(closeness).astype(np.int32)
+        others = others[np.argsort(-closeness[others], kind="stable")]
+        items = np.concatenate([targets, others])[:inputs]
+        rows = solve(problem.among(items), len(targets))
+        return rows._replace(indices=items.view(np.uint32)[rows.indices], width=count)
+
+    groups = map_chunks(solve_group, count, inputs // _INPUTS_PER_TARGET, "Solving groups")
+    return Sparse.stack(groups).take(np.argsort(order).astype(np.int32)).transposed()
 
 
 def _with_runs(histories: Sparse, times: Doubles, share: float) -> Sparse:

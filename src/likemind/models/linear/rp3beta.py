@@ -1,10 +1,4 @@
-"""RP3beta (Paudel et al. 2016): a random walk from an item, through a user, to another item.
-
-w(j, i) = the sum over u of (P(u | j) * P(i | u))^alpha / n(i)^beta, for the k largest of each i
-s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i)
-
-The probabilities P of the two steps are in proportion to x, and n(i) is i's number of users.
-"""
+"""RP3beta (Paudel et al. 2016): a random walk from an item, through a user, to another item."""
 
 import numpy as np
 
@@ -15,6 +9,7 @@ from likemind._core.sparse import Sparse
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores
 from likemind.models.history_model import HistoryModel, HistorySettings
+from likemind.models.selection import Selection
 from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure
 from likemind.neighbours.similarity_kernels import COSINE, vector_sizes
@@ -44,9 +39,20 @@ class RP3BetaSettings(HistorySettings):
 
 
 class RP3Beta(HistoryModel):
-    """Where a short random walk from the user's items ends, with popular items held back."""
+    """Where a short random walk from the user's items ends, with popular items held back.
+
+    w(j, i) = the sum over u of (P(u | j) * P(i | u))^alpha / n(i)^beta, for the k largest of each i
+    s(u, i) = the sum over j in H(u) of x(u, j) * w(j, i)
+
+    The probabilities P of the two steps are in proportion to x, and n(i) is i's number of users.
+
+    Example:
+        >>> len(lm.RP3Beta(beta=0.5).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        3
+    """
 
     name = "rp3beta"
+    selection = Selection(lambda size: size.item_meetings / 400)
     settings: RP3BetaSettings
     weights: Sparse
 

@@ -1,1 +1,0 @@
-"""Models that a personalised one must beat."""
