@@ -27,6 +27,10 @@ from .zoo import Auto as Auto
 from .zoo import BayesianFM as BayesianFM
 from .zoo import Bias as Bias
 from .zoo import Blend as Blend
+from .zoo import ClassicEASE as ClassicEASE
+from .zoo import ClassicItemKNN as ClassicItemKNN
+from .zoo import ClassicSLIM as ClassicSLIM
+from .zoo import ClassicUserKNN as ClassicUserKNN
 from .zoo import Content as Content
 from .zoo import Demographic as Demographic
 from .zoo import Frequentist as Frequentist

@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 import likemind as lm
 from likemind.evaluation.metrics import parse_metric
 from likemind.experiments import lineup, plan
 from likemind.models.registry import BUILT_IN
+from likemind.models.selection import DataSize, Selection
+from likemind.models.state import SUBCLASSES
 
 BOTH = [parse_metric("rmse"), parse_metric("ndcg@10")]
 
@@ -16,6 +19,7 @@ def shop():
 def test_rich_data_gets_every_single_model(shop):
     chosen, left_out = lineup.default_lineup(shop, BOTH, folds=5)
     others = {"mean", "bias", "popular", "random", "blend", "auto"}
+    others |= {name for name in BUILT_IN if name.endswith("-classic")}
     assert (set(chosen), left_out) == (set(BUILT_IN) - others, {})
 
 
@@ -30,8 +34,8 @@ def test_what_is_left_out_has_a_reason(shop):
 
 
 def test_large_data_keeps_the_quick_models(shop, monkeypatch):
-    size = lineup.Size(100, 100, 100, 1, 0.1, 0.1, 3e4, 5e6, 1e5, 2000)
-    monkeypatch.setattr(lineup.Size, "of", lambda _: size)
+    size = DataSize(100, 100, 100, 1, 0.1, 0.1, 3e4, 5e6, 1e5, 2000)
+    monkeypatch.setattr(DataSize, "of", lambda _: size)
     chosen, left_out = lineup.default_lineup(shop, BOTH, folds=1)
     assert {"item-knn", "mf", "ials"} <= set(chosen)
     assert all("Slow" in left_out[name] for name in ("bayesian-fm", "upe", "bpr"))
@@ -71,3 +75,38 @@ def test_a_sample_keeps_whole_histories(shop):
     sample = lineup.sample_of_users(shop, 2000, seed=1).to_frame()
     assert sample.equals(shop.to_frame().join(sample, "user", "semi", maintain_order="left"))
     assert lineup.sample_of_users(shop, len(shop), seed=1) is shop
+
+
+@pytest.fixture
+def plug_in():
+    class Plugged(lm.Model):
+        name = "plugged"
+        selection = Selection(lambda size: size.pairs)
+
+        def score(self, queries):
+            history = self.data.history.to_scipy()
+            return (queries.history.to_scipy() @ history.T @ history).toarray().astype(np.float32)
+
+    class Heir(Plugged):
+        name = "heir"
+
+    yield Plugged
+    del SUBCLASSES["plugged"], SUBCLASSES["heir"]
+
+
+def test_a_plug_in_joins_bench_and_auto_by_its_own_estimate(shop, plug_in):
+    bare = lm.Dataset(shop.to_frame().select("user", "item"))
+    models = set(lm.benchmark(bare, split="holdout").table["model"])
+    assert ("plugged" in models, "heir" in models) == (True, False)
+    assert "plugged 0." in " ".join(lm.model("auto:trials=0").fit(bare).notes)
+    assert "plugged" not in lineup.auto_candidates("rating", shop)
+    plug_in.selection = Selection(lambda _: 1e6)
+    assert lineup.default_lineup(bare, BOTH, folds=1)[1]["plugged"] == lineup.TOO_SLOW
+
+
+def test_auto_starts_with_a_baseline_and_ends_with_variants(shop):
+    specs = lineup.auto_candidates("list", shop, half_life=30)
+    assert specs[0] == "popular"
+    recent = {f"{name}:half_life=30" for name in ("popular", "ease", "ials")}
+    assert {spec for spec in specs if ":" in spec} == {"ease:locality=0.5", *recent}
+    assert lineup.auto_candidates("rating", shop)[0] == "bias"

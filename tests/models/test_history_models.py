@@ -4,11 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import nnls
+from scipy.sparse import csr_array
 
 import likemind as lm
 from likemind._core import memory
 from likemind._core.pool import threads
+from likemind._core.sparse import Sparse
 from likemind.models import conformance
+from likemind.models.linear.regression import Problem
 from likemind.pipeline.inference import score_table
 from likemind.pipeline.queries import Queries
 
@@ -50,7 +53,7 @@ def ease_weights(gram, penalties):
     return np.eye(len(gram)) - inverse / inverse.diagonal()
 
 
-PLAIN = {"regularization": 20}
+PLAIN = {"regularization": 20, "normalization": 0, "penalty_exponent": 0, "discount": 0}
 REFINED = PLAIN | {"normalization": 0.6, "penalty_exponent": 0.4, "discount": 0.2}
 
 
@@ -133,7 +136,7 @@ def test_locality_regresses_on_runs_in_time():
         for day, item in enumerate(order)
     ]
     frame = pl.DataFrame(np.array(rows), ["user", "item", "time"])
-    model = lm.model("ease:regularization=5,locality=0.4").fit(frame)
+    model = lm.model("ease-classic:regularization=5,locality=0.4").fit(frame)
     x = strengths(model.data)
     runs = [run for order in orders for cuts in ([20], [10, 30]) for run in np.split(order, cuts)]
     local = np.array([np.isin(np.arange(40), run) for run in runs], float)
@@ -272,7 +275,7 @@ def test_a_huge_penalty_still_gives_full_finite_lists(name):
 def test_a_singular_matrix_is_blamed_on_the_regularization():
     twins = pl.DataFrame({"user": [0, 0, 1, 1, 2, 2], "item": [0, 1] * 3})
     with pytest.raises(lm.LikemindError, match="regularization of ease is too small"):
-        lm.model("ease:regularization=1e-12").fit(twins)
+        lm.model("ease-classic:regularization=1e-12").fit(twins)
 
 
 class TestEaseInGroups(conformance.Conformance):
@@ -285,3 +288,16 @@ def test_a_core_is_saved_whole(tmp_path):
     model.save(tmp_path / "saved.model")
     loaded = lm.load_model(tmp_path / "saved.model", memory_map=True)
     assert loaded.recommend().equals(model.recommend())
+
+
+def test_the_solver_regresses_any_targets_on_any_inputs():
+    random = np.random.default_rng(0)
+    inputs, targets = (random.random((60, 30)) * (random.random((60, 30)) < 0.1) for _ in "ST")
+    by_item, by_row, wanted = (
+        Sparse.from_scipy(csr_array(each)) for each in (inputs.T, inputs, targets.T)
+    )
+    problem = Problem(by_item, by_row, np.full(30, 2, "f4"), np.ones(30, "f4"), wanted)
+    for items in (np.arange(30, dtype=np.int32), np.array([7, 3, 20, 11], np.int32)):
+        s, t = inputs[:, items], targets[:, items]
+        expected = np.linalg.solve(s.T @ s + 2 * np.eye(len(items)), s.T @ t)
+        assert np.allclose(problem.among(items).ridge_weights(3), expected.T[:3], atol=1e-5)

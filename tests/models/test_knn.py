@@ -74,7 +74,9 @@ def test_ratings_follow_the_estimator(side, neighbours, estimator):
     weights = slow_knn.similarities(turn(table), "centered-cosine", "all")
     expected = turn(slow_knn.estimates(turn(table), weights, bases, 4, neighbours, estimator))
     model = lm.model(
-        f"{side}-knn:k=4,similarity=centered-cosine", neighbours=neighbours, estimator=estimator
+        f"{side}-knn-classic:k=4,similarity=centered-cosine",
+        neighbours=neighbours,
+        estimator=estimator,
     )
     found = model.fit(dataset(table)).predict_frame(*np.indices(table.shape).reshape(2, -1))
     answered = ~np.isnan(expected.ravel())
@@ -92,7 +94,7 @@ def test_lists_sum_the_similarities_of_each_ones_own_neighbours(side):
     weights = slow_knn.similarities(table.T if side == "item" else table, "cosine", "all")
     weights = np.array([slow_knn.nearest(row, 5) for row in weights])
     expected = had @ weights.T if side == "item" else weights @ had
-    model = lm.model(f"{side}-knn:k=5,similarity=cosine").fit(dataset(table))
+    model = lm.model(f"{side}-knn-classic:k=5,similarity=cosine").fit(dataset(table))
     lists = model.recommend(n=24, repeats=True).filter(source="model")
     assert len(lists) == np.count_nonzero(expected)
     assert lists["score"].to_numpy() == pytest.approx(
@@ -126,7 +128,7 @@ def test_one_shared_item_does_not_make_a_perfect_neighbour():
 def test_damping_pulls_a_rating_towards_its_base():
     data = dataset(np.array([[1, 5, np.nan], [1, 5, 5], [np.nan, np.nan, 1]]))
     weight = all_similarities(data.ratings, Measure("cosine"))[0, 1]
-    model = lm.UserKNN(similarity="cosine", estimator="centered", damping=2).fit(data)
+    model = lm.ClassicUserKNN(similarity="cosine", estimator="centered", damping=2).fit(data)
     assert model.predict(0, 2) == pytest.approx([3 + weight * (5 - 11 / 3) / (weight + 2)])
 
 
@@ -160,13 +162,17 @@ def test_many_users_with_two_ratings_fit_in_little_memory(name):
     ("spec", "rmse", "mae"),
     [
         # Surprise 1.1.5
-        ("user-knn:similarity=msd,overlap=common,estimator=weighted-mean", 0.9889, 0.7834),
-        ("user-knn:similarity=pearson,overlap=common,estimator=centered", 0.9648, 0.7543),
-        ("item-knn:similarity=pearson,overlap=common,estimator=centered", 0.9525, 0.7471),
-        ("item-knn:similarity=pearson-baseline,overlap=common,shrinkage=100", 0.9359, 0.7343),
+        ("user-knn-classic:similarity=msd,overlap=common,estimator=weighted-mean", 0.9889, 0.7834),
+        ("user-knn-classic:similarity=pearson,overlap=common,estimator=centered", 0.9648, 0.7543),
+        ("item-knn-classic:similarity=pearson,overlap=common,estimator=centered", 0.9525, 0.7471),
+        (
+            "item-knn-classic:similarity=pearson-baseline,overlap=common,shrinkage=100",
+            0.9359,
+            0.7343,
+        ),
         # LensKit 2026.4
-        ("user-knn:similarity=centered-cosine,estimator=centered", 0.9488, None),
-        ("item-knn:similarity=centered-cosine,estimator=centered", 0.9280, None),
+        ("user-knn-classic:similarity=centered-cosine,estimator=centered", 0.9488, None),
+        ("item-knn-classic:similarity=centered-cosine,estimator=centered", 0.9280, None),
     ],
 )
 def test_movielens_errors_agree_with_other_tools(real_data, spec, rmse, mae):

@@ -5,10 +5,7 @@
 
 from likemind.models import lookup
 from likemind.models.base import Model
-from likemind.models.baselines.bias import Bias
-from likemind.models.baselines.mean import Mean
-from likemind.models.baselines.popular import Popular
-from likemind.models.baselines.random import Random
+from likemind.models.baselines import Bias, Mean, Popular, Random
 from likemind.models.bayesian_fm.model import BayesianFM
 from likemind.models.factorization.bpr import BPR
 from likemind.models.factorization.ials import IALS
@@ -18,13 +15,12 @@ from likemind.models.hybrid.profile_rerank import ProfileRerank
 from likemind.models.hybrid.segment import Segment
 from likemind.models.hybrid.upe import UPE
 from likemind.models.hybrid.upe2 import UPE2
+from likemind.models.knn.collaborative import ClassicItemKNN, ClassicUserKNN, ItemKNN, UserKNN
 from likemind.models.knn.content import Content
 from likemind.models.knn.demographic import Demographic
-from likemind.models.knn.item_knn import ItemKNN
-from likemind.models.knn.user_knn import UserKNN
-from likemind.models.linear.ease import EASE
+from likemind.models.linear.ease import EASE, ClassicEASE
 from likemind.models.linear.rp3beta import RP3Beta
-from likemind.models.linear.slim import SLIM
+from likemind.models.linear.slim import SLIM, ClassicSLIM
 from likemind.models.lookup import model, model_class
 from likemind.models.repeat.recurrent import Recurrent
 
@@ -53,6 +49,10 @@ FAMILIES: tuple[type[Model], ...] = (
     RP3Beta,
     SLIM,
     BPR,
+    ClassicUserKNN,
+    ClassicItemKNN,
+    ClassicEASE,
+    ClassicSLIM,
 )
 BUILT_IN = [*(kind.name for kind in FAMILIES), "blend", "auto"]
 

@@ -20,7 +20,7 @@ from likemind.experiments.papers.degemmis_groups import (
 )
 from likemind.experiments.papers.reproduction import BoxPlot, Reproduction, Table
 from likemind.models.base import Model
-from likemind.models.baselines.bias import Bias
+from likemind.models.baselines import Bias
 from likemind.models.hybrid.upe import UPE
 from likemind.models.hybrid.upe2 import UPE2
 from likemind.models.needs import CATEGORIES
