@@ -9,10 +9,7 @@ from likemind.models.registry import model as model, model_class as model_class,
 from likemind.models.saving import load_model as load_model
 import likemind.ensembles.auto
 import likemind.ensembles.blend
-import likemind.models.baselines.bias
-import likemind.models.baselines.mean
-import likemind.models.baselines.popular
-import likemind.models.baselines.random
+import likemind.models.baselines
 import likemind.models.bayesian_fm.model
 import likemind.models.factorization.bpr
 import likemind.models.factorization.ials
@@ -22,10 +19,9 @@ import likemind.models.hybrid.profile_rerank
 import likemind.models.hybrid.segment
 import likemind.models.hybrid.upe
 import likemind.models.hybrid.upe2
+import likemind.models.knn.collaborative
 import likemind.models.knn.content
 import likemind.models.knn.demographic
-import likemind.models.knn.item_knn
-import likemind.models.knn.user_knn
 import likemind.models.linear.ease
 import likemind.models.linear.rp3beta
 import likemind.models.linear.slim
@@ -33,24 +29,24 @@ import likemind.models.repeat.recurrent
 
 BUILT_IN: dict[str, type[Model]]
 
-class Mean(likemind.models.baselines.mean.Mean):
+class Mean(likemind.models.baselines.Mean):
     """The mean rating: of everything, of the user or of the item."""
     def __init__(self, *, of: Literal['all', 'user', 'item'] = 'all') -> None: ...
-class Bias(likemind.models.baselines.bias.Bias):
+class Bias(likemind.models.baselines.Bias):
     """The mean rating, plus how far the user and the item usually lie from it."""
     def __init__(self, *, user_damping: float = 15.0, item_damping: float = 10.0, sweeps: int = 10) -> None: ...
-class Popular(likemind.models.baselines.popular.Popular):
+class Popular(likemind.models.baselines.Popular):
     """The items with the most users."""
     def __init__(self, *, half_life: float | None = None) -> None: ...
-class Random(likemind.models.baselines.random.Random):
+class Random(likemind.models.baselines.Random):
     """Random lists, and ratings drawn from the data's distribution."""
     def __init__(self, *, seed: int = 0) -> None: ...
-class UserKNN(likemind.models.knn.user_knn.UserKNN):
+class UserKNN(likemind.models.knn.collaborative.UserKNN):
     """What the most like-minded users chose, and how they rated it."""
-    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] | None = None, overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float | None = None, damping: float | None = None, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity') -> None: ...
-class ItemKNN(likemind.models.knn.item_knn.ItemKNN):
+    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] | None = None, overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 2.0, damping: float = 0.3, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 1.0, list_vectors: Literal['history', 'ratings'] = 'history') -> None: ...
+class ItemKNN(likemind.models.knn.collaborative.ItemKNN):
     """Items like those that the user chose, and how the user rated those."""
-    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] | None = None, overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float | None = None, damping: float | None = None, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity') -> None: ...
+    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] | None = None, overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 2.0, damping: float = 0.3, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 1.0, list_vectors: Literal['history', 'ratings'] = 'history') -> None: ...
 class Content(likemind.models.knn.content.Content):
     """Items whose attributes are like those of the items that the user liked."""
     def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 2.0, min_overlap: int = 0, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', popularity: float = 0.5) -> None: ...
@@ -83,19 +79,31 @@ class BayesianFM(likemind.models.bayesian_fm.model.BayesianFM):
     def __init__(self, *, factors: int = 15, iterations: int = 200, ordinal: bool | None = None, implicit: bool = True, attributes: bool = True, time: bool = True, context: bool = True, seed: int = 0) -> None: ...
 class IALS(likemind.models.factorization.ials.IALS):
     """Vectors for users and items, fitted by least squares to who chose what."""
-    def __init__(self, *, half_life: float | None = None, factors: int = 64, seed: int = 0, iterations: int = 15, regularization: float = 0.6, confidence: float = 4.0, normalization: float = 0.3) -> None: ...
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, factors: int = 64, seed: int = 0, iterations: int = 15, regularization: float = 0.6, confidence: float = 4.0, normalization: float = 0.3) -> None: ...
 class EASE(likemind.models.linear.ease.EASE):
     """A weight for each pair of items, from one linear regression in closed form."""
-    def __init__(self, *, half_life: float | None = None, regularization: float | None = None, normalization: float | None = None, penalty_exponent: float | None = None, discount: float | None = None, locality: float = 0.0, max_size: int = 20000) -> None: ...
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, regularization: float = 300.0, normalization: float = 0.5, penalty_exponent: float = 0.3, discount: float = 0.1, locality: float = 0.0, max_size: int = 20000) -> None: ...
 class RP3Beta(likemind.models.linear.rp3beta.RP3Beta):
     """Where a short random walk from the user's items ends, with popular items held back."""
-    def __init__(self, *, half_life: float | None = None, k: int | None = None, alpha: float = 0.7, beta: float = 0.3, normalize: bool = True) -> None: ...
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, k: int | None = None, alpha: float = 0.7, beta: float = 0.3, normalize: bool = True) -> None: ...
 class SLIM(likemind.models.linear.slim.SLIM):
     """A few positive weights for each item, from a sparse linear regression on the others."""
-    def __init__(self, *, half_life: float | None = None, regularization: float | None = None, normalization: float | None = None, penalty_exponent: float | None = None, discount: float | None = None, locality: float = 0.0, max_size: int = 20000, sparsity: float = 0.5, k: int = 200) -> None: ...
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, regularization: float = 300.0, normalization: float = 0.5, penalty_exponent: float = 0.3, discount: float = 0.1, locality: float = 0.0, max_size: int = 20000, sparsity: float = 0.5, k: int = 200) -> None: ...
 class BPR(likemind.models.factorization.bpr.BPR):
     """Vectors for users and items, trained to rank what a user chose above the rest."""
-    def __init__(self, *, half_life: float | None = None, factors: int = 64, seed: int = 0, iterations: int = 100, learning_rate: float = 0.2, regularization: float = 0.015) -> None: ...
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, factors: int = 64, seed: int = 0, iterations: int = 100, learning_rate: float = 0.2, regularization: float = 0.015) -> None: ...
+class ClassicUserKNN(likemind.models.knn.collaborative.ClassicUserKNN):
+    """The textbook `user-knn`: one similarity of ratings, with no shrinkage or damping."""
+    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 0.0, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 0.0, list_vectors: Literal['history', 'ratings'] = 'ratings') -> None: ...
+class ClassicItemKNN(likemind.models.knn.collaborative.ClassicItemKNN):
+    """The textbook `item-knn`: one similarity of ratings, with no shrinkage or damping."""
+    def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 0.0, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 0.0, list_vectors: Literal['history', 'ratings'] = 'ratings') -> None: ...
+class ClassicEASE(likemind.models.linear.ease.ClassicEASE):
+    """EASE as published: `ease` without its refinements, and blind to the ratings' values."""
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 0.0, regularization: float = 300.0, normalization: float = 0.0, penalty_exponent: float = 0.0, discount: float = 0.0, locality: float = 0.0, max_size: int = 20000) -> None: ...
+class ClassicSLIM(likemind.models.linear.slim.ClassicSLIM):
+    """SLIM as published: `slim` without its refinements, and blind to the ratings' values."""
+    def __init__(self, *, half_life: float | None = None, rating_power: float = 0.0, regularization: float = 300.0, normalization: float = 0.0, penalty_exponent: float = 0.0, discount: float = 0.0, locality: float = 0.0, max_size: int = 20000, sparsity: float = 0.5, k: int = 200) -> None: ...
 class Blend(likemind.ensembles.blend.Blend):
     """Any models, weighted by how well they predict held-out training data."""
     def __init__(self, *, goal: Literal['both', 'ratings', 'lists'] = 'both', split: str | None = None, repeats: bool | None = None, seed: int = 0, models: Sequence[str] = ('ease', 'ials', 'item-knn', 'user-knn')) -> None: ...

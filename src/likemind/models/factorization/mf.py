@@ -58,7 +58,7 @@ class Penalties(NamedTuple):
 class MF(RatingFactorModel):
     """Biases and vectors for users and items, fitted by least squares to the ratings.
 
-    r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where the unit is the ratings' deviation
+    r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), in units of the ratings' deviation
 
     The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
 

@@ -59,7 +59,7 @@ class EASE(RegressionModel):
         the sum over u and i of a(u) * (x(u, i) - the sum over j of x(u, j) * w(j, i))^2
         + the sum over j and i of l(j) * w(j, i)^2
 
-    A user's weight a(u) is in proportion to |H(u)|^-normalization, and averages 1 over the entries.
+    A user's weight a(u) is proportional to |H(u)|^-normalization, and averages 1 by entry.
     An item's penalty l(j) is regularization * (n(j) / mean n)^penalty_exponent. The solution is
     w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X' diag(a) X + diag(l).
 
