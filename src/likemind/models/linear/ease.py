@@ -124,7 +124,7 @@ class ClassicEASE(EASE):
     w(j, i) = -P(j, i) / P(i, i), where P is the inverse of X'X + regularization * I
 
     Example:
-        >>> len(lm.ClassicEASE(regularization=500).fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
+        >>> len(lm.ClassicEASE().fit(lm.load("demo:rows=2000")).recommend("u1", n=3))
         3
     """
 
