@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Doubles, Floats
-from likemind.data.bulk import bounds
 from likemind.data.entities import Entities
 from likemind.data.feedback import low_rating_limit, weights_of
-from likemind.data.frames.outliers import time_span
+from likemind.data.frames.outliers import bounds, time_span
 from likemind.data.implicit import DEFAULT_SCALE, ImplicitRatings, explicit_ratings
 from likemind.data.interactions import Interactions
 
@@ -29,6 +28,7 @@ class Contents:
     name: str = "data"
     generated: bool = False
     notes: tuple[str, ...] = ()  # how the data was read, and what was set aside
+    ordered: bool = False  # whether the input was sequences, whose order tells what came next
     # The input's ids behind the codes of `basket` and `session`. Only an import needs them.
     labels: dict[str, pl.Series] = field(default_factory=dict, metadata={"saved": False})
 
@@ -79,6 +79,11 @@ class Contents:
         ratings = explicit_ratings(self.rows)
         low_ones, others = np.count_nonzero(ratings <= limit), np.count_nonzero(ratings > limit)
         return -np.inf if low_ones > others else limit
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the order of a user's events means something: by time, or as a sequence."""
+        return self.ordered or self.rows.time is not None
 
     @property
     def start_time(self) -> float:

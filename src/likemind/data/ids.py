@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Codes, Mask, Positions
-from likemind.data.bulk import present, taken, to_array
 
 
 def id_text(id_: object) -> str:
@@ -108,7 +107,7 @@ class Coded(NamedTuple):
 
     def rows_with(self, chosen: pl.Series) -> Mask:
         """The rows whose value is among the `chosen`."""
-        return taken(np.append(chosen.fill_null(False).to_numpy(), False), self.codes)
+        return np.append(chosen.fill_null(False).to_numpy(), False)[self.codes]
 
     @staticmethod
     def by_sorting(column: pl.Series, alphabetical: bool = False) -> "Coded":
@@ -133,7 +132,7 @@ class Coded(NamedTuple):
     def compacted(self, rows: Mask | None = None) -> "Coded":
         """These rows, or all, without the values that they do not use."""
         kept = self if rows is None else self._replace(codes=self.codes[rows])
-        used = present(kept.codes, len(self.values) + 1)
+        used = _present(kept.codes, len(self.values) + 1)
         if used[:-1].all():
             return kept
         places = np.cumsum(used[:-1], dtype=np.int32) - 1
@@ -143,16 +142,19 @@ class Coded(NamedTuple):
         """`new` holds a code for each of the present values."""
         if np.array_equal(new.codes, np.arange(len(new.codes))):
             return Coded(new.values, self.codes)
-        return Coded(new.values, taken(np.append(new.codes, np.int32(-1)), self.codes))
+        return Coded(new.values, np.append(new.codes, np.int32(-1))[self.codes])
 
 
 def _numbered(column: pl.Series) -> Codes:
     """The numbers behind an Enum or a Categorical."""
+    return column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
-    def filled(part: pl.Series) -> Any:
-        return (part.cast(pl.Int32).fill_null(-1) if part.has_nulls() else part).to_numpy()
 
-    return to_array(column.to_physical(), np.int32, filled)
+def _present(numbers: Codes, size: int) -> Mask:
+    """Which numbers below `size` occur. -1 counts as the last."""
+    found = np.zeros(size, np.bool_)
+    found[numbers] = True
+    return found
 
 
 def _dense_integers(column: pl.Series) -> Coded | None:
@@ -162,11 +164,8 @@ def _dense_integers(column: pl.Series) -> Coded | None:
     low, high = cast(int, column.min()), cast(int, column.max())
     if low < 0 or high - low >= min(8 * len(column), 2**31):
         return None
-    if high < len(column):
-        low, codes = 0, to_array(column, np.int32)
-    else:
-        codes = to_array(column, np.int32, lambda part: part.to_numpy() - low)
-    if not (found := present(codes, high - low + 1)).all():
-        taken(np.cumsum(found, dtype=np.int32) - 1, codes, out=codes)
+    codes = (column - low).cast(pl.Int32).to_numpy(writable=True)
+    if not (found := _present(codes, high - low + 1)).all():
+        codes = (np.cumsum(found, dtype=np.int32) - 1)[codes]
     values = np.flatnonzero(found).astype(np.uint64) + np.uint64(low)
     return Coded(pl.Series(values).cast(column.dtype), codes)

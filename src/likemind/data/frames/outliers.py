@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from likemind._core.arrays import Doubles, Mask, Positions
-from likemind.data.bulk import bounds
 from likemind.data.implicit import SECONDS_PER_DAY
 
 HIGHEST_USUAL_RATING = 10
@@ -23,6 +22,12 @@ _RARE = 0.01
 _LEAST_ROWS = 20  # to call one of them stray
 _GAP_DAYS = (30, 365)  # a gap that cuts off stray dates is as long as the data, within these limits
 _TIME_BINS = 2**16  # of 56 days at most, over all 10,000 years that a time may have
+
+
+def bounds(values: NDArray[Any]) -> tuple[float, float]:
+    """The lowest and the highest value that is not NaN. Without any, both are NaN."""
+    low, high = (each.reduce(values, initial=np.nan) for each in (np.fmin, np.fmax))
+    return float(low), float(high)
 
 
 def wild_values(ratings: NDArray[Any]) -> NDArray[Any]:

@@ -10,12 +10,11 @@ from likemind._core.arrays import Codes, Doubles, Floats, Positions
 from likemind._core.errors import LikemindError
 from likemind._core.keys import pair_keys
 from likemind._core.words import counted, listed, name_key
-from likemind.data.bulk import bounds, side_by_side
 from likemind.data.feedback import Kind, event_type, kind_of
 from likemind.data.frames.id_columns import ROUNDED, read_ids
 from likemind.data.frames.names import is_count
 from likemind.data.frames.options import ReadOptions
-from likemind.data.frames.outliers import wild_values
+from likemind.data.frames.outliers import bounds, wild_values
 from likemind.data.frames.rejected_rows import RejectedRows
 from likemind.data.frames.roles import Roles
 from likemind.data.frames.table import Table, blank_rows
@@ -104,9 +103,7 @@ class Records:
         return None if unknown.all() else np.where(unknown, np.nanmin(self.time), self.time)
 
     def _ids(self, table: Table) -> tuple[Coded, Coded]:
-        ids = side_by_side(
-            lambda role: read_ids(table, self._roles[role], role), ("user", "item"), len(table)
-        )
+        ids = {role: read_ids(table, self._roles[role], role) for role in ("user", "item")}
         for reason, flawed in table.flawed_rows().items():
             self.sieve.set_aside(reason, flawed)
         for role, coded in ids.items():

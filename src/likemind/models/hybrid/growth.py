@@ -10,7 +10,6 @@ from likemind._core.arrays import Codes
 from likemind._core.errors import LikemindError
 from likemind._core.positions import run_positions
 from likemind._core.sparse import Sparse
-from likemind.data.bulk import taken
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.frames.conversion import table_of
@@ -36,7 +35,7 @@ class Moves(NamedTuple):
     def of(self, codes: np.ndarray) -> np.ndarray:
         """These old codes as new ones."""
         unmoved = not len(self.new_codes) or self.new_codes[-1] == len(self.new_codes) - 1
-        return codes if unmoved else taken(self.new_codes, codes).view(codes.dtype)
+        return codes if unmoved else self.new_codes[codes].view(codes.dtype)
 
 
 class Growth(NamedTuple):
