@@ -68,7 +68,7 @@ def test_a_log_of_repeats_is_judged_as_buy_again_and_says_so():
     results = lm.benchmark(log, "popular")
     assert (results.split, results.repeats) == ("time", True)
     assert any("buy again" in note for note in results.protocol)
-    assert not choose_protocol(log, "kfold").judging.repeats
+    assert not choose_protocol(log, "kfold").relevance.repeats
 
 
 def test_relevance_in_a_mixed_log():
@@ -77,9 +77,14 @@ def test_relevance_in_a_mixed_log():
         ("u", "liked", "rating", 5),
         ("u", "disliked", "purchase", None),
         ("u", "disliked", "rating", 1),
+        ("u", "returned", "view", None),
+        ("u", "returned", "cart", None),
         ("u", "returned", "purchase", None),
         ("u", "returned", "return", None),
         ("u", "bought", "purchase", None),
+        ("u", "shown", "impression", None),
+        ("u", "unwanted", "purchase", None),
+        ("u", "unwanted", "dislike", None),
     ]
     test = dataset(rows, "event", "rating")
     train = dataset([("v", *row[1:]) for row in rows], "event", "rating")
@@ -124,9 +129,9 @@ def test_held_out_users_are_served_from_the_history_that_they_show(shop):
     fold = choose_protocol(shop, "users").fold(shop)
     model = lm.ItemKNN()
     result = evaluate(model, fold, ["ndcg@5"])
-    assert not fold.train.has_history[fold.people.users].any()
+    assert not fold.train.has_history[fold.queries.users].any()
     user = fold.test.users.ids[int(fold.users[fold.list_test.owners[0]])]
-    history = fold.shown.to_frame().filter(user=user).select("item", "event", "rating", "time")
+    history = fold.fold_in.to_frame().filter(user=user).select("item", "event", "rating", "time")
     expected = model.recommend(history=history, n=5)["item"]
     assert fold.train.items.ids.gather(result.lists.items[0]).to_list() == expected.to_list()
 

@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.evaluation.protocol import choose_protocol
-from likemind.evaluation.splits import parse_split
+from likemind.evaluation.protocol import choose_protocol, parse_split
 
 DAY = 86_400
 START = 1_500_000_000 // DAY * DAY  # 2017-07-14
@@ -82,7 +81,7 @@ def test_five_disjoint_tenths_of_the_users_withhold_a_quarter(log):
         assert len(users) == 10
         assert not users & (everyone | set(log.rows.user[division.train]))
         everyone |= users
-        withheld, shown = len(pairs(log, division.test)), len(pairs(log, division.shown))
+        withheld, shown = len(pairs(log, division.test)), len(pairs(log, division.fold_in))
         assert withheld / (withheld + shown) == pytest.approx(0.25, abs=0.015)
 
 
@@ -138,7 +137,12 @@ def test_bad_splits_are_refused(log, spec, message):
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("time", "needs time"), ("last", "needs time"), ("kfold", "too few"), ("users", "too small")],
+    [
+        ("time", "needs time"),
+        ("rolling", "needs time"),
+        ("kfold", "too few"),
+        ("users", "too small"),
+    ],
 )
 def test_data_that_cannot_be_split_so(spec, message):
     data = lm.Dataset(pl.DataFrame({"user": [1, 2], "item": [1, 2]}))

@@ -63,7 +63,8 @@ def run(
     Args:
         data: A file, a folder, a public set's name, "demo", a store's URL or an experiment's .toml.
         model: A spec or a grid, such as item-knn:k=20/40. By default, all that suit the data.
-        split: kfold, holdout, users, time, last or given, as a spec such as kfold:folds=5.
+        split: kfold, holdout, users, time, rolling, last, sessions or given, as a spec such as
+            last:validation=true.
         test: A file of test rows, in place of a split.
         metric: Such as rmse or ndcg@10. The first for ratings and the first for lists rank.
         tune: The trials for each model, on a validation split inside each training fold.
@@ -83,17 +84,16 @@ def run(
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:
         given.pop("split", None)
-    test = test or (None if split else written.test)
-    if test is not None and "split" in given:
+    test = test or (None if split and not split.startswith("sessions") else written.test)
+    if test is not None and not given.get("split", "sessions").startswith("sessions"):
         raise LikemindError("Give either --split or --test, not both.")
     models, out = model or written.models, out or written.out or _DEFAULT_FOLDER
     reading = _merged(DataOptions.from_table(written.reading, Path(data).parent), reading)
-    # The reader marks the rows of a test file as the data's own fold.
-    options = Options.parse("bench", given | ({"split": "given"} if test else {}))
+    options = Options.parse("bench", given)
     expand_models(models)  # a misspelt model is refused before the data is read
 
     with cluster.connected():
-        loaded = reading.load(written.source, test)
+        loaded = reading.load(written.source, test)  # the test rows become the data's own fold
         # A report gets passed on, and a store's name is its URL without the password.
         source = [loaded.name if "://" in written.source else written.source, *reading.arguments()]
         command = _command(source, models, test, given)

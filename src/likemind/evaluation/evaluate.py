@@ -61,7 +61,7 @@ def evaluate(
         result.measurements |= measure_ratings(result.ratings, fold, parsed)
     if lists:
         with _timed(result, "recommend_seconds", fold):
-            result.lists = model.lists(fold.list_test.queries, length, None, fold.judging.repeats)
+            result.lists = model.lists(fold.list_test.queries, length, None, fold.relevance.repeats)
         listed = int(np.count_nonzero(result.lists.items >= 0))
         own = int(result.lists.from_model.sum())
         result.costs["list_fallbacks"] = (listed - own) / max(listed, 1)

@@ -8,11 +8,15 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Mask, Positions
 from likemind._core.keys import pair_keys
+from likemind._core.positions import run_positions
 from likemind._core.sparse import row_starts
 from likemind.data.dataset import Dataset
-from likemind.data.implicit import explicit_ratings, strengths
+from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
+from likemind.evaluation.temporal import session_keys
 from likemind.pipeline.queries import Pairs, Queries
+
+_LONGEST_PREFIX = 200  # steps; all prefixes together grow with the square of a session's length
 
 
 @dataclass(frozen=True)
@@ -33,29 +37,52 @@ class RatingTest(NamedTuple):
     ratings: Floats
 
 
+class Truth(NamedTuple):
+    """An entry for each relevant item of each list, in the order of the lists."""
+
+    lists: Codes
+    items: Codes  # -1 for an item that training never saw
+    test_items: Codes  # the same items in the codes of `Fold.test`
+    grades: Positions  # the highest rating, or else event weight, rounded up
+
+
 class ListTest(NamedTuple):
     """The lists to ask for: only those that have a relevant item."""
 
     queries: Queries
     owners: Codes  # each list's position in `Fold.users`
-    relevant: np.ndarray  # sorted `pair_keys` of list and item, without the unknown items
+    truth: Truth
     counts: Positions  # each list's relevant items, unknown ones included
+    keys: np.ndarray  # sorted `pair_keys` of list and known item
+    key_grades: Positions
+
+    def grades(self, items: Codes, first: int = 0) -> Positions:
+        """Each entry's grade, or 0 if it is not relevant, in a table of the lists from `first`."""
+        keys = pair_keys(first + np.arange(len(items))[:, None], items)
+        if not len(self.keys):
+            return np.zeros(keys.shape, np.intp)
+        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.key_grades[places], 0)
 
     def hits(self, items: Codes, first: int = 0) -> Mask:
-        """Which entries are relevant, in a table of the lists from `first` on."""
-        lists = first + np.arange(len(items))
-        return _among(pair_keys(lists[:, None], items), self.relevant)
+        return self.grades(items, first) > 0
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """`test` and `shown` share their codes, which need not be those of `train`."""
+    """`test` and `fold_in` share their codes, which need not be those of `train`."""
 
     train: Dataset
     test: Dataset
-    judging: Relevance = Relevance()
-    shown: Dataset | None = None  # the histories of held-out users
+    relevance: Relevance = Relevance()
+    fold_in: Dataset | None = None  # history that the model gets only when it is asked
     timed: bool = False  # whether each list is asked for at the time of its first test row
+    # The protocol's own validation rows, with the same `train`: to choose on, never to learn from.
+    validation: "Fold | None" = None
+
+    @property
+    def judging(self) -> Relevance:
+        return self.relevance
 
     @cached_property
     def all_users(self) -> Codes:
@@ -65,32 +92,32 @@ class Fold:
     @cached_property
     def users(self) -> Codes:
         """The users who are judged. Per-user values come in this order."""
-        most = self.judging.test_users
+        most = self.relevance.test_users
         if most is None or len(self.all_users) <= most:
             return self.all_users
         # One order of all users, so that every fold samples the same people where it can.
-        priority = np.random.default_rng(self.judging.seed).permutation(len(self.test.users))
+        priority = np.random.default_rng(self.relevance.seed).permutation(len(self.test.users))
         return np.sort(self.all_users[np.argpartition(priority[self.all_users], most)[:most]])
 
     @cached_property
-    def people(self) -> Queries:
+    def queries(self) -> Queries:
         """One query for each of `users`."""
         return self._queries(self.users)
 
     @cached_property
     def activity(self) -> Codes:
         """The number of items that a model knows each of `users` to have had."""
-        return self.people.history.lengths()
+        return self.queries.history.lengths()
 
     @cached_property
     def listed_users(self) -> int:
-        return len(_distinct(self.list_test.owners))
+        return int(np.count_nonzero(np.bincount(self.list_test.owners)))
 
     @cached_property
     def skipped_users(self) -> int:
         """Those who could have had a list, but have no relevant test item."""
-        if self.shown is not None:
-            others = np.setdiff1d(self.shown.rows.user, self.all_users).size
+        if self.fold_in is not None:
+            others = np.setdiff1d(self.fold_in.rows.user, self.all_users).size
         else:
             tested = self.train.users.codes(self.test.users.ids.gather(self.all_users))
             others = int(self.train.has_history.sum() - self.train.has_history[tested].sum())
@@ -102,25 +129,22 @@ class Fold:
         ratings = np.full(len(rows), np.nan, np.float32) if rows.rating is None else rows.rating
         rated = ~np.isnan(ratings)
         pairs = Pairs(rows.user, rows.item, rows.context, rows.time)
-        return RatingTest(self.people, pairs.take(rated), ratings[rated])
+        return RatingTest(self.queries, pairs.take(rated), ratings[rated])
 
     @cached_property
     def list_test(self) -> ListTest:
         original, rows = self._rows
         wanted = self._relevant(original)
-        if not self.judging.repeats:
-            history = self.people.history
+        if not self.relevance.repeats:
+            history = self.queries.history
             seen = pair_keys(history.entry_rows(), history.indices)
-            wanted &= ~_among(pair_keys(rows.user, rows.item), seen)
+            wanted &= ~np.isin(rows.pair_keys(), seen)
         situations = rows.user
-        if self.judging.lists_per == "context" and rows.context is not None:
+        if self.relevance.lists_per == "context" and rows.context is not None:
             described = np.column_stack([rows.user, rows.context])
             situations = np.unique(described, axis=0, return_inverse=True)[1].astype(np.int32)
         asked, firsts, lists = np.unique(situations[wanted], return_index=True, return_inverse=True)
         owners = rows.user[wanted][firsts]
-        # Codes of `test` tell the unknown items apart, which are all -1 in those of `train`.
-        counts = np.bincount(_distinct(pair_keys(lists, original.item[wanted])) >> 32)
-        relevant = _distinct(pair_keys(lists, rows.item[wanted]))
         queries = replace(
             self._queries(self.users[owners]),
             context=None if rows.context is None else _agreed(rows.context, situations)[asked],
@@ -128,7 +152,27 @@ class Fold:
             if self.timed and rows.time is not None
             else None,
         )
-        return ListTest(queries, owners, relevant[relevant >= 0], counts)
+        return self._list_test(queries, owners, lists, np.flatnonzero(wanted))
+
+    def _list_test(
+        self, queries: Queries, owners: Codes, lists: Positions, at: Positions
+    ) -> ListTest:
+        """From the positions of the relevant rows, and the list that each belongs to."""
+        original, rows = (each.take(at) for each in self._rows)
+        weights = 1 if original.event is None else self.test.event_weights[original.event]
+        ratings = explicit_ratings(original)
+        grades = np.ceil(np.where(np.isnan(ratings), weights, ratings)).clip(1).astype(np.intp)
+        best_first = np.argsort(-grades, kind="stable")
+        # Codes of `test` tell the unknown items apart, which are all -1 in those of `train`.
+        keys = pair_keys(lists, original.item)[best_first]
+        kept = best_first[np.unique(keys, return_index=True)[1]]
+        truth = Truth(
+            lists[kept].astype(np.int32), rows.item[kept], original.item[kept], grades[kept]
+        )
+        keys = pair_keys(truth.lists, truth.items)
+        known = np.argsort(keys)[np.count_nonzero(truth.items < 0) :]
+        counts = np.bincount(truth.lists)
+        return ListTest(queries, owners, truth, counts, keys[known], truth.grades[known])
 
     @cached_property
     def _rows(self) -> tuple[Interactions, Interactions]:
@@ -141,35 +185,70 @@ class Fold:
 
     def _queries(self, users: Codes) -> Queries:
         queries = Queries(self.train, self.train.users.codes(self.test.users.ids.gather(users)))
-        if self.shown is None:
+        if self.fold_in is None:
             return queries
-        return queries.with_rows(self._recoded(self.shown, *_rows_of(self.shown, users)))
+        return queries.with_rows(self._recoded(self.fold_in, *_rows_of(self.fold_in, users)))
 
     def _relevant(self, rows: Interactions) -> Mask:
-        """A rating decides for its pair. Without one, the events must add up to some interest."""
-        if not len(rows):
-            return np.zeros(0, np.bool_)
-        ratings, sizes = explicit_ratings(rows), np.diff(rows.pair_starts)
-        threshold = -np.inf if self.judging.threshold is None else self.judging.threshold
-        unrated = np.logical_and.reduceat(np.isnan(ratings), rows.pair_starts[:-1])
-        liked = np.logical_or.reduceat(ratings > threshold, rows.pair_starts[:-1])
-        interesting = np.where(unrated, strengths(rows, self.test.event_weights) > 0, liked)
-        relevant: Mask = interesting.repeat(sizes) & ~(ratings <= threshold)
-        if self.judging.events and rows.event is not None:
-            relevant &= np.isin(self.test.event_types, self.judging.events)[rows.event]
+        """The rows of interest that still stands, unless the pair has only low ratings."""
+        relevant = np.zeros(len(rows), np.bool_)
+        scale = (self.train if self.train.has_ratings else self.test).scale
+        relevant[Dataset.of(self.test, rows=rows, declared_scale=scale).sequences.positions] = True
+        if self.relevance.threshold is not None and len(rows):
+            ratings, threshold = explicit_ratings(rows), self.relevance.threshold
+            best = np.fmax.reduceat(ratings, rows.pair_starts[:-1])
+            relevant &= ~(
+                (ratings <= threshold) | (best <= threshold).repeat(np.diff(rows.pair_starts))
+            )
+        if self.relevance.events and rows.event is not None:
+            relevant &= np.isin(self.test.event_types, self.relevance.events)[rows.event]
         return relevant
 
 
-def _distinct(keys: np.ndarray) -> np.ndarray:
-    """Sorted. Asked for the values alone, NumPy hashes them, which takes far longer."""
-    return np.unique_counts(keys).values
+@dataclass(frozen=True, eq=False)
+class SessionFold(Fold):
+    """A list for each step of each test session, from the earlier steps and nothing else."""
 
+    every_step: bool = True  # or only the last
 
-def _among(keys: np.ndarray, sorted_keys: np.ndarray) -> Mask:
-    if not len(sorted_keys):
-        return np.zeros(keys.shape, np.bool_)
-    found: Mask = sorted_keys.take(np.searchsorted(sorted_keys, keys), mode="clip") == keys
-    return found
+    @cached_property
+    def list_test(self) -> ListTest:
+        original, rows = self._rows
+        sessions, order = session_keys(original), original.time_order.astype(np.intp)
+        order = order[np.argsort(sessions[order], kind="stable")]
+        sessions = sessions[order]
+        earlier = np.arange(len(order)) - np.searchsorted(sessions, sessions)
+        wanted = self._relevant(original)[order] & (earlier > 0)
+        if not self.every_step:
+            wanted[:-1] &= earlier[1:] == 0
+        if not self.relevance.repeats:
+            visits = pair_keys(np.cumsum(earlier == 0), original.item[order])
+            wanted &= np.isin(np.arange(len(order)), np.unique(visits, return_index=True)[1])
+        steps = np.flatnonzero(wanted)
+        lengths, lists = np.minimum(earlier[steps], _LONGEST_PREFIX), np.arange(len(steps))
+        prefixes = rows.take(order[run_positions(steps - lengths, lengths)])
+        targets = rows.take(order[steps])
+        queries = Queries(
+            self.train,
+            np.full(len(steps), -1, np.int32),
+            context=targets.context,
+            time=targets.time,
+        ).with_rows(replace(prefixes, user=lists.astype(np.int32).repeat(lengths)))
+        return self._list_test(queries, targets.user, lists, order[steps])
+
+    @cached_property
+    def activity(self) -> Codes:
+        """The most items that any of a user's lists was made from."""
+        most = np.zeros(len(self.users), np.int32)
+        np.maximum.at(most, self.list_test.owners, self.list_test.queries.history.lengths())
+        return most
+
+    @cached_property
+    def skipped_users(self) -> int:
+        return len(self.users) - self.listed_users
+
+    def _queries(self, users: Codes) -> Queries:
+        return Queries(self.train, np.full(len(users), -1, np.int32))
 
 
 def _rows_of(data: Dataset, users: Codes) -> tuple[Interactions, Codes]:

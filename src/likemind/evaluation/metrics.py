@@ -80,7 +80,7 @@ def _ndpm(rated: Rated) -> Terms:
 
 
 def _above_threshold(rated: Rated) -> tuple[Mask, Mask]:
-    threshold = rated.fold.judging.threshold
+    threshold = rated.fold.relevance.threshold
     limit = -np.inf if threshold is None else np.float32(threshold)
     return rated.true > limit, rated.predicted > limit
 

@@ -9,19 +9,23 @@ import numpy as np
 from likemind._core.arrays import Mask
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.keys import pair_keys
+from likemind._core.specs import parse_spec
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold, Relevance
+from likemind.evaluation.fold import Fold, Relevance, SessionFold
 from likemind.evaluation.splits import (
     Given,
     Holdout,
-    Last,
+    KFold,
     Split,
     SplitMasks,
-    Time,
-    occasions,
-    parse_split,
+    Users,
+    has_given_folds,
 )
+from likemind.evaluation.temporal import Last, Rolling, Sessions, Time, occasions, session_keys
 
+SPLITS: dict[str, type[Split]] = {
+    kind.name: kind for kind in (KFold, Holdout, Users, Time, Rolling, Last, Sessions, Given)
+}
 _MOST_ROWS_FOR_FOLDS = 300_000
 _FEWEST_ROWS_OF_KNOWN_USERS = 0.2  # as a share of the rows after a cut in time
 _THRESHOLD_ON_SCALE = 0.625  # 3.5 on a scale of 1 to 5
@@ -30,41 +34,59 @@ _REPEATS_FOR_BUY_AGAIN = 0.15
 
 @dataclass(frozen=True)
 class Protocol:
-    """It holds no data. With `split` None, the test rows are a dataset of their own."""
+    """How folds are made and judged. It holds no data; `choose_protocol` makes one.
+
+    With `split` None, the test rows are a dataset of their own.
+    """
 
     split: Split | None
-    judging: Relevance
+    relevance: Relevance
+
+    @property
+    def judging(self) -> Relevance:
+        return self.relevance
 
     def count(self, data: Dataset) -> int:
+        """The number of folds that `data` gives."""
         return 1 if self.split is None else self.split.count(data)
 
     def folds(self, data: Dataset, test: Dataset | None = None) -> Iterator[Fold]:
+        """Each fold of `data` in turn, or the one that tests on `test`."""
         return (self.fold(data, number, test) for number in range(self.count(data)))
 
     def fold(self, data: Dataset, number: int = 0, test: Dataset | None = None) -> Fold:
-        """`number` counts from 0."""
-        if self.split is None:
-            if test is None:
-                raise LikemindError("A protocol without a split needs test data.")
-            return Fold(Dataset.of(data), _rated_like(data, test), self.judging)
-        division = _divided(self.split, data, number)
-        shown = None if division.shown is None else _part(data, division.shown)
-        timed = isinstance(self.split, Last)
-        return Fold(
-            data.take(division.train), _part(data, division.test), self.judging, shown, timed
-        )
+        """One of `folds`. `number` counts from 0."""
+        split, fold_in, given = self.split, None, test is not None or has_given_folds(data)
+        if test is not None:
+            train, test = Dataset.of(data), _rated_like(data, test)
+        elif split is None:
+            raise LikemindError("A protocol without a split needs test data.")
+        else:
+            masks = _divided(split, data, number)
+            train, test = data.take(masks.train), _part(data, masks.test)
+            fold_in = None if masks.fold_in is None else _part(data, masks.fold_in)
+        if isinstance(split, Sessions):
+            every_step = split.every_step(given)
+            return SessionFold(train, test, self.relevance, timed=True, every_step=every_step)
+        if not isinstance(split, Last):
+            return Fold(train, test, self.relevance, fold_in)
+        validation = None if fold_in is None else Fold(train, fold_in, self.relevance, timed=True)
+        return Fold(train, test, self.relevance, fold_in, timed=True, validation=validation)
 
     def inside(self, train: Dataset) -> "Protocol":
         """A protocol with one fold for a training set, which splits and judges like this one."""
         if self.split is not None and not isinstance(self.split, Given):
-            split = self.split.validation()
+            split = self.split.inner()
         elif _suits_a_cut(train):
             split = Time()
         else:
-            split = Holdout(by="row" if self.judging.repeats else "pair", seed=self.judging.seed)
-        return Protocol(split, self.judging)
+            split = Holdout(
+                by="row" if self.relevance.repeats else "pair", seed=self.relevance.seed
+            )
+        return Protocol(split, self.relevance)
 
     def validation_fold(self, train: Dataset) -> Fold:
+        """A fold inside `train`. A fold's own `validation`, where it has one, is the better."""
         return self.inside(train).fold(train)
 
 
@@ -80,38 +102,72 @@ def choose_protocol(
     test_users: int | None = None,
     seed: int = 0,
 ) -> Protocol:
-    """The threshold and the repeats are chosen from the first fold's training rows alone."""
-    if split is not None and test is not None:
-        raise LikemindError("Give either a split or test data, not both.")
+    """A protocol for the data. Defaults come from the first fold's training rows alone.
+
+    Args:
+        data: The rows to split, or with `test` the training rows.
+        split: A spec such as "last:validation=true". By default, one that suits the data.
+        test: Test rows. Only the split "sessions" goes with them.
+        threshold: A rating above it is relevant.
+        repeats: Whether a user's own items may be listed, and count.
+        events: The only event types that make an item relevant.
+        lists_per: One list for each "user", or for each of their contexts.
+        test_users: Judge a sample of this many users.
+        seed: Seeds a random split, and that sample.
+
+    Returns:
+        The protocol, whose `folds(data)` are what `evaluate` takes.
+
+    Example:
+        >>> data = lm.load("demo:rows=2000")
+        >>> choose_protocol(data, "rolling:periods=3").count(data)
+        3
+    """
     for event in events:
         if event not in data.event_types:
             raise unknown_name("event type", event, data.event_types)
     if isinstance(split, str):
         split = parse_split(split, seed)
-    elif split is None and test is None:
+    elif split is None and (test is None or _is_anonymous(data)):
         split = default_split(data, seed)
+    if test is not None and not isinstance(split, Sessions | None):
+        raise LikemindError("Give either a split or test data, not both.")
     train = data
-    if split is not None:
+    if split is not None and test is None:
         split.count(data)
         train = Dataset.of(data, rows=data.rows.take(_divided(split, data, 0).train))
     low, high = train.scale
     if threshold is None and train.has_ratings and low < high:
         threshold = round(low + _THRESHOLD_ON_SCALE * (high - low), 6)
-    can_repeat = split is None or not split.keeps_pairs_whole(data)
     if repeats is None:
-        repeats = can_repeat and repeat_share(train) >= _REPEATS_FOR_BUY_AGAIN
+        repeats = _judges_repeats(split, train)
     return Protocol(
         split, Relevance(threshold, repeats, tuple(events), lists_per, test_users, seed)
     )
 
 
+def parse_split(spec: str, seed: int = 0) -> Split:
+    """The split for a spec such as `kfold:folds=5`. A seed in the spec outranks `seed`."""
+    name, values = parse_spec(spec)
+    if name not in SPLITS:
+        raise unknown_name("split", name, SPLITS)
+    split = SPLITS[name].parse(name, values)
+    return split.reseeded(seed) if seed and "seed" not in values else split
+
+
 def default_split(data: Dataset, seed: int = 0) -> Split:
-    """A log of events is cut in time. Ratings use their own folds, or random ones."""
+    """A log with times or sessions is tested on its future. Other data is split at random."""
     rows = data.rows
-    if rows.fold is not None and rows.fold.any():
-        return parse_split("given")
+    if _is_anonymous(data):
+        return Sessions()
+    if has_given_folds(data):
+        return Given()
     if _suits_a_cut(data):
         return Time()
+    if is_timed_log(data):
+        if rows.session is not None:
+            return Sessions()
+        return Last() if Last().divide(data, 0).test.any() else Time()
     if len(data) > _MOST_ROWS_FOR_FOLDS:
         return parse_split("holdout:test=0.2", seed)
     return parse_split(f"kfold:folds={min(max(len(rows.pair_starts) - 1, 2), 5)}", seed)
@@ -141,21 +197,42 @@ def repeat_share(data: Dataset) -> float:
     return float(1 - distinct_pairs / distinct_visits)
 
 
+def _judges_repeats(split: Split | None, train: Dataset) -> bool:
+    """The papers' protocols fix it: sessions mask nothing, and leave-last-out all seen items."""
+    if isinstance(split, Sessions):
+        return True
+    if isinstance(split, Last) and split.validation and split.unit(train) != "basket":
+        return False
+    can_repeat = split is None or not split.keeps_pairs_whole(train)
+    return can_repeat and repeat_share(train) >= _REPEATS_FOR_BUY_AGAIN
+
+
+def _is_anonymous(data: Dataset) -> bool:
+    """Whether the data is of sessions, with no user who has two."""
+    if data.rows.session is None:
+        return False
+    return len(np.unique(session_keys(data.rows))) == np.count_nonzero(np.diff(data.user_starts))
+
+
+def is_timed_log(data: Dataset) -> bool:
+    return _is_log(data) and data.rows.time is not None and bool(np.ptp(data.rows.time))
+
+
 def _divided(split: Split, data: Dataset, number: int) -> SplitMasks:
-    division = split.divide(data, number)
-    if not division.test.any() or not division.train.any():
-        side = "training" if division.test.any() else "test"
+    masks = split.divide(data, number)
+    if not masks.test.any() or not masks.train.any():
+        side = "training" if masks.test.any() else "test"
         raise LikemindError(
             f"The split {split.spec!r} leaves no {side} rows in fold {number + 1}: "
             "the data is too small for it. Choose another with --split."
         )
-    return division
+    return masks
 
 
 def _suits_a_cut(data: Dataset) -> bool:
     """Whether the data is a log in which enough users appear on both sides of a cut."""
     rows = data.rows
-    if not _is_log(data) or rows.time is None or rows.time.min() == rows.time.max():
+    if not is_timed_log(data):
         return False
     later = Time().divide(data, 0).test
     known = np.zeros(len(data.users), np.bool_)

@@ -1,38 +1,37 @@
-"""The six ways to divide a dataset's rows into training and test rows."""
+"""What a split is, and those that ignore time."""
 
-from datetime import UTC, datetime
 from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
-from likemind._core.arrays import Codes, Doubles, Mask, Positions
+from likemind._core.arrays import Codes, Mask, Positions
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.keys import pair_keys
 from likemind._core.settings import Settings, setting
-from likemind._core.specs import format_spec, parse_spec
+from likemind._core.specs import format_spec
 from likemind.data.dataset import Dataset
-from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.models.needs import TIME
 
 GIVEN_TEST_ROWS = "the test rows that were given"
-_BY = "Whether all rows of a user-item pair stay together (pair) or not (row)."
-_SEED = "Picks the random draw."
 _UNITS = {"pair": "user-item pairs", "row": "rows"}
 
 
 class SplitMasks(NamedTuple):
-    """Masks over a dataset's rows. The rows in neither are for training."""
+    """Masks over a dataset's rows. The rows in none are for training."""
 
     test: Mask
-    shown: Mask | None = None  # the histories of held-out users
+    fold_in: Mask | None = None  # history that a model gets only when it is asked
+    unused: Mask | None = None  # such as the rows after a test period
 
     @property
     def train(self) -> Mask:
-        return ~self.test if self.shown is None else ~(self.test | self.shown)
+        used: Mask = np.logical_or.reduce([mask for mask in self if mask is not None])
+        return ~used
 
 
 class Split(Settings):
+    """A way to divide a dataset's rows into training and test rows."""
+
     name: ClassVar[str]
 
     @property
@@ -54,21 +53,24 @@ class Split(Settings):
         """If so, no test row can repeat a training row."""
         return False
 
-    def validation(self) -> "Split":
+    def inner(self) -> "Split":
         """A split of the same kind with one fold, for use inside a training set."""
         return self
 
     def reseeded(self, seed: int) -> Self:
         """Another draw, or this split again if nothing in it is random."""
-        return self.model_copy(update={"seed": seed}) if "seed" in type(self).model_fields else self
+        return self
 
 
 class _RandomSplit(Split):
-    by: Literal["pair", "row"] = setting("pair", _BY)
-    seed: int = setting(0, _SEED, ge=0)
+    by: Literal["pair", "row"] = setting("pair", "Whether a pair's rows stay together (pair).")
+    seed: int = setting(0, "Picks the random draw.", ge=0)
 
     def keeps_pairs_whole(self, data: Dataset) -> bool:
         return self.by == "pair"
+
+    def reseeded(self, seed: int) -> Self:
+        return self.model_copy(update={"seed": seed})
 
     def _owners(self, data: Dataset) -> Codes:
         """The user of each unit, which is a pair or a row."""
@@ -80,7 +82,7 @@ class _RandomSplit(Split):
     def _share_of_each_user(self, data: Dataset, share: float) -> Mask:
         """A random share of each user's units, which always leaves the user one."""
         owners = self._owners(data)
-        places, counts = _places_within_user(owners, self._shuffled(len(owners)))
+        places, counts = places_within_user(owners, self._shuffled(len(owners)))
         withheld: Mask = places < np.minimum(np.floor(counts * share + 0.5), counts - 1)
         return withheld
 
@@ -109,7 +111,7 @@ class KFold(_RandomSplit):
     def describe(self, data: Dataset) -> str:
         return f"{self.folds}-fold cross-validation over {_UNITS[self.by]}, at random"
 
-    def validation(self) -> Split:
+    def inner(self) -> Split:
         return Holdout(by=self.by, seed=self.seed)
 
 
@@ -130,11 +132,11 @@ class Holdout(_RandomSplit):
 
     def describe(self, data: Dataset) -> str:
         whose = "each user's" if self.per_user else "the"
-        return f"a random {_percent(self.test)} of {whose} {_UNITS[self.by]} held out"
+        return f"a random {percent(self.test)} of {whose} {_UNITS[self.by]} held out"
 
 
 class Users(_RandomSplit):
-    """Held-out users, who show part of their history and are tested on the rest."""
+    """Held-out users, with part of their history folded in and the rest tested."""
 
     name = "users"
     folds: int = setting(5, "The number of disjoint sets of test users.", ge=1, le=1000)
@@ -143,7 +145,7 @@ class Users(_RandomSplit):
     )
     test: float = setting(0.25, "The share of a test user's history that is withheld.", gt=0, le=1)
     strangers: bool = setting(
-        True, "Whether the rest is shown only when asking (true), or trained on (false)."
+        True, "Whether the rest is folded in when asking (true), or trained on (false)."
     )
 
     @model_validator(mode="after")
@@ -173,101 +175,14 @@ class Users(_RandomSplit):
 
     def describe(self, data: Dataset) -> str:
         sets = f"{self.folds} disjoint sets" if self.folds > 1 else "one set"
-        rest = "shown only when asking" if self.strangers else "trained on"
+        rest = "folded in when asking" if self.strangers else "trained on"
         return (
-            f"{sets} of {_percent(self._share)} of the users, with {_percent(self.test)} of each "
+            f"{sets} of {percent(self._share)} of the users, with {percent(self.test)} of each "
             f"one's {_UNITS[self.by]} withheld and the rest {rest}"
         )
 
-    def validation(self) -> Split:
+    def inner(self) -> Split:
         return self.model_copy(update={"folds": 1, "users": 0.2})
-
-
-class Time(Split):
-    """One global cut: the past trains, and the future is tested."""
-
-    name = "time"
-    cut: datetime | None = setting(
-        None, "The first moment tested: a date, a date and time (UTC), or seconds since 1970."
-    )
-    test: float = setting(0.2, "Without a cut, the share of rows that is tested.", gt=0, lt=1)
-
-    @field_validator("cut")
-    @classmethod
-    def _in_utc(cls, cut: datetime | None) -> datetime | None:
-        return cut.replace(tzinfo=UTC) if cut and cut.tzinfo is None else cut
-
-    @model_validator(mode="after")
-    def _one_way_to_cut(self) -> Self:
-        if self.cut is not None and "test" in self.model_fields_set:
-            raise ValueError("give either cut or test, not both")
-        return self
-
-    def moment(self, data: Dataset) -> float:
-        times = _times(data, self)
-        first, last = float(times.min()), float(times.max())
-        if first == last:
-            raise LikemindError("Every row has the same time, so no cut can divide them.")
-        if self.cut is None:
-            moment = float(np.quantile(times, 1 - self.test, method="higher"))
-            return moment if moment > first else float(times[times > first].min())
-        if not first < self.cut.timestamp() <= last:
-            raise LikemindError(
-                f"The cut {_date(self.cut.timestamp())} leaves one side empty: "
-                f"the data runs from {_date(first)} to {_date(last)}."
-            )
-        return self.cut.timestamp()
-
-    def divide(self, data: Dataset, fold: int) -> SplitMasks:
-        return SplitMasks(_times(data, self) >= self.moment(data))
-
-    def describe(self, data: Dataset) -> str:
-        return f"one cut in time, which tests every row from {_date(self.moment(data))} on"
-
-    def validation(self) -> Split:
-        # A fixed share: the size of the test period must not reach the tuned settings.
-        return self if self.cut is None else Time(test=0.1)
-
-
-class Last(Split):
-    """Each user's last items, or next basket."""
-
-    name = "last"
-    n: int = setting(1, "How many are tested for each user, who always keeps one.", ge=1)
-    by: Literal["pair", "row", "basket"] | None = setting(
-        None,
-        "The last new items with all their rows (pair), the last rows, or the last baskets "
-        "(days, in data without baskets). By default baskets where the data has them, else pairs.",
-    )
-    seed: int = setting(0, "Picks the order of equal times.", ge=0)
-
-    def _unit(self, data: Dataset) -> str:
-        return self.by or ("pair" if data.rows.basket is None else "basket")
-
-    def keeps_pairs_whole(self, data: Dataset) -> bool:
-        return self._unit(data) == "pair"
-
-    def divide(self, data: Dataset, fold: int) -> SplitMasks:
-        times, unit = _times(data, self), self._unit(data)
-        if unit == "row":
-            units = np.arange(len(data))
-        else:
-            labels = data.rows.item if unit == "pair" else occasions(data)
-            keys = pair_keys(data.rows.user, labels)
-            units = np.unique(keys, return_inverse=True)[1]
-        count = int(units.max()) + 1
-        owners, began = np.empty(count, np.int32), np.full(count, np.inf)
-        owners[units] = data.rows.user
-        np.minimum.at(began, units, times)
-        newest_first = np.lexsort([np.random.default_rng(self.seed).permutation(count), -began])
-        places, counts = _places_within_user(owners, np.argsort(newest_first))
-        return SplitMasks((places < np.minimum(self.n, counts - 1))[units])
-
-    def describe(self, data: Dataset) -> str:
-        basket = "active day" if data.rows.basket is None else "basket"
-        unit = {"pair": "new item", "row": "row", "basket": basket}[self._unit(data)]
-        tested = unit if self.n == 1 else f"{self.n} {unit}s"
-        return f"each user's last {tested} held out, while models train on other users' later rows"
 
 
 class Given(Split):
@@ -277,12 +192,15 @@ class Given(Split):
     fold: int | None = setting(None, "Only this fold, from 1. By default, all of them.", ge=1)
 
     def _numbers(self, data: Dataset) -> list[int]:
-        if data.rows.fold is None or not data.rows.fold.any():
+        if not has_given_folds(data):
             raise LikemindError(
                 "The data has no folds of its own. Choose another split, such as kfold, "
                 "or give the test rows with --test FILE."
             )
-        numbers = [int(number) + 1 for number in np.flatnonzero(np.bincount(data.rows.fold)[1:])]
+        numbers = [
+            int(number) + 1
+            for number in np.flatnonzero(np.bincount(np.asarray(data.rows.fold))[1:])
+        ]
         if self.fold is not None and self.fold not in numbers:
             raise unknown_name("fold", self.fold, map(str, numbers))
         return numbers if self.fold is None else [self.fold]
@@ -300,34 +218,11 @@ class Given(Split):
         return f"the set's own {count} folds" if count > 1 else GIVEN_TEST_ROWS
 
 
-SPLITS: dict[str, type[Split]] = {
-    kind.name: kind for kind in (KFold, Holdout, Users, Time, Last, Given)
-}
+def has_given_folds(data: Dataset) -> bool:
+    return data.rows.fold is not None and bool(data.rows.fold.any())
 
 
-def parse_split(spec: str, seed: int = 0) -> Split:
-    """The split for a spec such as `kfold:folds=5`. A seed in the spec outranks `seed`."""
-    name, values = parse_spec(spec)
-    if name not in SPLITS:
-        raise unknown_name("split", name, SPLITS)
-    seeded = {"seed": seed} if seed and "seed" in SPLITS[name].model_fields else {}
-    return SPLITS[name].parse(name, seeded | values)
-
-
-def occasions(data: Dataset) -> Codes:
-    """A label from 0 for each row's shopping trip: its basket, else its day, else the row."""
-    rows = data.rows
-    if rows.time is None:
-        trips = np.arange(len(rows), dtype=np.int32)
-    else:
-        days = rows.time // SECONDS_PER_DAY
-        trips = (days - days.min()).astype(np.int32)
-    if rows.basket is None:
-        return trips
-    return np.where(rows.basket >= 0, rows.basket, trips + rows.basket.max() + 1)
-
-
-def _places_within_user(owners: Codes, ranks: Positions) -> tuple[Positions, Positions]:
+def places_within_user(owners: Codes, ranks: Positions) -> tuple[Positions, Positions]:
     """Each unit's place by rank among its user's, and their number. `owners` is sorted."""
     order = np.argsort(pair_keys(owners, ranks))
     counts = np.bincount(owners)
@@ -336,17 +231,5 @@ def _places_within_user(owners: Codes, ranks: Positions) -> tuple[Positions, Pos
     return places, counts[owners]
 
 
-def _times(data: Dataset, split: Split) -> Doubles:
-    if data.rows.time is None:
-        raise LikemindError(
-            f"The split {split.name!r} needs time, and the data has none. {TIME.remedy}"
-        )
-    return data.rows.time
-
-
-def _date(seconds: float) -> str:
-    return str(np.datetime64(int(seconds), "s")).replace("T", " ").removesuffix(" 00:00:00")
-
-
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{100 * share:.3g}%"

@@ -128,7 +128,7 @@ def make_plan(
         choices.append(f"Metrics: {names} (to choose, --metric).")
     left_out: dict[str, str] = {}
     if not models:
-        specs, left_out = default_lineup(data, metrics, folds, protocol.judging.repeats)
+        specs, left_out = default_lineup(data, metrics, folds, protocol.relevance.repeats)
         candidates = expand_models(specs)
         choices.append(f"Models: {', '.join(specs)} (to choose, -m).")
 

@@ -60,7 +60,7 @@ def run_plan(
         metric_names=[metric.name for metric in plan.metrics],
         split="given" if plan.protocol.split is None else plan.protocol.split.spec,
         folds=plan.folds,
-        repeats=plan.protocol.judging.repeats,
+        repeats=plan.protocol.relevance.repeats,
         skipped_users=sum(fold.skipped_users for fold in record.folds),
         protocol=list(_protocol_notes(plan, record.folds)),
         choices=plan.choices,
@@ -74,21 +74,21 @@ def run_plan(
         versions=versions(),
         seconds=time.perf_counter() - started,
         source=list(source),
-        outcome=_outcome(data, plan.protocol.judging),
+        outcome=_outcome(data, plan.protocol.relevance),
     )
 
 
-def _outcome(data: Dataset, judging: Relevance) -> str:
+def _outcome(data: Dataset, relevance: Relevance) -> str:
     if data.kind == "ratings" and data.implicit is None:
         return "liked"
-    types = _relevant_types(judging, data)
+    types = _relevant_types(relevance, data)
     bought = types == ["purchase"] if types else data.rows.basket is not None
     return "bought" if bought else "chosen"
 
 
-def _relevant_types(judging: Relevance, data: Dataset) -> list[str]:
+def _relevant_types(relevance: Relevance, data: Dataset) -> list[str]:
     weighted = zip(data.event_types, data.event_weights, strict=False)
-    return list(judging.events) or [name for name, weight in weighted if weight > 0]
+    return list(relevance.events) or [name for name, weight in weighted if weight > 0]
 
 
 def _data_summary(data: Dataset) -> DataSummary:
@@ -106,8 +106,8 @@ def _data_summary(data: Dataset) -> DataSummary:
 
 
 def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
-    data, split, judging = plan.data, plan.protocol.split, plan.protocol.judging
-    yield f"Split: {GIVEN_TEST_ROWS if split is None else split.describe(data)}."
+    data, split, relevance = plan.data, plan.protocol.split, plan.protocol.relevance
+    yield f"Split: {GIVEN_TEST_ROWS if split is None or plan.test else split.describe(data)}."
     yield (
         f"{'On average a fold' if plan.folds > 1 else 'The fold'} trains on "
         f"{_typical(fold.training_rows for fold in folds)} rows, and tests "
@@ -118,10 +118,10 @@ def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
         yield "Ratings are inferred from events, on each side of the split from its rows alone."
     if plan.has_ratings and data.context:
         yield "Each rating is predicted in the context of its test row."
-    if judging.threshold is not None and any(m.label in _AT_THRESHOLD for m in plan.metrics):
-        yield f"Precision, recall and F1 ask whether ratings are above {judging.threshold:g}."
+    if relevance.threshold is not None and any(m.label in _AT_THRESHOLD for m in plan.metrics):
+        yield f"Precision, recall and F1 ask whether ratings are above {relevance.threshold:g}."
     if plan.has_lists:
-        yield from _judging_notes(judging, data)
+        yield from _relevance_notes(relevance, data)
         yield (
             "Lists rank the whole catalogue. Users and items that training never saw still count. "
             f"{'On average, lists' if plan.folds > 1 else 'Lists'} are judged for "
@@ -140,24 +140,24 @@ def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
     )
 
 
-def _judging_notes(judging: Relevance, data: Dataset) -> Iterator[str]:
+def _relevance_notes(relevance: Relevance, data: Dataset) -> Iterator[str]:
     yield (
         'Lists are judged as "buy again": items that a user already had may be recommended, '
         "and count as hits."
-        if judging.repeats
+        if relevance.repeats
         else 'Lists are judged as "discover": items that a user already had are left out of '
         "the lists and of the relevant items alike."
     )
-    yield f"A test item is relevant if the user {_relevance(judging, data)}."
-    if data.context and judging.lists_per == "context":
+    yield f"A test item is relevant if the user {_relevance_rule(relevance, data)}."
+    if data.context and relevance.lists_per == "context":
         yield "A user gets one list for each context of their test rows."
     elif data.context:
         yield "A user gets one list, in the context that all their test rows share."
 
 
-def _relevance(judging: Relevance, data: Dataset) -> str:
-    rated = "rated it" + ("" if judging.threshold is None else f" above {judging.threshold:g}")
-    types = _relevant_types(judging, data)
+def _relevance_rule(relevance: Relevance, data: Dataset) -> str:
+    rated = "rated it" + ("" if relevance.threshold is None else f" above {relevance.threshold:g}")
+    types = _relevant_types(relevance, data)
     chosen = f"has an event with it ({', '.join(types)}; see --event)" if types else "chose it"
     if not data.has_ratings:
         return chosen

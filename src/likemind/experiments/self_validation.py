@@ -9,7 +9,7 @@ from likemind._core.settings import Settings, setting
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
-from likemind.evaluation.protocol import Protocol, choose_protocol, repeat_share
+from likemind.evaluation.protocol import Protocol, choose_protocol, is_timed_log, repeat_share
 from likemind.models.base import Model
 
 _ROWS_FOR_ONE_FOLD, _MOST_FOLDS = 60_000, 5
@@ -20,8 +20,8 @@ class ValidationSettings(Settings):
     goal: Literal["both", "ratings", "lists"] = setting("both", "What the model is for.")
     split: str | None = setting(
         None,
-        "How training rows are held out. By default as the benchmark does, or else by time for "
-        "a log of visits and at random for other data.",
+        "How training rows are held out. By default as the benchmark does, or else the latest "
+        "rows of a log and random ones of other data.",
     )
     repeats: bool | None = setting(
         None, "Whether lists are for buying again. By default, if users often come back to items."
@@ -35,11 +35,14 @@ class SelfValidating(Model):
     def __init__(self, /, **settings: object) -> None:
         super().__init__(**settings)
         self._protocol: Protocol | None = None
+        self._validation: Fold | None = None
         self._metrics = [parse_metric("rmse"), parse_metric("ndcg@10")]
 
-    def follow(self, protocol: Protocol, metrics: Sequence[Metric]) -> None:
-        """Validate in the way that a benchmark will test. A protocol holds no data."""
-        self._protocol, self._metrics = protocol, list(metrics)
+    def follow(
+        self, protocol: Protocol, metrics: Sequence[Metric], validation: Fold | None = None
+    ) -> None:
+        """Validate as a benchmark will test, and on its `validation` fold if it has one."""
+        self._protocol, self._metrics, self._validation = protocol, list(metrics), validation
 
     def goals(self, data: Dataset) -> dict[str, Metric]:
         """The metric to improve for "rating", for "list" or for each."""
@@ -50,34 +53,43 @@ class SelfValidating(Model):
             if kind != unwanted and (kind == "list" or data.has_ratings)
         }
 
-    def validation_folds(self, data: Dataset) -> list[Fold]:
-        """Several for small data, so that choices do not follow noise. None for too few rows."""
+    def validation_folds(self, data: Dataset, to_learn_from: bool = False) -> list[Fold]:
+        """Several for small data, so that choices do not follow noise. None for too few rows.
+
+        A benchmark's own validation rows are only for choosing. Folds `to_learn_from`, such as a
+        ranker's, always lie inside `data`.
+        """
+        own = None if to_learn_from or self.settings.split else self._validation
+        if own is not None and own.train is data:
+            return [replace(own, relevance=self._relevance(Protocol(None, own.relevance)))]
         # Given folds are for testing, and say nothing of how the model will be used.
         data = Dataset.of(data, rows=replace(data.rows, fold=None))
         seed = self.settings.seed
         if self.settings.split:
             named = choose_protocol(data, self.settings.split, seed=seed)
-            return list(Protocol(named.split, self._judging(named)).folds(data))
+            return list(Protocol(named.split, self._relevance(named)).folds(data))
         try:
             inner = (self._protocol or _usual_protocol(data)).inside(data)
             assert inner.split is not None
             draws = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS)
             splits = dict.fromkeys(inner.split.reseeded(seed + draw) for draw in range(draws))
-            return [Protocol(split, self._judging(inner)).fold(data) for split in splits]
+            return [Protocol(split, self._relevance(inner)).fold(data) for split in splits]
         except LikemindError:
             return []
 
-    def _judging(self, protocol: Protocol) -> Relevance:
+    def _relevance(self, protocol: Protocol) -> Relevance:
         """That of the benchmark, if there is one."""
-        judging, repeats = (self._protocol or protocol).judging, self.settings.repeats
+        relevance, repeats = (self._protocol or protocol).relevance, self.settings.repeats
         return replace(
-            judging,
-            repeats=judging.repeats if repeats is None else repeats,
-            test_users=min(judging.test_users or _MOST_JUDGED_USERS, _MOST_JUDGED_USERS),
+            relevance,
+            repeats=relevance.repeats if repeats is None else repeats,
+            test_users=min(relevance.test_users or _MOST_JUDGED_USERS, _MOST_JUDGED_USERS),
             seed=self.settings.seed,
         )
 
 
 def _usual_protocol(data: Dataset) -> Protocol:
-    has_visits = data.event_types or data.rows.basket is not None or repeat_share(data)
-    return choose_protocol(data, None if has_visits and len(data) > 1 else "holdout:by=row")
+    rows = data.rows
+    has_visits = data.event_types or rows.basket is not None or rows.session is not None
+    is_log = has_visits or is_timed_log(data) or repeat_share(data)
+    return choose_protocol(data, None if is_log and len(data) > 1 else "holdout:by=row")

@@ -55,7 +55,8 @@ class Workspace:
             self._folds, self._grid = {}, None  # frees the last fold before the next is built
             self._folds[number, False] = self.protocol.fold(self.data, number, self.test)
         if (number, validation) not in self._folds:
-            self._folds[number, True] = self.protocol.validation_fold(self.fold(number).train)
+            fold = self.fold(number)
+            self._folds[number, True] = fold.validation or self.protocol.validation_fold(fold.train)
         return self._folds[number, validation]
 
     def perform(self, task: Task) -> Outcome:
@@ -81,7 +82,7 @@ class Workspace:
     def _measured(self, task: Task) -> Outcome:
         model, fold = variant(task.model), self.fold(task.fold, task.is_trial)
         if isinstance(model, SelfValidating):
-            model.follow(self.protocol, task.metrics)
+            model.follow(self.protocol, task.metrics, fold.validation)
         result = evaluate(model, fold, task.metrics)
         if task.is_trial:
             return Outcome({name: Measurement(result.value(name)) for name in result.measurements})

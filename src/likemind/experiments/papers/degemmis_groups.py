@@ -30,7 +30,7 @@ def within_group(fold: Fold, members: Mask) -> Fold | None:
     if not tested.has_ratings:
         return None
     matrix = train.take(members[train.rows.user])
-    return Fold(Dataset.of(matrix, declared_scale=train.scale), tested, fold.judging)
+    return Fold(Dataset.of(matrix, declared_scale=train.scale), tested, fold.relevance)
 
 
 def user_correlations(ratings: Sparse, members: Mask, seed: int) -> tuple[Doubles, float]:
