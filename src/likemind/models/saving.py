@@ -115,7 +115,7 @@ class _Decoder:
         self._datasets: list[Dataset] = []
         for encoded in manifest["datasets"]:
             fields = self.decode({"record": encoded})
-            if manifest["format"] == 1 and hasattr(Contents, "migrate"):
+            if manifest["format"] == 1:
                 Contents.migrate(fields)
             self._datasets.append(Dataset.of(self.typed(fields, Contents)))
 

@@ -155,9 +155,10 @@ def is_record(kind: Any) -> bool:
 
 
 def field_names(kind: Any) -> Sequence[str]:
-    """The arguments that build a record."""
+    """The fields of a record that are saved: all but those with the metadata `saved=False`."""
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.init]
+        fields = dataclasses.fields(kind)
+        return [each.name for each in fields if each.init and each.metadata.get("saved", True)]
     return list(kind._fields)
 
 

@@ -37,6 +37,7 @@ from likemind.models.bayesian_fm.effects import context_levels
 from likemind.models.bayesian_fm.fields import Features
 from likemind.models.factorization.biased_kernels import biased_width, pair_predictions
 from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel
+from likemind.models.selection import Selection
 from likemind.pipeline import inputs
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
@@ -73,6 +74,12 @@ class BayesianFM(RatingFactorModel):
     """Ratings from ids, histories, attributes, time and context, with their uncertainty."""
 
     name = "bayesian-fm"
+    selection = Selection(
+        lambda size: 6 * size.ratings + 50 * (size.users + size.items),
+        tasks=("rating",),
+        variants=lambda _: ["ordinal=true"],
+        tune=False,
+    )
     settings: BayesianFMSettings
     posterior: Posterior
 

@@ -29,6 +29,7 @@ from likemind.models.frequentist.mixture import Mixture, Reader
 from likemind.models.frequentist.observations import rating_levels
 from likemind.models.frequentist.settings import FrequentistSettings
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
+from likemind.models.selection import Selection
 from likemind.neighbours.clustering.description import Description
 from likemind.pipeline import inputs
 from likemind.pipeline.queries import Pairs, Queries
@@ -41,6 +42,7 @@ class Frequentist(Model):
     """How each group of users rates and picks each category of items, in each context."""
 
     name = "frequentist"
+    selection = Selection(lambda size: 2.2 * size.pairs + size.cells / 400, tasks=("rating",))
     settings: FrequentistSettings
     main: Mixture  # of the ratings or, in data without any, of the choices
 

@@ -23,6 +23,7 @@ from likemind.kernels.lists.scores import Scores
 from likemind.models.base import Model
 from likemind.models.hybrid.segment_kernels import Head, HeadFirstProduct
 from likemind.models.needs import USER_ATTRIBUTES
+from likemind.models.selection import Selection
 from likemind.neighbours.stored_kernels import union
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
@@ -43,6 +44,7 @@ class Segment(Model):
     """The items most popular among users with the same static attributes."""
 
     name = "segment"
+    selection = Selection(lambda size: size.pairs / 4, tasks=("list",))
     needs = (USER_ATTRIBUTES,)
     settings: SegmentSettings
     encoder: AttributeEncoder

@@ -43,6 +43,7 @@ from likemind.models.repeat.statistics_kernels import (
     pair_features,
     usual_log_gap,
 )
+from likemind.models.selection import Selection
 from likemind.pipeline.inference import Ranking, common_ranking, score_table
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
@@ -69,6 +70,12 @@ class Recurrent(Model):
     """What each customer is due to buy again, mixed with new items."""
 
     name = "recurrent"
+    selection = Selection(
+        lambda size: 2 * size.rows + size.cells / 200,
+        tasks=("list",),
+        tune=False,
+        repeats_only=True,
+    )
     needs = (TIME,)
     settings: RecurrentSettings
     clock: Clock
