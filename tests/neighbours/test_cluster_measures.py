@@ -5,9 +5,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from likemind._core.sparse import Sparse
-from likemind.neighbours.clustering.measures import Block
+from likemind.neighbours.clustering.measures import Block, View
 from likemind.neighbours.clustering.methods import Centres, find_centres
-from likemind.neighbours.clustering.views import View
 
 RANDOM = np.random.default_rng(0)
 STORED = RANDOM.random((50, 12)) < 0.6

@@ -5,12 +5,12 @@ import pytest
 from scipy import sparse, stats
 
 from likemind._core.sparse import Sparse
-from likemind.models.bayesian_fm import gibbs_kernels
-from likemind.models.bayesian_fm.probit_kernels import confine_shares
-from likemind.models.bayesian_fm.vector_kernels import (
+from likemind.models.bayesian_fm import kernels
+from likemind.models.bayesian_fm.kernels import (
     Groups,
     Observations,
     Prior,
+    confine_shares,
     draw_vectors,
     noise_width,
 )
@@ -38,18 +38,14 @@ def table(random, height, factors):
 
 
 def relaxed(old, mean, deviation):
-    return (
-        mean
-        + gibbs_kernels.OVERSHOOT * (mean - old)
-        + np.sqrt(1 - gibbs_kernels.OVERSHOOT**2) * deviation
-    )
+    return mean + kernels.OVERSHOOT * (mean - old) + np.sqrt(1 - kernels.OVERSHOOT**2) * deviation
 
 
 def test_normals_are_standard_and_independent():
-    draws = gibbs_kernels.normals(0, 40_001, 5)
+    draws = kernels.normals(0, 40_001, 5)
     assert stats.kstest(draws.ravel(), "norm").statistic < 0.004
     assert np.allclose(np.cov(draws.T), np.eye(5), atol=0.02)
-    assert abs(np.mean(draws * gibbs_kernels.normals(1, 40_001, 5))) < 0.01
+    assert abs(np.mean(draws * kernels.normals(1, 40_001, 5))) < 0.01
 
 
 @pytest.mark.parametrize("factors", [1, 10, 15, 20])
@@ -83,7 +79,7 @@ def test_vectors_come_from_their_conditional(random, factors, count):
     centre = draw(0 * units[0])
     shifts = np.array([draw(unit) - centre for unit in units])
     assert np.allclose(centre, relaxed(old[1, :size], mean, 0), atol=1e-3)
-    assert np.allclose(shifts.T @ shifts, (1 - gibbs_kernels.OVERSHOOT**2) * covariance, atol=2e-5)
+    assert np.allclose(shifts.T @ shifts, (1 - kernels.OVERSHOOT**2) * covariance, atol=2e-5)
 
 
 def test_loadings_are_drawn_one_after_another(random):
@@ -103,7 +99,7 @@ def test_loadings_are_drawn_one_after_another(random):
     residuals = vectors.copy()
     add_loadings(rows.transposed(), -loadings, residuals)
     spreads = np.full((1, 32), 0.5, np.float32)
-    squares = gibbs_kernels.draw_loadings(rows, groups, ratios, spreads, noise, loadings, residuals)
+    squares = kernels.draw_loadings(rows, groups, ratios, spreads, noise, loadings, residuals)
     assert np.allclose(
         squares, [(expected[each] ** 2).sum(0) for each in ([0, 1], [3, 4, 5])], atol=1e-3
     )
@@ -122,7 +118,7 @@ def test_offsets_and_then_their_scale(random):
     expected = relaxed(scale, values @ pulls / joint, noise[7] / np.sqrt(joint))
 
     residuals = targets - offsets[cells]
-    drawn = gibbs_kernels.draw_offsets(cells, weights, precision, scale, noise, offsets, residuals)
+    drawn = kernels.draw_offsets(cells, weights, precision, scale, noise, offsets, residuals)
     assert drawn == pytest.approx(expected, rel=1e-4)
     assert np.allclose(offsets, expected * values, atol=1e-4)
     assert np.allclose(residuals, targets - offsets[cells], atol=1e-5)
@@ -132,9 +128,9 @@ def test_weights_and_weighted_squares(random):
     users, items = random.integers(4, size=(2, 50)).astype(np.uint32)
     by_user, by_item = floats(random.uniform(1, 2, (2, 4)))
     residuals, weights = floats(random.normal(size=50)), np.empty(50, np.float32)
-    gibbs_kernels.pair_weights(by_user, users, by_item, items, weights)
+    kernels.pair_weights(by_user, users, by_item, items, weights)
     assert np.allclose(weights, by_user[users] * by_item[items])
-    squares = gibbs_kernels.weighted_squares(residuals, users, 5, items, by_item)
+    squares = kernels.weighted_squares(residuals, users, 5, items, by_item)
     assert np.allclose(squares, np.bincount(users, by_item[items] * residuals**2, 5), rtol=0.01)
 
 

@@ -5,9 +5,8 @@ import pytest
 
 from likemind._core.sparse import Sparse
 from likemind.models.frequentist.context import ContextTables, distinct_situations
-from likemind.models.frequentist.counting import KeyedRows, smoothed
-from likemind.models.frequentist.kernels import leap
-from likemind.models.frequentist.priors import _PENALTY, _ridge
+from likemind.models.frequentist.counting import KeyedRows, leap, smoothed
+from likemind.models.frequentist.mixture import _PENALTY, _ridge
 
 RANDOM = np.random.default_rng(0)
 

@@ -8,7 +8,7 @@ import likemind as lm
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.conformance import sample_tables
-from likemind.models.frequentist import observations as observing
+from likemind.models.frequentist import fitting
 from likemind.pipeline.inference import score_table
 from likemind.pipeline.queries import Queries
 
@@ -147,8 +147,8 @@ def test_a_start_from_a_sample_of_users_fits_as_well(monkeypatch):
         return found.value("rmse"), found.value("ndcg@10")
 
     whole = measures()
-    monkeypatch.setattr(observing, "_SAMPLE_ROWS", 20_000)
-    monkeypatch.setattr(observing, "_SAMPLE_USERS", 100)
+    monkeypatch.setattr(fitting, "_SAMPLE_ROWS", 20_000)
+    monkeypatch.setattr(fitting, "_SAMPLE_USERS", 100)
     sampled = measures()
     assert sampled != whole
     assert sampled == pytest.approx(whole, abs=0.012)

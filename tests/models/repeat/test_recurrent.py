@@ -6,15 +6,13 @@ from scipy import stats
 import likemind as lm
 from likemind.models.repeat.classifiers import Chances
 from likemind.models.repeat.statistics import (
+    HALF_LIVES,
     Clock,
+    due_chance,
     instructive_pairs,
     item_norms,
     item_pools,
     measure_habits,
-)
-from likemind.models.repeat.statistics_kernels import (
-    HALF_LIVES,
-    due_chance,
     pair_features,
     usual_log_gap,
 )

@@ -15,9 +15,14 @@ from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.averaging import Factorisation, ProductMean
 from likemind.models.bayesian_fm.effects import Effect, context_levels, effect_samplers
 from likemind.models.bayesian_fm.fields import Features, Field
-from likemind.models.bayesian_fm.noise import NoiseSampler, Uncertainty, vector_errors
-from likemind.models.bayesian_fm.ordinal import OrdinalSampler, OrdinalScale
-from likemind.models.bayesian_fm.vector_kernels import Observations
+from likemind.models.bayesian_fm.kernels import Observations
+from likemind.models.bayesian_fm.noise import (
+    NoiseSampler,
+    OrdinalSampler,
+    OrdinalScale,
+    Uncertainty,
+    vector_errors,
+)
 from likemind.models.factorization.biased_kernels import pair_predictions
 
 _BURN_IN, _SWEEPS_PER_BATCH = 0.15, 5

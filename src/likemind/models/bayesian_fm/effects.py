@@ -12,7 +12,7 @@ from likemind._core.keys import pair_keys
 from likemind._core.sparse import Sparse
 from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.fields import draw_precisions, new_seed
-from likemind.models.bayesian_fm.gibbs_kernels import draw_offsets, normals
+from likemind.models.bayesian_fm.kernels import draw_offsets, normals
 from likemind.models.factorization.biased_kernels import add_rows
 
 Keys = NDArray[np.int64]

@@ -10,13 +10,14 @@ from likemind._core.arrays import Codes, Floats, Mask
 from likemind._core.sparse import Sparse
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder
-from likemind.models.bayesian_fm.gibbs_kernels import draw_loadings, normals
-from likemind.models.bayesian_fm.vector_kernels import (
+from likemind.models.bayesian_fm.kernels import (
     Groups,
     Observations,
     Prior,
+    draw_loadings,
     draw_vectors,
     noise_width,
+    normals,
 )
 from likemind.models.factorization.biased_kernels import add_loadings, biased_zeros, map_rows
 

@@ -1,22 +1,34 @@
-"""Counting rows into cells of a group and a category, and smoothing the counts.
+"""The E-step: counting rows into the cells of groups and categories, and smoothing the counts.
 
-A table is groups x categories x rating levels, and each cell's levels add up to 1. For choices it
-is groups x 1 x categories: there the outcome is the category that a group picks from.
+A row's likelihood is the sum over groups g and categories c of
+table[key, g, c] * groups[user, g] * categories[item, c], where a key is a rating level in a
+context. Kernels take that table flat, with a row for each key and group, padded by `in_lanes`.
+
+A fitted table is groups x categories x rating levels, and each cell's levels add up to 1. For
+choices it is groups x 1 x categories: there the outcome is the category that a group picks from.
 """
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Floats
+from likemind._core.arrays import Codes, Floats, Indices
+from likemind._core.compiler import inline, kernel
 from likemind._core.dense import aligned_zeros
 from likemind._core.pool import map_chunks
+from likemind._core.simd import dot, load, prefetch, store, zeros
 from likemind._core.sparse import Sparse
-from likemind.models.frequentist.kernels import NOTHING, Runs, expect, normalise_rows, runs_by_key
 from likemind.neighbours.clustering.kernels import LANES, in_lanes
 
 _MOST_CHUNKS, _FEWEST_TO_SPLIT, _ROWS_PER_SUM = 16, 1 << 15, 32
+NOTHING = np.empty((0, 0), np.float32)
+_LOOK_AHEAD = np.uint32(12)
+_ROWS_PER_CHUNK = 1 << 14
+_RAREST = np.float32(1e-6)
+_SMALLEST_STEP, _LARGEST_STEP = np.float32(0.25), np.float32(4)  # as factors on a share
 
 
 def likelihoods(tables: Floats, sizes: Floats | None) -> Floats:
@@ -121,3 +133,184 @@ def normalised(weights: np.ndarray) -> Floats:
     shares = np.array(weights, np.float32, order="C")
     normalise_rows(shares.reshape(-1, shares.shape[-1]))
     return shares
+
+
+class Runs(NamedTuple):
+    """Each user's rows, in a run for each key. A run's sums then stay in registers."""
+
+    starts: Indices  # of each user's runs
+    keys: Codes  # of each run
+    rows: Sparse  # runs x items, with each row's weight
+
+
+@kernel
+def runs_by_key(rows: Sparse, keys: Codes, key_count: int) -> Runs:
+    """Rows whose key is -1 are left out."""
+    starts, items, weights, width = rows
+    most = min(len(keys), (len(starts) - 1) * key_count)
+    user_starts, run_starts = np.zeros(len(starts), np.uint32), np.zeros(most + 1, np.uint32)
+    run_keys, cursors = np.empty(most, np.int32), np.zeros(key_count, np.uint32)
+    new_items, new_weights = np.empty(len(keys), np.uint32), np.empty(len(keys), np.float32)
+    count = 0
+    for user in range(len(starts) - 1):
+        # A counting sort: a key's cursor holds its number of rows, and then its next place.
+        first = count
+        for entry in range(starts[user], starts[user + 1]):
+            key = keys[entry]
+            if key >= 0:
+                if cursors[key] == 0:
+                    run_keys[count] = key
+                    count += 1
+                cursors[key] += 1
+        for run in range(first, count):
+            run_starts[run + 1] = run_starts[run] + cursors[run_keys[run]]
+            cursors[run_keys[run]] = run_starts[run]
+        for entry in range(starts[user], starts[user + 1]):
+            key = keys[entry]
+            if key >= 0:
+                new_items[cursors[key]], new_weights[cursors[key]] = items[entry], weights[entry]
+                cursors[key] += 1
+        for run in range(first, count):
+            cursors[run_keys[run]] = 0
+        user_starts[user + 1] = count
+    kept = run_starts[count]
+    by_run = Sparse(run_starts[: count + 1], new_items[:kept], new_weights[:kept], width)
+    return Runs(user_starts, run_keys[:count], by_run)
+
+
+def expect(
+    runs: Runs,
+    table: Floats,
+    categories: Floats,
+    groups: Floats,
+    priors: Floats,
+    category_gains: Floats = NOTHING,
+    cell_gains: Floats = NOTHING,
+    rounds: int = 1,
+) -> None:
+    """Steps of EM for each user's `groups`, in place. With no `priors`, they stay as they are.
+
+    The gains grow by the derivatives of the log-likelihood: a parameter times its gain is the
+    number of rows that it accounts for.
+    """
+    lanes = table.shape[1]
+    pulls = aligned_zeros(len(table) // groups.shape[1], lanes)
+    _expectation_kernel(lanes)(
+        runs, table, categories, groups, priors, category_gains, cell_gains, rounds, pulls
+    )
+
+
+@cache
+def _expectation_kernel(lanes: int) -> Callable[..., None]:
+    @kernel
+    def expectation(
+        runs: Runs,
+        table: Floats,
+        categories: Floats,
+        groups: Floats,
+        priors: Floats,
+        category_gains: Floats,
+        cell_gains: Floats,
+        rounds: int,
+        pulls: Floats,  # for each of a user's runs, the gains of its categories
+    ) -> None:
+        user_starts, keys, (starts, items, weights, _) = runs
+        count, last = np.uint64(groups.shape[1]), np.uint32(len(items) - 1)
+        counts_items, counts_cells = len(category_gains) > 0, len(cell_gains) > 0
+        gains = np.empty(count, np.float32)
+        for user in range(len(groups)):
+            first, end = user_starts[user], user_starts[user + 1]
+            for _ in range(rounds):
+                for run in range(first, end):
+                    mixed, pull, cells = zeros(lanes), zeros(lanes), np.uint64(keys[run]) * count
+                    for group in range(count):
+                        mixed += groups[user, group] * load(table, cells + group, 0, lanes)
+                    for entry in range(starts[run], starts[run + 1]):
+                        item, soon = items[entry], items[min(entry + _LOOK_AHEAD, last)]
+                        prefetch(categories, soon, 0, lanes)
+                        of_item = load(categories, item, 0, lanes)
+                        weight = weights[entry] / dot(mixed, of_item)
+                        pull += weight * of_item
+                        if counts_items:
+                            prefetch(category_gains, soon, 0, lanes)
+                            gained = load(category_gains, item, 0, lanes) + weight * mixed
+                            store(category_gains, item, 0, gained)
+                    store(pulls, run - first, 0, pull)
+                for group in range(count):
+                    share, total = groups[user, group], zeros(lanes)
+                    for run in range(first, end):
+                        cell = np.uint64(keys[run]) * count + group
+                        pull = load(pulls, run - first, 0, lanes)
+                        total += pull * load(table, cell, 0, lanes)
+                        if counts_cells:
+                            gained = load(cell_gains, cell, 0, lanes) + share * pull
+                            store(cell_gains, cell, 0, gained)
+                    gains[group] = dot(total, zeros(lanes) + share)
+                if len(priors):
+                    for group in range(count):
+                        groups[user, group] = gains[group] + priors[user, group]
+                    _normalise_row(groups, user)
+
+    return expectation
+
+
+@inline
+def _normalise_row(table: Floats, row: int) -> None:
+    total = np.float32(1e-30)
+    for column in range(table.shape[1]):
+        total += table[row, column]
+    for column in range(table.shape[1]):
+        table[row, column] = max(table[row, column] / total, _RAREST)
+
+
+@kernel
+def normalise_rows(table: Floats) -> None:
+    """In place, make each row probabilities, none of which is quite 0."""
+    for row in range(len(table)):
+        _normalise_row(table, row)
+        _normalise_row(table, row)  # for a row of zeros, and for what the floor has added
+
+
+def leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
+    """Move `start` on past the `result` that a step of EM made of it. The last axis adds up to 1.
+
+    The step is stretched, and part of the move from the result `before` is made again.
+    """
+    start, result, before = (each.reshape(-1, each.shape[-1]) for each in (start, result, before))
+
+    def of_rows(first: int, stop: int) -> None:
+        _leap(start[first:stop], result[first:stop], before[first:stop], stretch, momentum)
+
+    map_chunks(of_rows, len(start), _ROWS_PER_CHUNK)
+
+
+@kernel
+def _leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
+    one, longer, again = np.float32(1), np.float32(stretch), np.float32(momentum)
+    for row in range(len(start)):
+        for column in range(start.shape[1]):
+            share = result[row, column]
+            step = min(max(share / start[row, column], _SMALLEST_STEP), _LARGEST_STEP)
+            move = min(max(share / before[row, column], _SMALLEST_STEP), _LARGEST_STEP)
+            factor = (one + longer * (step - one)) * (one + again * (move - one))
+            start[row, column] = share * factor
+        _normalise_row(start, row)
+
+
+@kernel
+def mix_cells(
+    table: Floats, groups: Floats, categories: Floats, users: Codes, items: Codes
+) -> Floats:
+    """Pairs x keys: the likelihood of each key. The code -1 means the last user or item."""
+    count = groups.shape[1]
+    out = np.zeros((len(users), len(table) // count), np.float32)
+    for pair in range(len(out)):
+        shares = groups[users[pair]]
+        item = items[pair] if items[pair] >= 0 else len(categories) - 1
+        for key in range(out.shape[1]):
+            for first in range(0, table.shape[1], LANES):
+                total = zeros(LANES)
+                for group in range(count):
+                    total += shares[group] * load(table, key * count + group, first, LANES)
+                out[pair, key] += dot(total, load(categories, item, first, LANES))
+    return out

@@ -12,39 +12,112 @@ far fewer rounds are enough for everyone.
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.memory import require_memory
 from likemind._core.progress import steps
+from likemind._core.settings import Range, setting
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.models.frequentist.context import ContextTables
 from likemind.models.frequentist.counting import (
     KeyedRows,
     as_tables,
+    leap,
     likelihoods,
     normalised,
     scaled_to_margin,
     smoothed,
 )
-from likemind.models.frequentist.kernels import leap
-from likemind.models.frequentist.mixture import Mixture
-from likemind.models.frequentist.observations import observe, sample_of_users
-from likemind.models.frequentist.priors import Members, Prior
-from likemind.models.frequentist.settings import FrequentistSettings
+from likemind.models.frequentist.mixture import Mixture, Prior, observe
 from likemind.neighbours.clustering.clusters import (
     Clusters,
     ClusterSettings,
     MethodSettings,
+    Side,
     cluster,
 )
-from likemind.neighbours.clustering.description import Side
 from likemind.neighbours.clustering.kernels import column_sums
-from likemind.neighbours.clustering.measures import MeasureName
-from likemind.neighbours.clustering.views import ViewName
+from likemind.neighbours.clustering.measures import MeasureName, ViewName
+
+_PLAIN = {
+    "groups": 15,
+    "categories": 30,
+    "measure": "euclidean",
+    "unrated": "zero",
+    "iterations": 30,
+    "refine": 0,
+    "rank_by": "rating",
+}
+_COUNTS = [8, 16, 32, 64]
+
+
+class FrequentistSettings(MethodSettings):
+    groups: int | None = setting(
+        None,
+        "The most groups of users. By default 32, or fewer for little data.",
+        ge=1,
+        le=256,
+        search=_COUNTS,
+    )
+    categories: int | None = setting(
+        None, "The most categories of items, with the same default.", ge=1, le=256, search=_COUNTS
+    )
+    user_view: ViewName | None = setting(
+        None, "What users are clustered by. By default mixed, or ratings without attributes."
+    )
+    item_view: ViewName | None = setting(None, "What items are clustered by, likewise.")
+    measure: MeasureName | None = setting(  # type: ignore[assignment]
+        None, "How clustering compares. By default, euclidean for ratings and cosine for choices."
+    )
+    iterations: int = setting(4, "The most rounds of clustering.", ge=1)
+    refine: int | None = setting(
+        None,
+        "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
+        "By default 7 to 24, rising with the size of the data.",
+        ge=0,
+        search=Range(6, 40, log=True),
+    )
+    smoothing: float = setting(
+        2.0,
+        "The rows by which a cell leans to its group and category.",
+        gt=0,
+        le=1e9,
+        search=Range(0.2, 20.0, log=True),
+    )
+    context_smoothing: float = setting(
+        10.0, "The rows by which a cell in a context leans to less context.", gt=0, le=1e9
+    )
+    membership_smoothing: float | None = setting(
+        None,
+        "The rows by which a refined membership leans to what attributes suggest. "
+        "By default 2.5 for ratings and 5 for choices, or less for short histories.",
+        ge=0.01,
+        le=1e9,
+        search=Range(0.5, 15.0, log=True),
+    )
+    context: bool = setting(True, "Whether the data's context is used.")
+    estimate: Literal["expectation", "median"] = setting(
+        "expectation", "The rating drawn from the distribution. The median suits MAE."
+    )
+    rank_by: Literal["choice", "rating"] = setting(
+        "choice", "Whether lists rank by the chance of a liked choice, or by equation 4 alone."
+    )
+    plain: bool = setting(
+        False,
+        f"Defaults as in the paper: {', '.join(f'{key}={each}' for key, each in _PLAIN.items())}.",
+    )
+
+    @model_validator(mode="after")
+    def _plain_changes_the_defaults(self) -> Self:
+        if self.plain:
+            vars(self).update({key: _PLAIN[key] for key in _PLAIN.keys() - self.model_fields_set})
+        return self
 
 
 class _Defaults(NamedTuple):
@@ -62,6 +135,9 @@ _STRETCH, _MOMENTUM = 0.3, 0.75
 _ROUNDS_AFTER_A_SAMPLE = 1 / 3
 _CONTEXT_ROUNDS, _CALIBRATIONS = 2, 6
 _COPIES_OF_CONTEXT_TABLES = 12
+_OPENNESS = 0.5  # the share of a first membership that is spread over all clusters
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM, _SAMPLE_USERS = 1_500_000, 50, 5000  # at least
+_LARGEST_SAMPLE = 1 / 3  # of the users
 
 
 def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | None) -> Mixture:
@@ -90,6 +166,37 @@ def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | N
         clusters,
         users.prior,
     )
+
+
+class Members:
+    """The users or the items during a fit: their memberships, and the rows imagined for them."""
+
+    memberships: Floats
+    prior: Prior
+    imagined_rows: Floats
+
+    def __init__(self, entities: Entities, rows: Floats, smoothing: float) -> None:
+        """`rows` has the number of each one's, and `smoothing` that of their imagined rows."""
+        self.entities, self.rows, self.smoothing = entities, rows, smoothing
+
+    def open(self) -> None:
+        """Spread a share of each membership over all clusters, since EM cannot move a 0."""
+        even = normalised(np.ones(self.memberships.shape[1]))
+        self.memberships = (1 - _OPENNESS) * self.memberships + _OPENNESS * even
+        self.take_prior(replace(self.prior, usual=even))
+
+    def take_prior(self, prior: Prior) -> None:
+        self.prior = prior
+        self.imagined_rows = prior.memberships(self._features) * np.float32(prior.strength)
+
+    def learn_prior(self) -> None:
+        trust = self.rows / (self.rows + np.float32(self.smoothing))
+        self.take_prior(self.prior.fitted(self.memberships, trust, self._features))
+
+    @cached_property
+    def _features(self) -> Sparse:
+        encoder, entities = self.prior.encoder, self.entities
+        return Sparse.empty(len(entities), 0) if encoder is None else encoder.vectors_of(entities)
 
 
 class _Fitting:
@@ -213,3 +320,17 @@ class _Fitting:
             for _ in range(_CALIBRATIONS):
                 tables = scaled_to_margin(tables, counts, strength)
         return tables
+
+
+def sample_of_users(data: Dataset, rows: Sparse, seed: int) -> Dataset | None:
+    """Some of those with `rows`, and all the items. None if that would save little."""
+    lengths = rows.lengths()
+    users = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM * rows.width)
+    count = max(int(lengths[users].cumsum().searchsorted(wanted)), _SAMPLE_USERS)
+    if count > len(users) * _LARGEST_SAMPLE:
+        return None
+    kept = np.zeros(rows.height, np.bool_)
+    kept[users[:count]] = True
+    own_rows = data.rows_of(np.flatnonzero(kept).astype(np.int32))
+    return Dataset.of(data, rows=own_rows, users=data.users.keep(kept))

@@ -1,28 +1,134 @@
-"""Fitted groups, categories and tables, and equation 1 over them."""
+"""Fitted groups, categories and tables, the rows that they count, and equation 1 over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
+from likemind.data.dataset import Dataset
+from likemind.data.features import AttributeEncoder
+from likemind.data.interactions import Interactions
 from likemind.models.frequentist.context import ContextTables
-from likemind.models.frequentist.counting import likelihoods
-from likemind.models.frequentist.kernels import expect, mix_cells, runs_by_key
-from likemind.models.frequentist.observations import observe
-from likemind.models.frequentist.priors import Prior
+from likemind.models.frequentist.counting import (
+    expect,
+    likelihoods,
+    mix_cells,
+    normalised,
+    runs_by_key,
+)
 from likemind.neighbours.clustering.clusters import Clusters
-from likemind.neighbours.clustering.kernels import in_lanes
+from likemind.neighbours.clustering.kernels import in_lanes, times_table
 from likemind.pipeline.queries import Pairs, Queries
 
+_MOST_LEVELS, _BINS = 21, 10
+_PENALTY, _STEPS = 3.0, 12
+_LEAST_OF_USUAL = 0.1  # attributes never rule a cluster out
 # From a table to what is wanted of each cell: values x groups x categories.
 Reader = Callable[[Floats], Floats]
 
 _NEWCOMER_ROUNDS = 30
 _PAIRS_PER_CHUNK = 1 << 16
+
+
+class Observations(NamedTuple):
+    """Users' rows, with an item, a weight and a rating level each. Choices all have level 0."""
+
+    rows: Sparse
+    levels: Codes
+    context: Codes | None
+
+
+def rating_levels(data: Dataset) -> Floats | None:
+    """The ratings that occur or, where they are many, their means in bins of equal width."""
+    if data.rows.rating is None or not data.has_ratings:
+        return None
+    ratings = data.rows.rating[~np.isnan(data.rows.rating)]
+    distinct: Floats = np.unique(ratings)
+    if len(distinct) <= _MOST_LEVELS:
+        return distinct
+    edges = np.linspace(distinct[0], distinct[-1], _BINS + 1)[1:-1]
+    bins = np.searchsorted(edges, ratings)
+    counts = np.bincount(bins)
+    return (np.bincount(bins, ratings)[counts > 0] / counts[counts > 0]).astype(np.float32)
+
+
+def observe(rows: Interactions, shape: tuple[int, int], levels: Floats | None) -> Observations:
+    """Ratings or, without `levels`, choices."""
+    return _choices(rows, shape) if levels is None else _ratings(rows, shape, levels)
+
+
+def _ratings(rows: Interactions, shape: tuple[int, int], levels: Floats) -> Observations:
+    """Each rated row, at its nearest level."""
+    assert rows.rating is not None
+    ratings = rows.rating
+    if (unrated := np.isnan(ratings)).any():
+        rows, ratings = rows.take(~unrated), ratings[~unrated]
+    codes = np.zeros(len(rows), np.int32)
+    for edge in (levels[1:] + levels[:-1]) / 2:
+        codes += ratings > edge
+    weights = np.ones(len(rows), np.float32)
+    return Observations(
+        Sparse.from_sorted(rows.user, rows.item, weights, shape), codes, rows.context
+    )
+
+
+def _choices(rows: Interactions, shape: tuple[int, int]) -> Observations:
+    """Each pair counts once. Its rows, which may differ in context, share that."""
+    sizes = np.diff(rows.pair_starts)
+    if rows.context is None:
+        choices = rows.pair_matrix(np.ones(len(sizes), np.float32), shape)
+    else:
+        weights = np.reciprocal(sizes, dtype=np.float32).repeat(sizes)
+        choices = Sparse.from_sorted(rows.user, rows.item, weights, shape)
+    return Observations(choices, np.zeros(len(choices.data), np.int32), rows.context)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    strength: float  # the number of rows that it counts as
+    usual: Floats  # the memberships of someone of whom nothing is known
+    encoder: AttributeEncoder | None = None
+    effects: Floats | None = None  # features x clusters
+
+    def fitted(self, memberships: Floats, trust: Floats, features: Sparse) -> "Prior":
+        """`trust` is each one's weight, which is 0 for those without a history."""
+        usual = normalised(np.einsum("r,rk->k", trust, memberships))
+        if self.encoder is None:
+            return replace(self, usual=usual)
+        trusted = np.flatnonzero((trust > 0) & (features.lengths() > 0)).astype(np.int32)
+        root, rows = np.sqrt(trust[trusted]), features.take(trusted)
+        rows = rows.with_values(rows.data * root.repeat(rows.lengths()))
+        effects = _ridge(rows, (memberships[trusted] - usual) * root[:, None])
+        return replace(self, usual=usual, effects=effects)
+
+    def memberships(self, features: Sparse) -> Floats:
+        if self.effects is None:
+            return np.tile(self.usual, (features.height, 1))
+        expected = times_table(features, self.effects) + self.usual
+        return normalised(np.maximum(expected, _LEAST_OF_USUAL * self.usual))
+
+
+def _ridge(rows: Sparse, targets: Floats) -> Floats:
+    """Conjugate gradients with a diagonal preconditioner, for all targets at once."""
+    columns = rows.transposed()
+    diagonal = columns.with_values(columns.data**2).row_sums() + _PENALTY
+    scales = (1 / diagonal).astype(np.float32)[:, None]
+    residual = times_table(columns, targets)
+    effects, direction, size = np.zeros_like(residual), np.zeros_like(residual), np.float32(1)
+    for _ in range(_STEPS):
+        scaled = residual * scales
+        before, size = size, np.einsum("fk,fk->k", residual, scaled) + np.float32(1e-20)
+        direction = scaled + size / before * direction
+        image = times_table(columns, times_table(rows, direction)) + _PENALTY * direction
+        step = size / (np.einsum("fk,fk->k", direction, image) + np.float32(1e-20))
+        effects += step * direction
+        residual -= step * image
+    return effects
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,13 +24,11 @@ from likemind.kernels.lists.dots import BATCH_SIZE, Dots, ItemVectors
 from likemind.kernels.lists.scores import Scores
 from likemind.models.base import Model, stored
 from likemind.models.frequentist import overview
-from likemind.models.frequentist.fitting import fit_mixture
-from likemind.models.frequentist.mixture import Mixture, Reader
-from likemind.models.frequentist.observations import rating_levels
-from likemind.models.frequentist.settings import FrequentistSettings
+from likemind.models.frequentist.fitting import FrequentistSettings, fit_mixture
+from likemind.models.frequentist.mixture import Mixture, Reader, rating_levels
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.models.selection import Selection
-from likemind.neighbours.clustering.description import Description
+from likemind.neighbours.clustering.clusters import Description
 from likemind.pipeline import inputs
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution

@@ -8,7 +8,7 @@ import numpy as np
 from likemind._core.arrays import Codes
 from likemind.data.dataset import Dataset
 from likemind.models.frequentist.mixture import Mixture
-from likemind.neighbours.clustering.description import Description, Side, describe
+from likemind.neighbours.clustering.clusters import Description, Side, describe
 
 _LONGEST_NAME = 24
 

@@ -28,18 +28,15 @@ from likemind.models import lookup
 from likemind.models.base import Model, stored
 from likemind.models.needs import TIME, Need
 from likemind.models.repeat.classifiers import Chances, Logistic
-from likemind.models.repeat.discovery_kernels import TOP_PLACES, Outlook
-from likemind.models.repeat.scores import PurchaseChances
+from likemind.models.repeat.scores import TOP_PLACES, Outlook, PurchaseChances
 from likemind.models.repeat.statistics import (
     Clock,
+    Habits,
+    ItemNorms,
     instructive_pairs,
     item_norms,
     item_pools,
     measure_habits,
-)
-from likemind.models.repeat.statistics_kernels import (
-    Habits,
-    ItemNorms,
     pair_features,
     usual_log_gap,
 )

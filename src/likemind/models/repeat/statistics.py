@@ -1,30 +1,237 @@
-"""From a log of purchases to each pair's habits and each item's norms."""
+"""How often, how lately and how regularly each user has bought each item.
 
+Time is counted in slots. Purchases of an item within one slot count once, a slot with any
+purchase is one of the user's visits, and an age is a number of slots before the user's present.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import hstack
 
-from likemind._core.arrays import Doubles, Floats, Mask, Positions
+from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
+from likemind._core.compiler import inline, kernel
 from likemind._core.keys import pair_keys
 from likemind._core.sparse import Sparse, row_starts
 from likemind.data.categories import item_categories
 from likemind.data.entities import Entities
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
-from likemind.models.repeat.statistics_kernels import (
-    ITEM_PRIOR,
-    Habits,
-    ItemNorms,
-    Purchases,
-    blank_habits,
-    count_habits,
-    pooled,
-)
 
+HALF_LIVES = (0.125, 0.5, 2.0, 6.0)  # in periods
+ITEM_PRIOR, PAIR_PRIOR = 10.0, 2.0  # how many observations the wider pool counts for
+_RECENT_VISITS, _RECENT_PERIODS = 4, 3
+_LEAST_VARIANCE = 0.05
+_TRAITS = 4 + len(HALF_LIVES)
+_FEATURES = 24 + 2 * len(HALF_LIVES) + _RECENT_VISITS + _RECENT_PERIODS + _TRAITS
 _LIKELIEST, _OTHERS_STRIDE = 40, 20  # of each user's pairs
 _GREATEST_AGE = 2**31 - 1
+
+
+class Purchases(NamedTuple):
+    """Sorted by user, item and time, with one entry for each slot of a pair."""
+
+    starts: Indices  # by user
+    items: Codes
+    slots: Positions
+    ages: Positions
+    weekday_lifts: Doubles  # above 0 on a weekday that the coming period has more often than most
+
+
+class Habits(NamedTuple):
+    """A value for each user-item pair."""
+
+    user: Codes
+    item: Codes
+    times_bought: Codes
+    faded_counts: Doubles  # a row for each half-life
+    recent_counts: Codes  # a row for each of the last few visits, then periods
+    slots_since_first: Codes
+    slots_since_last: Codes
+    visits_since_first: Codes
+    visits_since_last: Codes
+    log_gap_sums: Doubles
+    log_gap_squares: Doubles
+    weekday_lift: Doubles
+
+
+class ItemNorms(NamedTuple):
+    """What is usual for each item."""
+
+    log_gap: Doubles
+    log_gap_square: Doubles
+    repeat_rate: Doubles  # purchases for each visit after the first purchase
+    repeaters: Doubles  # the share of its buyers who came back
+    trends: Doubles  # a row for each half-life: how much of its sales are recent
+    buyers: Doubles
+
+
+def pooled(total: Any, count: Any, prior: Any, weight: float) -> Any:
+    """A mean that has `weight` more observations of `prior`. Of numbers or arrays."""
+    return (total + weight * prior) / (count + weight)
+
+
+_pooled = inline(pooled)
+
+
+@kernel
+def count_habits(
+    purchases: Purchases, visit_starts: Indices, visit_ages: Positions, period: float, out: Habits
+) -> Floats:
+    """Fill `out`, which holds zeros. Each user's `visit_ages` rise.
+
+    Gives each user's traits: the logs of their visits, plain and faded, of their absence, and of
+    their numbers of items and purchases.
+    """
+    starts, items, slots, ages, lifts = purchases
+    traits = np.zeros((len(starts) - 1, _TRAITS), np.float32)
+    pair = -1
+    for user in range(len(traits)):
+        first, end, first_pair = np.int64(starts[user]), np.int64(starts[user + 1]), pair + 1
+        if first == end:
+            continue
+        visits = visit_ages[visit_starts[user] : visit_starts[user + 1]]
+        fading = np.empty((len(HALF_LIVES), len(visits)))
+        for life in range(len(HALF_LIVES)):
+            for visit in range(len(visits)):
+                fading[life, visit] = np.exp2(-visits[visit] / (HALF_LIVES[life] * period))
+            traits[user, 1 + life] = np.log1p(fading[life].sum())
+        for row in range(first, end):
+            age = ages[row]
+            visit = _count_below(visits, age)
+            if row == first or items[row] != items[row - 1]:
+                pair += 1
+                out.user[pair], out.item[pair] = user, items[row]
+                out.slots_since_first[pair], out.visits_since_first[pair] = age, visit
+            else:
+                log_gap = np.log(slots[row] - slots[row - 1])
+                out.log_gap_sums[pair] += log_gap
+                out.log_gap_squares[pair] += log_gap**2
+            out.slots_since_last[pair], out.visits_since_last[pair] = age, visit
+            out.times_bought[pair] += 1
+            out.weekday_lift[pair] += lifts[row]
+            for life in range(len(HALF_LIVES)):
+                out.faded_counts[life, pair] += fading[life, visit]
+            if visit < _RECENT_VISITS:
+                out.recent_counts[visit, pair] += 1
+            for back in range(_RECENT_PERIODS):
+                if back * period <= age < (back + 1) * period:
+                    out.recent_counts[_RECENT_VISITS + back, pair] += 1
+        usual_lift = _pooled(lifts[first:end].sum(), end - first, 0.0, PAIR_PRIOR)
+        for own in range(first_pair, pair + 1):
+            total = out.weekday_lift[own]
+            out.weekday_lift[own] = _pooled(total, out.times_bought[own], usual_lift, PAIR_PRIOR)
+        traits[user, 0], traits[user, -3] = np.log1p(len(visits)), np.log1p(visits[0])
+        traits[user, -2], traits[user, -1] = np.log1p(pair + 1 - first_pair), np.log1p(end - first)
+    return traits
+
+
+def blank_habits(pairs: int) -> Habits:
+    def counts(*rows: int) -> Codes:
+        return np.zeros((*rows, pairs), np.int32)
+
+    return Habits(
+        user=counts(),
+        item=counts(),
+        times_bought=counts(),
+        faded_counts=np.zeros((len(HALF_LIVES), pairs)),
+        recent_counts=counts(_RECENT_VISITS + _RECENT_PERIODS),
+        slots_since_first=counts(),
+        slots_since_last=counts(),
+        visits_since_first=counts(),
+        visits_since_last=counts(),
+        log_gap_sums=np.zeros(pairs),
+        log_gap_squares=np.zeros(pairs),
+        weekday_lift=np.zeros(pairs),
+    )
+
+
+@inline
+def _count_below(rising: Positions, value: int) -> int:
+    """Of values that include this one. The halving has no branch to mispredict."""
+    low, size = 0, len(rising)
+    while size > 1:
+        half = size >> 1
+        low += half * (rising[np.uint64(low + half)] <= value)
+        size -= half
+    return low
+
+
+@kernel
+def usual_log_gap(habits: Habits, pair: int, norms: ItemNorms) -> tuple[float, float]:
+    """The mean and spread of a pair's log interval, pooled with the item's."""
+    item, gaps = habits.item[pair], habits.times_bought[pair] - 1
+    mean = _pooled(habits.log_gap_sums[pair], gaps, norms.log_gap[item], PAIR_PRIOR)
+    square = _pooled(habits.log_gap_squares[pair], gaps, norms.log_gap_square[item], PAIR_PRIOR)
+    return mean, np.sqrt(max(square - mean**2, _LEAST_VARIANCE))
+
+
+@inline
+def _log_normal_tail(z: float) -> float:
+    """The log of the chance that a standard normal value is above z."""
+    if z < 30:
+        return math.log(math.erfc(z / math.sqrt(2)) / 2)
+    # The chance itself would soon underflow.
+    return math.log((1 - 1 / z**2 + 3 / z**4) / (z * math.sqrt(2 * math.pi))) - z**2 / 2
+
+
+@kernel
+def due_chance(mean: float, spread: float, elapsed: float, period: float) -> float:
+    """The chance that a log-normal interval, open for `elapsed`, ends within `period` more."""
+    open_now = _log_normal_tail((math.log(elapsed + 0.5) - mean) / spread)
+    open_later = _log_normal_tail((math.log(elapsed + period + 0.5) - mean) / spread)
+    return -math.expm1(open_later - open_now)
+
+
+@inline
+def _put(column: Floats, place: int, values: tuple[float, ...]) -> int:
+    for step in range(len(values)):
+        column[place + step] = values[step]
+    return place + len(values)
+
+
+@kernel
+def pair_features(
+    habits: Habits, traits: Floats, pairs: Positions, norms: ItemNorms, period: float
+) -> Floats:
+    """A row for each of these pairs."""
+    features = np.empty((len(pairs), _FEATURES), np.float32)
+    for place in range(len(pairs)):
+        row, pair = features[place], pairs[place]
+        item, gaps = habits.item[pair], habits.times_bought[pair] - 1.0
+        since_first, since_last = habits.slots_since_first[pair], habits.slots_since_last[pair]
+        visits, skipped = (
+            habits.visits_since_first[pair],
+            np.log(habits.visits_since_last[pair] + 1.0),
+        )
+        frequency, elapsed = np.log(gaps + 1), np.log(since_last + 1.0)
+        mean, spread = usual_log_gap(habits, pair, norms)
+        due, overdue = due_chance(mean, spread, float(since_last), period), elapsed - mean
+        rate = _pooled(gaps, visits, norms.repeat_rate[item], ITEM_PRIOR)
+        repeaters = np.log(norms.repeaters[item])
+
+        at = _put(row, 0, (frequency, frequency**2, min(gaps, 1.0), np.log(rate)))
+        for life in range(len(HALF_LIVES)):
+            at = _put(row, at, (np.log(habits.faded_counts[life, pair] + 0.1),))
+        at = _put(row, at, (elapsed, elapsed**2, skipped, skipped**2))
+        at = _put(row, at, (elapsed * frequency, skipped * frequency))
+        for recent in range(_RECENT_VISITS + _RECENT_PERIODS):
+            count = habits.recent_counts[recent, pair]
+            at = _put(row, at, (np.log(count + 1.0) if count else 0.0,))
+        at = _put(row, at, (np.log(visits + 1.0), np.log(since_first + 1.0)))
+        at = _put(row, at, (np.log(since_first - since_last + 1.0), mean, spread, due))
+        at = _put(row, at, (due * frequency, abs(overdue), max(overdue, 0.0) * frequency))
+        at = _put(row, at, (habits.weekday_lift[pair], np.log(norms.repeat_rate[item])))
+        at = _put(row, at, (repeaters, repeaters * frequency))
+        for life in range(len(HALF_LIVES)):
+            at = _put(row, at, (np.log(norms.trends[life, item]),))
+        at = _put(row, at, (np.log(norms.buyers[item] + 1),))
+        for trait in range(_TRAITS):
+            row[at + trait] = traits[habits.user[pair], trait]
+    return features
 
 
 @dataclass(frozen=True)
