@@ -1,4 +1,4 @@
-"""The base class. A model learns and scores; the engine does everything else."""
+"""The base class. A model learns and scores; the pipeline does everything else."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -11,104 +11,152 @@ import polars as pl
 from likemind._core.arrays import Floats, Mask
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.scores import Scores
 from likemind.models.needs import Need
+from likemind.models.selection import Selection
 from likemind.models.state import SUBCLASSES, Stateful, save_model, stored
-from likemind.pipeline import inference, inputs
+from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.batches import write_parts
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import MODEL_SOURCE, Contribution, Estimates, Explanation, Lists
+from likemind.pipeline.retrieval import common_ranking
+from likemind.pipeline.scorer import Ranking, Tags
 
 __all__ = ["SUBCLASSES", "Model", "stored"]
 
 
 class Model(Stateful):
-    """Subclass it with a `name`, and write `learn` and at least one of `score` and `rate`.
+    """The base class of every model.
 
-    Annotate `settings` with the model's `Settings` class. Annotate what `learn` sets as well:
-    those attributes, and `stored` properties, are what `save` keeps.
+    Subclass it with a `name`, and write `learn` and at least one of `score` and `rate`. These see
+    codes, never ids. Annotate `settings` with the model's `Settings` class, and annotate what
+    `learn` sets: those attributes are what `save` keeps.
+
+    Attributes:
+        needs: What the data must have, from `likemind.models.needs`.
+        selection: The model's cost estimate. With one, `bench` and `auto` try it by default.
+
+    Example:
+        >>> class Rare(lm.Model):
+        ...     def score(self, queries):
+        ...         return [-self.data.popularity] * len(queries)
+        >>> Rare.name = "rare"
+        >>> len(Rare().fit(lm.load("demo:rows=2000")).recommend(["u1"], n=3))
+        3
     """
 
     needs: ClassVar[tuple[Need, ...]] = ()
+    selection: ClassVar[Selection | None] = None
 
     # What a model provides.
 
     def learn(self, data: Dataset) -> None:
-        """Set the model's state from the training data."""
+        """Set the model's state. `fit` calls it.
+
+        Args:
+            data: The training data, which meets the model's needs.
+        """
 
     def score(self, queries: Queries) -> Scores:
-        """A table of queries x items: higher is better. NaN or -inf means no opinion.
+        """Score items for a batch of users. It runs on several threads, so must change nothing.
 
-        Batches arrive on several threads at once. By default, items rank by predicted rating.
+        Args:
+            queries: The users, with their histories, attributes, context and time.
+
+        Returns:
+            Queries x items, dense, sparse or deferred. Higher is better, and NaN or -inf means
+            no opinion. By default, the predicted ratings.
         """
-        return inference.rate_every_item(self, queries)
+        return self.rate(queries, queries.all_pairs()).reshape(len(queries), len(self.data.items))
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
-        """A rating for each pair, or NaN where the model has no opinion. Every item is known."""
+        """Predict ratings. Optional.
+
+        Args:
+            queries: The users.
+            pairs: A query's position and a known item for each rating.
+
+        Returns:
+            A rating for each pair, or NaN where the model has no opinion.
+        """
         return np.full(len(pairs), np.nan, np.float32)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        """The parts of one query's score for an item."""
+        """Break a score down for `explain`. Optional.
+
+        Args:
+            query: One user.
+            item: The item's code.
+
+        Returns:
+            Reasons and amounts that add up to the score.
+        """
         return []
 
     def related(self, item: int) -> Floats | None:
-        """How alike each item is to this one. By default, how often they share users."""
+        """Score items for `similar`. Optional.
+
+        Args:
+            item: An item's code.
+
+        Returns:
+            Each item's similarity to it, or None to go by how often they share users.
+        """
         return None
+
+    def unmet_needs(self, data: Dataset) -> list[Need]:
+        """What the model, with its settings, needs and `data` lacks."""
+        return [need for need in self.needs if not need.is_met(data)]
 
     def overview(self) -> dict[str, Any] | None:
         """Findings for the report, as plain JSON values."""
         return None
 
-    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
-        """The ratings for pairs on which the model has no opinion. Unknown items are -1."""
-        return self.data.biases.estimate(queries.ratings, pairs.query, pairs.item)
+    @property
+    def tags(self) -> Tags:
+        """How the pipeline treats the fitted model: its batch size, fallback and stages."""
+        return Tags(
+            self.batch_size,
+            self.same_for_everyone,
+            self.recommends_repeats,
+            self.fallback_name,
+            self.fallback_ratings,
+        )
 
     @property
-    def fallback_name(self) -> str:
-        return "bias"
-
-    @property
-    def same_for_everyone(self) -> bool:
-        """Whether scores ignore the query, so that one ranking serves all, strangers too."""
-        return False
-
-    @property
-    def recommends_repeats(self) -> bool:
-        """Whether lists include the user's own items, unless the caller says otherwise."""
-        return False
+    def predicts_ratings(self) -> bool:
+        """Whether `predict` gives the model's own ratings, and not only the fallback's."""
+        return type(self).rate is not Model.rate
 
     @property
     def notes(self) -> Sequence[str]:
         """What the model decided for itself in training, in sentences."""
         return ()
 
-    @property
-    def batch_size(self) -> int:
-        """How many queries `score` gets at once. The default keeps the table in the CPU's cache."""
-        return min(max((1 << 18) // len(self.data.items), 32), 512)
-
     # What every model gets.
-
-    @property
-    def predicts_ratings(self) -> bool:
-        return self.has_rate()
-
-    @classmethod
-    def has_rate(cls) -> bool:
-        return cls.rate is not Model.rate
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.spec}>"
 
-    def unmet_needs(self, data: Dataset) -> list[Need]:
-        return [need for need in self.needs if not need.is_met(data)]
-
     def fit(self, data: Any) -> Self:
-        """Train on a `Dataset`, or on a table that `Dataset` takes."""
+        """Train the model, leaving out the rows of bots.
+
+        Args:
+            data: A `Dataset`, or a table that `Dataset` takes.
+
+        Returns:
+            The model itself.
+
+        Example:
+            >>> lm.Popular().fit({"user": ["a", "b"], "item": ["x", "x"]})
+            <Popular popular>
+        """
         data = data if isinstance(data, Dataset) else Dataset(data)
         if not len(data):
             raise LikemindError("There are no interactions to train on.")
+        data = without_bots(data)
         for need in self.unmet_needs(data):
             raise LikemindError(
                 f"{self.name} needs {need.name}, and the data has none. {need.remedy}"
@@ -127,17 +175,48 @@ class Model(Stateful):
     def predict(
         self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
     ) -> Floats:
-        """A rating for each pair, always finite and inside the scale."""
-        return self.estimates(*inputs.ask_for_ratings(self.data, users, items, context, time))[0]
+        """Predict ratings.
+
+        Args:
+            users: An id for each pair, or one for all.
+            items: An id for each pair, or one for all.
+            context: A value for each factor, or one for each pair, as in `{"companion": "alone"}`.
+            time: A datetime, or one for each pair.
+
+        Returns:
+            A rating for each pair, always finite and inside the scale.
+
+        Example:
+            >>> rows = {"user": ["a", "b"], "item": ["x", "y"], "rating": [2, 4]}
+            >>> lm.Mean().fit(rows).predict("a", ["x", "y"]).tolist()
+            [3.0, 3.0]
+        """
+        asked = inputs.rating_queries(self.data, users, items, context, time)
+        return Pipeline(self).ratings(*asked).ratings
 
     def predict_frame(
         self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
     ) -> pl.DataFrame:
-        """The ratings of `predict` in the column `prediction`, with their `source`."""
-        asked = inputs.ask_for_ratings(self.data, users, items, context, time)
-        ratings, from_model = self.estimates(*asked)
-        sources = pl.Series([self.fallback_name, MODEL_SOURCE]).gather(from_model.view(np.uint8))
-        return pl.DataFrame({"prediction": ratings, "source": sources})
+        """Predict ratings, and say which came from a fallback.
+
+        Args:
+            users: As in `predict`.
+            items: As in `predict`.
+            context: As in `predict`.
+            time: As in `predict`.
+
+        Returns:
+            The columns `prediction` and `source`.
+
+        Example:
+            >>> rows = {"user": ["a", "b"], "item": ["x", "y"], "rating": [2, 4]}
+            >>> lm.Mean().fit(rows).predict_frame("a", ["y", "unknown"]).rows()
+            [(3.0, 'model'), (3.0, 'mean')]
+        """
+        asked = inputs.rating_queries(self.data, users, items, context, time)
+        ratings, from_model = Pipeline(self).ratings(*asked)
+        names = pl.Series([self.tags.fallback_name, MODEL_SOURCE])
+        return pl.DataFrame({"prediction": ratings, "source": names[from_model.view(np.uint8)]})
 
     def recommend(
         self,
@@ -151,29 +230,96 @@ class Model(Stateful):
         context: inputs.Context | None = None,
         time: Any = None,
         repeats: bool | None = None,
+        catalogue: Any = None,
     ) -> pl.DataFrame:
-        """Top-`n` lists as a frame of user, item, rank, score and source; by default for everyone.
+        """Make top-N lists. No list holds an item that its user rejected or returned.
 
-        `history` (ids, ids with ratings, or a table) and `attributes` describe a stranger, or add
-        to one named user. `where` filters by item attributes, and `among` lists the allowed ids.
+        Args:
+            users: One id or many. By default every user, or those of `history`.
+            n: The length of each list.
+            history: Item ids, oldest first; a mapping of ids to ratings; or a table of events,
+                which gives a list for each user in its user column. It is the whole history,
+                unless `users` names whose training rows it follows.
+            attributes: What is known of one user, such as `{"age": 30}`.
+            where: For each item attribute, a value, a list of values or `{"min":, "max":}`.
+            among: The only item ids allowed.
+            context: A value for each factor, or one for each user.
+            time: When the lists are for. By default, the end of the data.
+            repeats: Whether the user's own items may appear. By default, as suits the model.
+            catalogue: A table of items as they are now: `item`, and any of `in_stock` and
+                attributes. Items that the model does not know are scored by their attributes.
+
+        Returns:
+            The columns `user`, `item`, `rank`, `score` and `source`.
+
+        Example:
+            >>> model = lm.ItemKNN().fit({"user": [1, 1, 2], "item": ["tea", "pot", "cup"]})
+            >>> model.recommend(history=["tea"], n=2).select("item", "source").rows()
+            [('pot', 'model'), ('cup', 'popular')]
         """
-        ids, queries = inputs.ask_for_lists(self.data, users, history, attributes, context, time)
-        lists = self.lists(queries, n, inputs.allowed_items(self.data, where, among), repeats)
-        return lists.to_frame(ids, self.data.items)
+        pipeline = self._pipeline(catalogue)
+        ids, queries = inputs.list_queries(self.data, users, history, attributes, context, time)
+        allowed = inputs.allowed_items(pipeline.items, where, among)
+        return pipeline.to_frame(pipeline.lists(queries, n, allowed, repeats), ids)
 
     def recommend_to_folder(self, folder: PathLike, n: int = 10, **options: Any) -> int:
-        """Everyone's lists as Parquet parts in a new folder. Gives the number of rows."""
-        self.prepare()
-        return write_parts(
-            lambda ids: self.recommend(ids, n, **options), self.data.users.ids, folder
-        )
+        """Write every user's list as Parquet parts, without holding them all in memory.
+
+        Args:
+            folder: A new or empty folder, which appears whole or not at all.
+            n: The length of each list.
+            **options: As in `recommend`.
+
+        Returns:
+            The number of rows written.
+
+        Example:
+            >>> import tempfile
+            >>> model = lm.Popular().fit({"user": [1, 2], "item": ["tea", "pot"]})
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     model.recommend_to_folder(f"{folder}/lists")
+            2
+        """
+        self._prepare()
+        options["catalogue"] = self._pipeline(options.get("catalogue")).catalogue
+        users = self.data.users.ids
+        return write_parts(lambda ids: self.recommend(ids, n, **options), users, folder)
 
     def similar(
-        self, item: Any, n: int = 10, *, where: Mapping[str, Any] | None = None, among: Any = None
+        self,
+        item: Any,
+        n: int = 10,
+        *,
+        user: Any = None,
+        history: Any = None,
+        where: Mapping[str, Any] | None = None,
+        among: Any = None,
+        catalogue: Any = None,
     ) -> pl.DataFrame:
-        """The `n` items most like this one, as a frame of item, rank, score and source."""
-        allowed = inputs.allowed_items(self.data, where, among)
-        return inference.similar_items(self, self.data.items.code(item), n, allowed)
+        """List the items most like one item.
+
+        Args:
+            item: Its id. An unknown item gets the popular ones.
+            n: The length of the list.
+            user: Who will see the list. What they rejected or returned is left out.
+            history: Their events, as in `recommend`.
+            where: As in `recommend`.
+            among: As in `recommend`.
+            catalogue: As in `recommend`.
+
+        Returns:
+            The columns `item`, `rank`, `score` and `source`.
+
+        Example:
+            >>> model = lm.ItemKNN().fit({"user": [1, 1, 2], "item": ["tea", "pot", "cup"]})
+            >>> model.similar("tea", n=1)["item"].to_list()
+            ['pot']
+        """
+        pipeline = self._pipeline(catalogue)
+        ids, query = inputs.list_queries(self.data, [user], history)
+        allowed = inputs.allowed_items(pipeline.items, where, among)
+        lists, source = pipeline.similar(pipeline.items.code(item), n, allowed, query)
+        return pipeline.to_frame(lists, ids, source).drop("user")
 
     def explain(
         self,
@@ -184,30 +330,53 @@ class Model(Stateful):
         attributes: Mapping[str, Any] | None = None,
         context: inputs.Context | None = None,
         time: Any = None,
+        catalogue: Any = None,
     ) -> Explanation:
-        """Why `item` has its score in the user's list. For a stranger, `user` is None."""
-        if (code := self.data.items.code(item)) < 0:
+        """Say why an item has its score in a user's list.
+
+        Args:
+            user: The user's id, or None for someone known only by `history` or `attributes`.
+            item: The item's id.
+            history: As in `recommend`.
+            attributes: As in `recommend`.
+            context: As in `recommend`.
+            time: As in `recommend`.
+            catalogue: As in `recommend`.
+
+        Returns:
+            The score, its source, and the parts that add up to it.
+
+        Example:
+            >>> model = lm.ItemKNN().fit({"user": [1, 1, 2], "item": ["tea", "pot", "cup"]})
+            >>> model.explain(None, "cup", history=["tea"]).source
+            'popular'
+        """
+        pipeline = self._pipeline(catalogue)
+        if (code := pipeline.items.code(item)) < 0:
             raise LikemindError(f"The model knows no item {item!r}.")
-        _, query = inputs.ask_for_lists(self.data, [user], history, attributes, context, time)
-        return Explanation(user, item, *inference.explain_score(self, query, code))
+        _, query = inputs.list_queries(self.data, [user], history, attributes, context, time)
+        return Explanation(user, item, *pipeline.explain(query, code))
 
     def save(self, path: PathLike) -> None:
-        self.prepare()
+        """Write the model, with its training data, to a file that `load_model` opens.
+
+        Args:
+            path: The file, which is replaced whole or not at all.
+
+        Example:
+            >>> import tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     lm.Popular().fit({"user": [1], "item": ["tea"]}).save(f"{folder}/shop.model")
+            ...     lm.load_model(f"{folder}/shop.model")
+            <Popular popular>
+        """
+        self._prepare()
         save_model(self, path)
 
-    # The same in codes, which evaluation, the service and other models call.
+    def _pipeline(self, catalogue: Any) -> Pipeline:
+        return Pipeline(self, inputs.catalogue_of(self.data, catalogue))
 
-    def lists(
-        self, queries: Queries, n: int, allowed: Mask | None = None, repeats: bool | None = None
-    ) -> Lists:
-        repeats = self.recommends_repeats if repeats is None else repeats
-        return inference.top_lists(self, queries, n, allowed, repeats)
-
-    def estimates(self, queries: Queries, pairs: Pairs) -> Estimates:
-        return inference.estimate_ratings(self, queries, pairs)
-
-    def prepare(self) -> None:
-        """Compute now, on all cores, what would otherwise be computed for the first list."""
+    def _prepare(self) -> None:
         _ = self._prepared
 
     @cached_property
@@ -218,9 +387,45 @@ class Model(Stateful):
         for value in list(vars(self).values()):
             for inner in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(inner, Model):
-                    inner.prepare()
+                    inner._prepare()
         return True
 
     @cached_property
-    def _common_ranking(self) -> inference.Ranking:
-        return inference.common_ranking(self)
+    def _common_ranking(self) -> Ranking:
+        return common_ranking(self)
+
+    # Superseded by `tags` and `Pipeline`.
+
+    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
+        return self.data.biases.estimate(queries.ratings, pairs.query, pairs.item)
+
+    @property
+    def fallback_name(self) -> str:
+        return "bias"
+
+    @property
+    def same_for_everyone(self) -> bool:
+        return False
+
+    @property
+    def recommends_repeats(self) -> bool:
+        return False
+
+    @property
+    def batch_size(self) -> int:
+        return min(max((1 << 18) // len(self.data.items), 32), 512)
+
+    @classmethod
+    def has_rate(cls) -> bool:
+        return cls.rate is not Model.rate
+
+    def lists(
+        self, queries: Queries, n: int, allowed: Mask | None = None, repeats: bool | None = None
+    ) -> Lists:
+        return Pipeline(self).lists(queries, n, allowed, repeats)
+
+    def estimates(self, queries: Queries, pairs: Pairs) -> Estimates:
+        return Pipeline(self).ratings(queries, pairs)
+
+    def prepare(self) -> None:
+        self._prepare()

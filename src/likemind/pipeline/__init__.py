@@ -1,1 +1,5 @@
-"""From a request to a list or a rating."""
+"""From a request to a list: history, retrieval, ranking, rules and fallbacks."""
+
+from likemind.pipeline.engine import Pipeline
+
+__all__ = ["Pipeline"]

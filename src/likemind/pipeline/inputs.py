@@ -13,21 +13,26 @@ from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.progress import notice
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
+from likemind.data.entities import Entities
+from likemind.data.frames.names import best_named
+from likemind.pipeline.catalogue import Catalogue
 from likemind.data.frames.conversion import table_of
 from likemind.data.ids import as_ids, id_text
 from likemind.data.interactions import Interactions
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 
 Context = Mapping[str, Any]
+_IN_STOCK = dict.fromkeys(("true", "yes", "1", "1.0"), True)
+_IN_STOCK |= dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
-def ask_for_lists(
+def list_queries(
     data: Dataset,
     users: Any,
-    history: Any,
-    attributes: Mapping[str, Any] | None,
-    context: Context | None,
-    time: Any,
+    history: Any = None,
+    attributes: Mapping[str, Any] | None = None,
+    context: Context | None = None,
+    time: Any = None,
 ) -> tuple[pl.Series, Queries]:
     """The ids to show, and their queries."""
     about_one = history is not None or attributes is not None
@@ -47,7 +52,7 @@ def ask_for_lists(
     return ids, queries if history is None else queries.with_rows(_history_rows(data, history))
 
 
-def ask_for_ratings(
+def rating_queries(
     data: Dataset, users: Any, items: Any, context: Context | None, time: Any
 ) -> tuple[Queries, Pairs]:
     user_codes, item_codes = data.users.codes(users), data.items.codes(items)
@@ -61,14 +66,47 @@ def ask_for_ratings(
     return queries, Pairs(positions, item_codes, *situation(data, context, time, len(positions)))
 
 
-def allowed_items(data: Dataset, where: Mapping[str, Any] | None, among: Any) -> Mask | None:
-    allowed = data.items.matching(where) if where else None
+ask_for_lists, ask_for_ratings = list_queries, rating_queries
+
+
+def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
+    """From a table of `item`, and any of `in_stock` and attributes, whose values replace the old."""
+    if table is None or isinstance(table, Catalogue):
+        return table
+    frame, catalogue = table_of(table, "the catalogue").frame, Catalogue.of(data)
+    if not len(frame):
+        return catalogue
+    if (id_column := _column_for("item", frame) or ("id" if "id" in frame else None)) is None:
+        raise LikemindError(f"The catalogue needs a column `item`. It has {frame.columns}.")
+    if frame[id_column].has_nulls() or frame[id_column].is_duplicated().any():
+        raise LikemindError(f"Each row of the catalogue needs an id of its own in {id_column!r}.")
+    ids = as_ids(frame[id_column]).cast(pl.String).to_list()
+    if (rows := frame.drop(id_column, "in_stock", strict=False)).width:
+        old = data.items.attributes.drop(rows.columns, strict=False)
+        codes = pl.Series(data.items.codes(ids)).replace(-1, None)
+        rows = rows.hstack(old.select(pl.all().gather(codes)))
+        catalogue = catalogue.with_attributes(ids, rows)
+    if "in_stock" not in frame:
+        return catalogue
+    words = frame["in_stock"].cast(pl.String).str.to_lowercase().fill_null("true")
+    for word in words.unique().filter(~words.unique().is_in(list(_IN_STOCK))):
+        raise LikemindError(f"The catalogue's `in_stock` should be true or false, not {word!r}.")
+    return catalogue.with_stock(ids, words.replace_strict(_IN_STOCK).to_list())
+
+
+def _column_for(role: str, frame: pl.DataFrame) -> str | None:
+    return next(iter(best_named(role, frame.columns)), None)
+
+
+def allowed_items(items: Entities, where: Mapping[str, Any] | None, among: Any) -> Mask | None:
+    """The items that pass a request's filters, or None if it has none."""
+    allowed = items.matching(where) if where else None
     if among is None:
         return allowed
-    codes = data.items.codes(among)
+    codes = items.codes(among)
     if unknown := np.count_nonzero(codes < 0):
         notice(f"Ignored {unknown:,} of the {len(codes):,} allowed ids: no such item.")
-    listed = np.zeros(len(data.items), np.bool_)
+    listed = np.zeros(len(items), np.bool_)
     listed[codes[codes >= 0]] = True
     return listed if allowed is None else listed & allowed
 

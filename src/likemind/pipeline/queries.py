@@ -1,7 +1,8 @@
 """What a model is asked: a batch of people, and for ratings the pairs to rate."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings, strengths
 from likemind.data.interactions import Interactions
+from likemind.kernels.lists.ranking import ItemFilter
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,8 @@ class Queries:
     context: Codes | None = None  # a row for each query, -1 where not given
     time: Doubles | None = None  # when the list is for; by default the end of the data
     own_attributes: pl.DataFrame | None = None
+    # For each query, the ids in its history that the model does not know, and if each was rejected.
+    unknown_items: Sequence[Mapping[str, bool]] | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -77,6 +81,29 @@ class Queries:
             :, 0
         ].to_numpy()
 
+    @cached_property
+    def cold_start(self) -> Mask:
+        """The queries with neither a history nor attributes."""
+        cold = self.history.lengths() == 0 if self.changed else ~self.data.has_history[self.users]
+        return cold & ~self.described if cold.any() else cold
+
+    def item_filter(self, repeats: bool, allowed: Mask | None = None) -> ItemFilter:
+        """What their lists may hold. Equal scores go to the more popular item."""
+        data = self.data
+        excluded = Sparse.empty(len(self), len(data.items)) if repeats else self.history
+        allowed = _every_item(len(data.items)) if allowed is None else allowed
+        return ItemFilter(excluded, allowed, data.popularity_rank, data.popular_order)
+
+    def all_pairs(self) -> "Pairs":
+        """Every item for each query in turn."""
+        width = len(self.data.items)
+        return Pairs(
+            np.repeat(np.arange(len(self), dtype=np.int32), width),
+            np.tile(np.arange(width, dtype=np.int32), len(self)),
+            None if self.context is None else np.repeat(self.context, width, axis=0),
+            None if self.time is None else np.repeat(self.time, width),
+        )
+
     def block(self, start: int, stop: int) -> "Queries":
         if stop - start == len(self):
             return self
@@ -91,6 +118,7 @@ class Queries:
             None if self.context is None else self.context[start:stop],
             None if self.time is None else self.time[start:stop],
             None if self.own_attributes is None else self.own_attributes[start:stop],
+            None if self.unknown_items is None else self.unknown_items[start:stop],
         )
 
     def with_rows(self, added: Interactions) -> "Queries":
@@ -126,6 +154,11 @@ class Pairs:
         context = None if self.context is None else self.context[kept]
         time = None if self.time is None else self.time[kept]
         return Pairs(self.query[kept], self.item[kept], context, time)
+
+
+@lru_cache(maxsize=4)
+def _every_item(count: int) -> Mask:
+    return np.ones(count, np.bool_)
 
 
 def queries_for_pairs(data: Dataset, users: Codes) -> tuple[Queries, Codes]:

@@ -1,15 +1,15 @@
-"""What the engine gives back."""
+"""What the pipeline gives back."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from likemind._core.arrays import Codes, Floats, Mask
-from likemind.data.entities import Entities
 
-MODEL_SOURCE, LIST_FALLBACK = "model", "popular"
+MODEL_SOURCE, LIST_FALLBACK, NEW_SOURCE = "model", "popular", "attributes"
 
 
 class Lists(NamedTuple):
@@ -19,19 +19,29 @@ class Lists(NamedTuple):
     scores: Floats
     from_model: Codes  # how many of each list are the model's; the fallback gave the rest
 
-    def to_frame(
-        self, user_ids: pl.Series, items: Entities, fallback: str = LIST_FALLBACK
-    ) -> pl.DataFrame:
+    @staticmethod
+    def empty(count: int, length: int) -> "Lists":
+        items = np.full((count, length), -1, np.int32)
+        return Lists(items, np.zeros(items.shape, np.float32), np.zeros(count, np.int32))
+
+    def sources(self, known: int) -> NDArray[np.uint8]:
+        """For each entry: 0 for the model's, 1 for the fallback's, 2 for a code past `known`."""
+        sources = (np.arange(self.items.shape[1]) >= self.from_model[:, None]).view(np.uint8)
+        sources[self.items >= known] = 2
+        return sources
+
+    def to_frame(self, users: pl.Series, items: pl.Series, known: int, source: str) -> pl.DataFrame:
+        """With these ids in place of codes, and `source` as the name for the model's entries."""
         filled = self.items >= 0
         rows, places = np.nonzero(filled)
-        is_fallback = (places >= self.from_model[rows]).view(np.uint8)
+        names = pl.Series([source, LIST_FALLBACK, NEW_SOURCE])
         return pl.DataFrame(
             {
-                "user": user_ids.gather(rows),
-                "item": items.ids.gather(self.items[filled]),
+                "user": users.gather(rows),
+                "item": items.gather(self.items[filled]),
                 "rank": (places + 1).astype(np.int32),
                 "score": self.scores[filled],
-                "source": pl.Series([MODEL_SOURCE, fallback]).gather(is_fallback),
+                "source": names.gather(self.sources(known)[filled]),
             }
         )
 
@@ -50,7 +60,15 @@ class Contribution(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why an item has its score in a user's list. The parts add up to the score."""
+    """Why an item has its score in a user's list.
+
+    Attributes:
+        user: The user's id, or None for a new user.
+        item: The item's id.
+        score: The score, as in the list.
+        source: What produced the score, as in the list.
+        parts: Pairs of `reason` and `contribution`, largest first, which add up to the score.
+    """
 
     user: Any
     item: Any

@@ -117,13 +117,31 @@ class Dots(Deferred):
             discounts = self.discounts.users, self.discounts.items.vectors
         _top_of_dots(self.users, self.items.shelves, discounts, rules, items, scores)
 
+    def at(self, items: Codes) -> Floats:
+        found = _dots_at(self.users, self.items.vectors, items)
+        if self.items.offsets is not None:
+            found += self.items.offsets[items]
+        if self.discounts is not None:
+            found *= self.discounts.at(items).clip(max=1)
+        return found
+
 
 @inline
-def _discount(users: Floats, user: int, items: Floats, item: int) -> np.float32:
+def _dot(users: Floats, user: int, items: Floats, item: int) -> np.float32:
     total = np.float32(0)
     for factor in range(items.shape[1]):
         total += users[user, factor] * items[item, factor]
-    return min(total, np.float32(1))
+    return total
+
+
+@kernel
+def _dots_at(users: Floats, vectors: Floats, items: Codes) -> Floats:
+    found = np.zeros(items.shape, np.float32)
+    for row in range(len(items)):
+        for place in range(items.shape[1]):
+            if items[row, place] >= 0:
+                found[row, place] = _dot(users, row, vectors, items[row, place])
+    return found
 
 
 @kernel
@@ -170,7 +188,8 @@ def _top_of_dots(
                             item = items[np.uint64(shelf * _SHELF) + step]
                             if allowed[item] and not is_excluded(excluded, row, item):
                                 if discounts is not None:
-                                    line[step] *= _discount(discounts[0], row, discounts[1], item)
+                                    discount = _dot(discounts[0], row, discounts[1], item)
+                                    line[step] *= min(discount, np.float32(1))
                                 bar = offer(heap, line[step], tie_rank[item])
             bars[row] = bar
     for row in range(len(users)):

@@ -39,6 +39,9 @@ class SparseProduct(Deferred):
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         _top_of_product(self.left, self.right, rules, items, scores)
 
+    def at(self, items: Codes) -> Floats:
+        return _product_at(self.left, self.right, items)
+
 
 @kernel
 def product_work(left: Sparse, right: Sparse) -> np.ndarray:
@@ -74,6 +77,20 @@ def _whole_product(left: Sparse, right: Sparse) -> Floats:
         for column in range(right.width):
             line[column] = line[column] if line[column] != 0 else np.float32(-np.inf)
     return table
+
+
+@kernel
+def _product_at(left: Sparse, right: Sparse, items: Codes) -> Floats:
+    line, found = np.zeros(right.width, np.float32), np.empty(items.shape, np.float32)
+    for row in range(len(items)):
+        # Only the cells that are read have to start from 0.
+        for place in range(items.shape[1]):
+            line[items[row, place]] = 0
+        _add_row(left, row, right, line)
+        for place in range(items.shape[1]):
+            score = line[items[row, place]]
+            found[row, place] = score if score != 0 else np.float32(-np.inf)
+    return found
 
 
 @kernel

@@ -127,6 +127,21 @@ def top_of_sparse(table: Sparse, rules: ItemFilter, out_items: Codes, out_scores
 
 
 @kernel
+def entries_at(table: Sparse, items: Codes) -> Floats:
+    """The entries in a row of columns for each row, with -inf where there is none."""
+    starts, columns, values, width = table
+    line, found = np.full(width, -np.inf, np.float32), np.empty(items.shape, np.float32)
+    for row in range(len(items)):
+        for entry in range(starts[row], starts[row + 1]):
+            line[columns[entry]] = values[entry]
+        for place in range(items.shape[1]):
+            found[row, place] = line[items[row, place]]
+        for entry in range(starts[row], starts[row + 1]):
+            line[columns[entry]] = -np.inf
+    return found
+
+
+@kernel
 def fill_in_order(
     order: Codes, item_scores: Floats, rules: ItemFilter, out_items: Codes, out_scores: Floats
 ) -> Codes:
@@ -145,7 +160,8 @@ def fill_in_order(
         for item in order:
             if filled == length:
                 break
-            if listed_in[item] != row + 1 and not is_excluded(rules.excluded, row, item):
+            fits = listed_in[item] != row + 1 and rules.allowed[item]
+            if fits and not is_excluded(rules.excluded, row, item):
                 out_items[row, filled], out_scores[row, filled] = item, item_scores[item]
                 filled += 1
     return former_lengths

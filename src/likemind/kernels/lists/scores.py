@@ -7,7 +7,7 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats
 from likemind._core.selection import renumbered
 from likemind._core.sparse import Sparse
-from likemind.kernels.lists.ranking import ItemFilter, top_of_dense, top_of_sparse
+from likemind.kernels.lists.ranking import ItemFilter, entries_at, top_of_dense, top_of_sparse
 
 
 class Deferred(ABC):
@@ -25,6 +25,10 @@ class Deferred(ABC):
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         """Exactly the lists that `table` would give."""
 
+    def at(self, items: Codes) -> Floats:
+        """The scores of a row of items for each query. Those for the padding, -1, are ignored."""
+        return np.take_along_axis(self.table(), items, axis=1)
+
 
 Scores = Floats | Sparse | Deferred
 
@@ -38,6 +42,19 @@ def dense_scores(scores: Scores) -> Floats:
     table = np.full(scores.shape, -np.inf, np.float32)
     table[scores.entry_rows(), scores.indices] = scores.data
     return table
+
+
+def scores_at(scores: Scores, items: Codes | None) -> Floats:
+    """The scores of a row of items for each query, or of all for None. -1 gets -inf."""
+    if items is None:
+        return dense_scores(scores)
+    if isinstance(scores, Deferred):
+        found = scores.at(items)
+    elif isinstance(scores, Sparse):
+        found = entries_at(scores, items)
+    else:
+        found = np.take_along_axis(scores, items, axis=1)
+    return np.where((items >= 0) & (found > -np.inf), found, np.float32(-np.inf))
 
 
 def write_top(table: Scores, rules: ItemFilter, items: Codes, scores: Floats) -> None:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from likemind.data.implicit import explicit_ratings
 from likemind.profiles.documents import Interest, present
 from likemind.service.limits import MOST_ITEMS
-from likemind.service.live import Live
+from likemind.service.deployment import Deployment
 from likemind.service.messages import as_datetime
 from likemind.service.people import Person
 from likemind.service.routes import PathId, ThisWorker
@@ -60,7 +60,7 @@ async def user_profile(
     return await run_in_threadpool(_completed, profile, live, live.person(user), n)
 
 
-def _completed(profile: Profile, live: Live, person: Person, n: int) -> Profile:
+def _completed(profile: Profile, live: Deployment, person: Person, n: int) -> Profile:
     data, catalogue = live.model.data, live.catalogue
     query = person.query(data)
     rows = query.rows

@@ -10,17 +10,20 @@ from urllib.parse import parse_qs
 import numpy as np
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from likemind.models.base import Model
-from likemind.pipeline import inputs
+from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.queries import Pairs
 from likemind.pipeline.results import MODEL_SOURCE
-from likemind.service import limits, listing
+from likemind.service import limits, paging
 from likemind.service.errors import BadField, blaming
-from likemind.service.listing import Ranked, Wish
+from likemind.service.deployment import named_as_columns
+from likemind.service.paging import PageRequest, RankedList
 from likemind.service.messages import (
     FilterQuery,
+    Id,
     Item,
     Items,
     ListOptions,
@@ -35,7 +38,10 @@ from likemind.service.routes import PathId, ThisWorker, answer, as_json
 from likemind.service.worker import Worker
 
 router = APIRouter(tags=["Recommending"])
-_NOTHING: Mapping[str, Any] = {"items": [], "next": None}
+
+
+class SimilarQuery(FilterQuery):
+    user: Id | None = Field(None, description="Leave out what this user rejected or returned.")
 
 
 @router.get("/users/{user:id}/recommendations", response_model=Recommendations)
@@ -43,8 +49,8 @@ async def user_recommendations(
     worker: ThisWorker, user: PathId, query: Annotated[ListQuery, Query()]
 ) -> Response:
     """A user's list, with every event that was acknowledged before the request."""
-    wish = _wish_in(query)
-    return answer(await _document(worker, await worker.lists.submit((user, wish)), wish))
+    asked = _request_in(query)
+    return answer(await _document(worker, await worker.lists.submit((user, asked)), asked))
 
 
 class Shortcut:
@@ -63,40 +69,40 @@ class Shortcut:
         if scope.get("method") != "GET" or not (match := self._PATH.fullmatch(scope["path"])):
             return await self._app(scope, receive, send)
         try:
-            wish = _parsed_wish(scope["query_string"])
-            ranked = await self._worker.lists.submit((match[1], wish))
+            asked = _parsed_page_request(scope["query_string"])
+            ranked = await self._worker.lists.submit((match[1], asked))
         except ValueError:
             return await self._app(scope, receive, send)
         scope["route"] = self._ROUTE
-        body = as_json(await _document(self._worker, ranked, wish))
+        body = as_json(await _document(self._worker, ranked, asked))
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         return await send({"type": "http.response.body", "body": body})
 
 
 @lru_cache(maxsize=256)
-def _parsed_wish(query_string: bytes) -> Wish:
+def _parsed_page_request(query_string: bytes) -> PageRequest:
     given = parse_qs(query_string.decode("latin-1"), keep_blank_values=True)
     repeated = ("where", "among", "context")
     fields = {name: values if name in repeated else values[-1] for name, values in given.items()}
-    return _wish_in(ListQuery.model_validate(fields))
+    return _request_in(ListQuery.model_validate(fields))
 
 
-def _wish_in(query: ListQuery) -> Wish:
+def _request_in(query: ListQuery) -> PageRequest:
     with blaming("where"):
         where = query.filters()
     context = dict(condition.split("=", 1) for condition in query.context)
-    return _wish(query, where=where, among=query.among, context=context)
+    return _page_request(query, where=where, among=query.among, context=context)
 
 
-def _wish(options: ListOptions, **conditions: Any) -> Wish:
+def _page_request(options: ListOptions, **conditions: Any) -> PageRequest:
     with blaming("cursor"):
-        shown = listing.read_cursor(options.cursor)
+        shown = paging.read_cursor(options.cursor)
     if len(shown) // 4 + options.offset >= limits.MOST_ITEMS:
         raise BadField(f"A list ends after {limits.MOST_ITEMS:,} items.", "cursor")
     if options.explain and options.n > limits.MOST_EXPLAINED:
         raise BadField(f"At most {limits.MOST_EXPLAINED} items can be explained at once.", "n")
-    return Wish(
+    return PageRequest(
         n=min(options.n, limits.MOST_ITEMS - len(shown) // 4 - options.offset),
         offset=options.offset,
         shown=shown,
@@ -108,38 +114,42 @@ def _wish(options: ListOptions, **conditions: Any) -> Wish:
     )
 
 
-async def _document(worker: Worker, ranked: Ranked | None, wish: Wish) -> Mapping[str, Any]:
+async def _document(
+    worker: Worker, ranked: RankedList | None, asked: PageRequest
+) -> Mapping[str, Any]:
     if ranked is None:
-        return _NOTHING
-    entries, cursor = listing.page(ranked.catalogue, ranked.entries, wish)
-    items = listing.described(ranked.catalogue, entries, wish.details)
-    worker.metrics.lists(entries[0][2] if entries else "none").inc()
-    if wish.explain:
-        reasons = await run_in_threadpool(listing.reasons, ranked, wish, entries)
+        worker.metrics.lists("none").inc()
+        return {"items": [], "next": None}
+    entries, cursor = paging.page(ranked.catalogue, ranked.entries, asked)
+    items = paging.described(ranked.catalogue, entries, asked.details)
+    if asked.explain:
+        reasons = await run_in_threadpool(ranked.reasons, entries)
         items = [item | {"why": why} for item, why in zip(items, reasons, strict=True)]
+    worker.metrics.lists(entries[0][2] if entries else "none").inc()
     return {"items": items, "next": cursor}
 
 
 @router.post("/recommendations", response_model=Recommendations)
 async def anonymous_recommendations(worker: ThisWorker, request: ListRequest) -> Response:
     """A list for someone known only by a history, by attributes, or by both. Nothing is stored."""
-    wish = _wish(request, where=request.where, among=request.among, context=request.context)
-    ranked = await worker.lists.submit((Stranger(request.history, request.attributes), wish))
-    return answer(await _document(worker, ranked, wish))
+    asked = _page_request(request, where=request.where, among=request.among, context=request.context)
+    ranked = await worker.lists.submit((Stranger(request.history, request.attributes), asked))
+    return answer(await _document(worker, ranked, asked))
 
 
 @router.get("/items/{item:id}/similar", response_model=Recommendations)
 async def similar_items(
-    worker: ThisWorker, item: PathId, query: Annotated[FilterQuery, Query()]
+    worker: ThisWorker, item: PathId, query: Annotated[SimilarQuery, Query()]
 ) -> Response:
     """The items most like this one."""
     with blaming("where"):
-        wish = Wish(n=query.n, where=query.filters(), among=query.among)
-    if (live := await worker.current()) is None:
-        return answer(_NOTHING)
-    model, catalogue = live.model, live.catalogue
-    entries = await run_in_threadpool(listing.similar, model, catalogue, item, wish)
-    return answer({"items": listing.described(catalogue, entries, query.details), "next": None})
+        where = query.filters()
+    asked = PageRequest(n=query.n, where=where, among=query.among, details=query.details)
+    ranked = None
+    if (live := await worker.current([query.user] if query.user else [])) is not None:
+        person = live.person(query.user) if query.user else Person(-1)
+        ranked = await run_in_threadpool(live.similar, item, person, asked)
+    return answer(await _document(worker, ranked, asked))
 
 
 @router.get("/items")
@@ -187,9 +197,9 @@ def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> l
     names = {name for pair in pairs for name in pair.context}
     with blaming("context"):
         # An unknown name is refused before a column is made for each.
-        inputs.context_codes(data, listing.named_as_columns(dict.fromkeys(names)), 1)
+        inputs.context_codes(data, named_as_columns(dict.fromkeys(names)), 1)
         given = {name: [pair.context.get(name) for pair in pairs] for name in names}
-        context = inputs.context_codes(data, listing.named_as_columns(given), len(pairs))
+        context = inputs.context_codes(data, named_as_columns(given), len(pairs))
     ratings, from_model = np.empty(len(pairs), np.float32), np.empty(len(pairs), np.bool_)
     groups = defaultdict(list)
     for user, person in people.items():
@@ -199,9 +209,9 @@ def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> l
         owners = np.array([places.get(pair.user, -1) for pair in pairs], np.int32)
         queries = queries_for(data, [people[user] for user in places])
         theirs = owners >= 0
-        estimates = model.estimates(queries, Pairs(owners, items, context).take(theirs))
+        estimates = Pipeline(model).ratings(queries, Pairs(owners, items, context).take(theirs))
         ratings[theirs], from_model[theirs] = estimates
-    sources = np.where(from_model, MODEL_SOURCE, model.fallback_name).tolist()
+    sources = np.where(from_model, MODEL_SOURCE, model.tags.fallback_name).tolist()
     return [
         {"user": pair.user, "item": pair.item, "rating": rating, "source": source}
         for pair, rating, source in zip(pairs, ratings.tolist(), sources, strict=True)

@@ -1,0 +1,228 @@
+"""The items as they are now: the model's, with newer attributes, stock and new arrivals.
+
+A new item's score is the mean score of the known items nearest to it in attributes, weighted by
+their cosines. Known items are compared by the attributes that the model has, if it has any.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from likemind._core.arrays import Codes, Floats, Mask
+from likemind.data.dataset import Dataset
+from likemind.data.entities import Entities
+from likemind.data.features import AttributeEncoder
+from likemind.neighbours.index import SimilarityIndex, Targets
+from likemind.neighbours.measures import Measure
+from likemind.pipeline.queries import Queries
+
+MOST_NEW_ITEMS = 2000  # that are scored; any others only fill short lists
+_NEIGHBOURS = 5
+_MOST_FILTERS_KEPT = 128
+
+
+@dataclass(frozen=True, eq=False)
+class ContentIndex:
+    """Searches, by attributes, the items that have interactions."""
+
+    encoder: AttributeEncoder
+    index: SimilarityIndex
+    items: Codes
+
+    @staticmethod
+    def of(table: pl.DataFrame, data: Dataset) -> "ContentIndex | None":
+        items = np.flatnonzero(data.popularity).astype(np.int32)
+        if not table.width or not (encoder := AttributeEncoder.fit(table[items])).width:
+            return None
+        return ContentIndex(
+            encoder, SimilarityIndex.build(encoder.encode(table[items]), Measure()), items
+        )
+
+    def nearest(self, described: pl.DataFrame, k: int) -> tuple[Codes, Floats]:
+        """For each row, `k` items and their cosines, the best first. A cosine of 0 is padding."""
+        targets = Targets(self.encoder.encode(described), np.full(len(described), -1, np.int32))
+        found = self.index.nearest(targets, k)
+        items = np.zeros((len(described), k), np.int32)
+        cosines = np.zeros(items.shape, np.float32)
+        for row in range(len(described)):
+            places, values = found.row(row)
+            order = np.argsort(-values, kind="stable")
+            items[row, : len(order)] = self.items[places[order]]
+            cosines[row, : len(order)] = values[order]
+        return items, cosines
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue:
+    """Immutable, so that requests can share it. New items have the codes after the model's."""
+
+    data: Dataset
+    ids: list[Any]
+    attributes: pl.DataFrame  # a row for each code, or no columns at all
+    in_stock: Mask
+    neighbours: Codes  # for each new item, the known ones nearest to it
+    cosines: Floats  # and how near they are
+    index: ContentIndex | None = None  # built for the first new item, unless given
+    new_codes: Mapping[str, int] = field(default_factory=dict)
+
+    @staticmethod
+    def of(data: Dataset, index: ContentIndex | None = None) -> "Catalogue":
+        """The items as the model knows them, all in stock."""
+        items, none_yet = data.items, (0, _NEIGHBOURS)
+        neighbours = np.zeros(none_yet, np.int32), np.zeros(none_yet, np.float32)
+        in_stock = np.ones(len(items), np.bool_)
+        return Catalogue(data, items.ids.to_list(), items.attributes, in_stock, *neighbours, index)
+
+    def code(self, item: str) -> int:
+        return self.new_codes.get(item) or self.data.items.code(item)
+
+    def codes(self, items: Sequence[str]) -> Codes:
+        return np.array([self.code(item) for item in items], np.int32)
+
+    def is_new(self, code: int) -> bool:
+        return code >= len(self.data.items)
+
+    def with_stock(self, items: Sequence[str], in_stock: Sequence[bool]) -> "Catalogue":
+        """Items that are not in the catalogue are ignored."""
+        flags = np.append(self.in_stock, False)  # the last is for the code -1
+        flags[self.codes(items)] = in_stock
+        return replace(self, in_stock=flags[:-1])
+
+    def with_attributes(self, items: Sequence[str], rows: pl.DataFrame) -> "Catalogue":
+        """With these items' attributes replaced by `rows`. Unknown items are added."""
+        arrivals = [item for item in items if self.code(item) < 0]
+        numbered = self.data.items.ids.dtype.is_integer()
+        grown = replace(
+            self,
+            ids=self.ids + [_as_number(item) if numbered else item for item in arrivals],
+            in_stock=np.append(self.in_stock, np.ones(len(arrivals), np.bool_)),
+            new_codes={**self.new_codes}
+            | {item: len(self.ids) + place for place, item in enumerate(arrivals)},
+        )
+        codes = grown.codes(items)
+        table = _overwritten(self.attributes, len(grown.ids), codes, rows)
+        return replace(grown, attributes=table)._with_neighbours(codes)
+
+    def _with_neighbours(self, changed: np.ndarray) -> "Catalogue":
+        if not self.new_codes:
+            return self
+        known, index, own = len(self.data.items), self.index, self.data.items.attributes
+        if index is None or (changed.min() < known and not own.width):
+            index = ContentIndex.of(own, self.data) or ContentIndex.of(self.attributes, self.data)
+            changed = np.arange(known, len(self.ids))
+        more = (0, len(self.new_codes) - len(self.cosines)), (0, 0)
+        neighbours, cosines = np.pad(self.neighbours, more), np.pad(self.cosines, more)
+        changed = changed[changed >= max(known, len(self.ids) - MOST_NEW_ITEMS)]
+        if index is not None and len(changed):
+            found = index.nearest(self.attributes[changed], _NEIGHBOURS)
+            neighbours[changed - known], cosines[changed - known] = found
+        cosines[:-MOST_NEW_ITEMS] = 0
+        return replace(self, index=index, neighbours=neighbours, cosines=cosines)
+
+    @cached_property
+    def stock(self) -> Mask | None:
+        """The items in stock, or None if all are."""
+        return None if self.in_stock.all() else self.in_stock
+
+    @cached_property
+    def items(self) -> Entities:
+        """All items by code. One new id that is text turns numbered ids into text."""
+        known = self.data.items
+        ids = pl.Series(self.ids, strict=False) if self.new_codes else known.ids
+        title = known.title_column or ("title" if "title" in self.attributes.columns else None)
+        return Entities(ids, self.attributes, self.in_stock, title)
+
+    def matching(self, where: Mapping[str, Any]) -> Mask:
+        """The items that meet the conditions. Pages ask for the same few, so they are cached."""
+        key = hashlib.sha256(repr(where).encode()).digest()  # a filter can be long
+        if (mask := self._filtered.get(key)) is None:
+            if len(self._filtered) >= _MOST_FILTERS_KEPT:
+                self._filtered.clear()
+            mask = self._filtered[key] = self.items.matching(where)
+        return mask
+
+    @cached_property
+    def _filtered(self) -> dict[bytes, Mask]:
+        return {}
+
+    def eligible_new_items(self, queries: Queries, allowed: Mask | None, repeats: bool) -> Mask:
+        """Queries x new items: those that are allowed, and neither rejected nor seen."""
+        known = len(self.data.items)
+        eligible = np.ones((len(queries), len(self.new_codes)), np.bool_)
+        if allowed is not None:
+            eligible &= allowed[known:]
+        for row, unknown in enumerate(queries.unknown_items or ()):
+            for item, rejected in unknown.items():
+                if item in self.new_codes and (rejected or not repeats):
+                    eligible[row, self.new_codes[item] - known] = False
+        return eligible
+
+    def new_item_scores(self, count: int, scores_of: Callable[[Codes], Floats]) -> Floats:
+        """`count` queries x new items, from their scores for known items. -inf is no opinion."""
+        scores = np.full((count, len(self.new_codes)), -np.inf, np.float32)
+        if len(linked := np.flatnonzero(self.cosines[:, 0])):
+            distinct, places = np.unique(self.neighbours[linked], return_inverse=True)
+            cosines = self.cosines[linked]
+            theirs = scores_of(distinct)[:, places.reshape(cosines.shape)]
+            scored = np.isfinite(theirs) & (cosines != 0)
+            means = (np.where(scored, theirs, 0) * cosines).sum(axis=2) / cosines.sum(axis=1)
+            scores[:, linked] = np.where(scored.any(axis=2), means, -np.inf)
+        return scores
+
+    def nearest_known(self, code: int, k: int = _NEIGHBOURS) -> tuple[Codes, Floats]:
+        """The known items most like a new one, best first, and their cosines."""
+        if self.index is None:
+            return np.empty(0, np.int32), np.empty(0, np.float32)
+        items, cosines = self.index.nearest(self.attributes[code], k)
+        return items[cosines != 0], cosines[cosines != 0]
+
+    def attributes_of(self, code: int) -> dict[str, Any]:
+        row = self.attributes.row(code, named=True) if self.attributes.width else {}
+        return {name: value for name, value in row.items() if value is not None}
+
+    def title(self, code: int) -> str:
+        title = self.attributes_of(code).get(self.data.items.title_column or "title")
+        return str(self.ids[code] if title is None else title)
+
+
+def conformed(column: pl.Series, wanted: pl.DataType) -> pl.Series:
+    """A column in the type of the model's. One stray text must not turn all prices into texts."""
+    if isinstance(column.dtype, pl.List) and not isinstance(wanted, pl.List):
+        column = column.list.first()
+    if isinstance(wanted, pl.List) and not isinstance(column.dtype, pl.List):
+        text = pl.col(column.name).cast(pl.String)
+        wrapped = pl.when(text.is_not_null()).then(pl.concat_list(text))
+        return column.to_frame().select(wrapped).to_series()
+    if wanted == pl.Boolean and column.dtype == pl.String:
+        return column.replace_strict({"true": True, "false": False}, default=None)
+    keeps_fractions = wanted.is_integer() and not column.dtype.is_integer() and column.count()
+    return column.cast(pl.Float64 if keeps_fractions else wanted, strict=False)
+
+
+def _overwritten(
+    table: pl.DataFrame, height: int, codes: np.ndarray, rows: pl.DataFrame
+) -> pl.DataFrame:
+    """`table`, grown to `height`, with `rows` at `codes`."""
+    if not table.width and not rows.width:
+        return table
+    held = {column.name: column.dtype for column in table if column.count()}
+    table = table.drop(name for name in rows.columns if name in table.schema and name not in held)
+    rows = pl.DataFrame(
+        [conformed(each, held[each.name]) if each.name in held else each for each in rows]
+    )
+    source = np.full(height, -1)
+    source[: len(table)] = np.arange(len(table))
+    source[codes] = len(table) + np.arange(len(codes)) if rows.width else -1
+    both = pl.concat([table, rows], how="diagonal_relaxed")
+    return both.select(pl.all().gather(pl.Series(source).replace(-1, None)))
+
+
+def _as_number(item: str) -> int | str:
+    """Where the model's ids are numbers, a new one that spells a number is given as one."""
+    is_number = item.isascii() and item.isdigit() and len(item) < 16 and str(int(item)) == item
+    return int(item) if is_number else item

@@ -1,0 +1,103 @@
+"""What the pipeline needs of a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Floats
+from likemind.data.dataset import Dataset
+from likemind.kernels.lists.ranking import ItemFilter
+from likemind.kernels.lists.scores import Scores, scores_at, write_top
+from likemind.pipeline.queries import Pairs, Queries
+from likemind.pipeline.results import Contribution
+
+
+class Ranking(NamedTuple):
+    """One order of the items for everyone."""
+
+    order: Codes
+    scores: Floats  # by item
+
+
+@dataclass(frozen=True, eq=False)
+class Retrieval:
+    """One model's scores for a batch of queries, worked out only as far as they are read."""
+
+    queries: Queries
+    scores: Scores
+    _found: dict[tuple[int, bool], tuple[Codes, Floats]] = field(default_factory=dict)
+
+    def best(self, n: int, repeats: bool) -> tuple[Codes, Floats]:
+        """The top items and their scores, whatever the request's filters. -1 pads a short row."""
+        if (n, repeats) not in self._found:
+            self._found[n, repeats] = top_items(self.scores, self.queries.item_filter(repeats), n)
+        return self._found[n, repeats]
+
+    def at(self, items: Codes | None) -> Floats:
+        """The scores of a row of candidates for each query, or of every item for None."""
+        return scores_at(self.scores, items)
+
+
+class Stages(NamedTuple):
+    """How a two-stage model makes lists: other models propose candidates, and it ranks them."""
+
+    retrievers: Sequence["Scorer"]
+    depth: int  # the candidates from each retriever, or more if the list is longer
+    # Scores for a row of candidates for each query, or for every item if they are None.
+    rank: Callable[[Sequence[Retrieval], Codes | None], Floats]
+    with_popular: bool = False  # whether the most popular items are candidates too
+    # For one retriever: the most that ranking adds to its scores, by query. Where an item that
+    # was not retrieved could then enter a list, every item is ranked, so that lists are exact.
+    most_lift: Callable[[Retrieval], Floats] | None = None
+
+
+class Tags(NamedTuple):
+    """How the pipeline should treat a fitted model."""
+
+    batch_size: int | None = None  # queries for each `score`; by default its table fits the cache
+    same_for_everyone: bool = False  # one ranking serves all, cold-start users too
+    repeats: bool = False  # whether lists include the user's own items by default
+    fallback_name: str = "bias"
+    # Ratings for the pairs that `rate` leaves open, in place of the biases. Unknown items are -1.
+    fallback_ratings: Callable[[Queries, Pairs], Floats] | None = None
+    stages: Stages | None = None
+
+
+class Scorer(Protocol):
+    """A fitted model. `likemind.Model` documents each member."""
+
+    name: ClassVar[str]
+
+    @property
+    def data(self) -> Dataset: ...
+
+    @property
+    def tags(self) -> Tags: ...
+
+    @property
+    def _common_ranking(self) -> Ranking: ...
+
+    def _prepare(self) -> None: ...
+
+    def score(self, queries: Queries) -> Scores: ...
+
+    def rate(self, queries: Queries, pairs: Pairs) -> Floats: ...
+
+    def contributions(self, query: Queries, item: int) -> list[Contribution]: ...
+
+    def related(self, item: int) -> Floats | None: ...
+
+
+def batch_size(model: Scorer) -> int:
+    """How many queries the model scores at once. 2**18 scores take 1 MB, a core's L2 cache."""
+    return model.tags.batch_size or min(max((1 << 18) // len(model.data.items), 32), 512)
+
+
+def top_items(table: Scores, rules: ItemFilter, n: int) -> tuple[Codes, Floats]:
+    """The `n` best items of each row that pass the filter, padded with -1, and their scores."""
+    items = np.full((table.shape[0], n), -1, np.int32)
+    scores = np.zeros(items.shape, np.float32)
+    write_top(table, rules, items, scores)
+    return items, scores

@@ -1,0 +1,178 @@
+"""A released model in service, and all that has happened since it was trained."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from likemind._core.arrays import Mask
+from likemind.data.interactions import Interactions
+from likemind.models.base import Model
+from likemind.models.needs import CATEGORIES
+from likemind.models.saving import load_model
+from likemind.pipeline import Pipeline
+from likemind.pipeline.catalogue import Catalogue, ContentIndex
+from likemind.pipeline.inputs import situation
+from likemind.pipeline.results import MODEL_SOURCE
+from likemind.profiles.extractor import ProfileExtractor
+from likemind.service.errors import blaming
+from likemind.service.paging import PageRequest, RankedList, entries_of
+from likemind.service.people import Person, Stranger, person_from, queries_for
+from likemind.service.releases import Release
+from likemind.store.columns import attribute_table, context_name, parsed
+from likemind.store.feed import Feed
+from likemind.store.schema import Entity, digest
+
+_MOST_CACHED_USERS = 10_000
+# Beyond this many changes, forgetting everyone is quicker than asking whom they concern.
+_MOST_CHANGES = 20_000
+
+
+class Deployment:
+    """One thread at a time may `refresh` it, while any number read."""
+
+    def __init__(self, release: Release, model: Model, feed: Feed) -> None:
+        self.release, self.model = release, model
+        self.position = feed.position()
+        self._erased = feed.erased(0 if release.is_given else release.position)
+        data = model.data
+        self.catalogue = Catalogue.of(data, ContentIndex.of(data.items.attributes, data))
+        self._attribute_hashes: dict[str, int] = {}  # so that a change of stock alone is cheap
+        self._update_catalogue(feed.changed_items(0))
+        self._people: OrderedDict[str, Person] = OrderedDict()
+
+    @staticmethod
+    def open(release: Release, folder: Path, feed: Feed) -> "Deployment":
+        """Ready to answer: nothing is left to load or compile for the first list."""
+        model = load_model(folder / release.file, memory_map=True)
+        data, deployment = model.data, Deployment(release, model, feed)
+        first = data.rows.take(slice(1))
+        added = Interactions(np.zeros(1, np.int32), first.item)
+        for code in (int(first.user[0]), -1):
+            query = Person(code).query(data)
+            for asked in (query, query.with_rows(added)):
+                Pipeline(model).lists(asked, 10)
+        if index := deployment.catalogue.index:
+            index.nearest(deployment.catalogue.attributes[0], 1)
+        return deployment
+
+    @cached_property
+    def extractor(self) -> ProfileExtractor | None:
+        """The model's own rules for profiles, or else rules learned from its data."""
+        data = self.model.data
+        if not CATEGORIES.is_met(data):
+            return None
+        return getattr(self.model, "extractor", None) or ProfileExtractor.learn(data)
+
+    def person(self, who: str | Stranger) -> Person:
+        """A user as of the last `refresh` that named them, or else as the model knows them."""
+        if isinstance(who, Stranger):
+            return who.person(self.model.data)
+        return self._people.get(who) or Person(self._code(who))
+
+    def lists(
+        self, asked: Sequence[tuple[str | Stranger, PageRequest]]
+    ) -> list[RankedList | Exception]:
+        """The list for each request, or else its fault. Like requests share a call to the model."""
+        answers: dict[int, RankedList | Exception] = {}
+        groups = defaultdict(list)
+        for place, (who, request) in enumerate(asked):
+            try:
+                person = self.person(who)
+            except Exception as error:
+                answers[place] = error
+            else:
+                groups[person.group, request.conditions].append((place, person, request))
+        for members in groups.values():
+            places, people, requests = zip(*members, strict=True)
+            try:
+                lists = self._lists(people, max(requests, key=lambda request: request.depth))
+                answers |= zip(places, lists, strict=True)
+            except Exception as error:
+                answers |= dict.fromkeys(places, error)
+        return [answers[place] for place in range(len(asked))]
+
+    def _lists(self, people: Sequence[Person], request: PageRequest) -> list[RankedList]:
+        data, catalogue = self.model.data, self.catalogue
+        pipeline, queries = Pipeline(self.model, catalogue), queries_for(data, people)
+        if catalogue.new_codes:
+            queries = replace(queries, unknown_items=[dict.fromkeys(each.new_items, False) for each in people])
+        if request.context or request.time is not None:
+            with blaming("context"):
+                given = named_as_columns(request.context)
+                context, time = situation(data, given, request.time, len(people))
+            queries = replace(queries, context=context, time=time)
+        lists = pipeline.lists(queries, request.depth, _allowed(catalogue, request), request.repeats)
+        return [
+            RankedList(pipeline, catalogue, queries, row, entries)
+            for row, entries in enumerate(entries_of(lists, catalogue, MODEL_SOURCE))
+        ]
+
+    def similar(self, item: str, person: Person, request: PageRequest) -> RankedList:
+        """The items most like this one, without those that the user rejected."""
+        catalogue, query = self.catalogue, person.query(self.model.data)
+        pipeline, allowed = Pipeline(self.model, catalogue), _allowed(catalogue, request)
+        lists, source = pipeline.similar(catalogue.code(item), request.n, allowed, query)
+        return RankedList(pipeline, catalogue, query, 0, entries_of(lists, catalogue, source)[0])
+
+    def refresh(self, feed: Feed, users: Sequence[str]) -> None:
+        """Catch up with every write that was acknowledged before this call."""
+        if (position := feed.position()) != self.position:
+            self._catch_up(feed, position)
+        people, data = self._people, self.model.data
+        missing = [user for user in dict.fromkeys(users) if user not in people]
+        if not missing:
+            return
+        for user, news in feed.news(missing, self.release.position).items():
+            people[user] = person_from(data, self._code(user), news)
+        for user in users:
+            people.move_to_end(user)
+        while len(people) > max(_MOST_CACHED_USERS, len(users)):
+            people.popitem(last=False)
+
+    def _catch_up(self, feed: Feed, position: int) -> None:
+        if erased := feed.erased(self.position):
+            self._erased |= erased
+            for user in [user for user in self._people if digest(user) in erased]:
+                del self._people[user]
+        if items := feed.changed_items(self.position):
+            self._update_catalogue(items)
+        if not 0 < position - self.position <= _MOST_CHANGES:
+            self._people.clear()
+        elif self._people:
+            for user in feed.changed_users(self.position):
+                self._people.pop(user, None)
+        self.position = position
+
+    def _update_catalogue(self, changed: Sequence[Entity]) -> None:
+        catalogue, hashes = self.catalogue, self._attribute_hashes
+        if described := [
+            each for each in changed if each.attributes and hashes.get(each.id) != hash(each.attributes)
+        ]:
+            rows = attribute_table(parsed(each.attributes for each in described))
+            catalogue = catalogue.with_attributes([each.id for each in described], rows)
+            hashes |= {each.id: hash(each.attributes) for each in described}
+        in_stock = [each.in_stock is not False for each in changed]
+        self.catalogue = catalogue.with_stock([each.id for each in changed], in_stock)
+
+    def _code(self, user: str) -> int:
+        is_erased = self._erased and digest(user) in self._erased
+        return -1 if is_erased else self.model.data.users.code(user)
+
+
+def named_as_columns(context: Mapping[str, Any]) -> dict[str, Any]:
+    return {context_name(name): value for name, value in context.items()}
+
+
+def _allowed(catalogue: Catalogue, request: PageRequest) -> Mask | None:
+    with blaming("where"):
+        allowed = catalogue.matching(request.where) if request.where else None
+    if request.among is None:
+        return allowed
+    listed = np.zeros(len(catalogue.ids) + 1, np.bool_)  # the last is for the code -1
+    listed[catalogue.codes(request.among)] = True
+    return listed[:-1] if allowed is None else allowed & listed[:-1]
