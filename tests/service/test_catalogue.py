@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import likemind as lm
-from likemind.service.catalogue import Catalogue
+from likemind.pipeline.catalogue import Catalogue
+from likemind.service.deployment import with_stored_items
 from likemind.service.people import person_from
 from likemind.store.feed import News
 from likemind.store.schema import Entity
@@ -22,6 +23,10 @@ IDS = st.sampled_from(["sku-1", "sku-2", "new", "newer"])
 CHANGES = st.builds(Entity, IDS, st.none() | ATTRIBUTES, st.none() | st.booleans())
 
 
+def new_scores(catalogue, table):
+    return catalogue.new_item_scores(len(table), lambda items: table[:, items])
+
+
 @pytest.mark.parametrize("described", [True, False])
 @given(st.lists(st.lists(CHANGES, max_size=3, unique_by=lambda each: each.id), max_size=3))
 def test_any_attributes_leave_a_usable_catalogue(shop, described, writes):
@@ -29,14 +34,14 @@ def test_any_attributes_leave_a_usable_catalogue(shop, described, writes):
     data = shop if described else lm.Dataset(bare)
     catalogue = Catalogue.of(data)
     for changes in writes:
-        catalogue = catalogue.with_changes(changes)
+        catalogue = with_stored_items(catalogue, changes)
         for change in changes:
             if change.attributes is not None:
                 code = catalogue.code(change.id)
                 assert catalogue.ids[code] == change.id
                 assert catalogue.attributes_of(code).keys() <= json.loads(change.attributes).keys()
     assert catalogue.attributes.height in (0, len(catalogue.ids))
-    scores = catalogue.new_scores(np.ones((1, len(data.items)), np.float32))
+    scores = new_scores(catalogue, np.ones((1, len(data.items)), np.float32))
     assert np.isin(scores.round(5), (1, -np.inf)).all()
     if described:
         assert catalogue.attributes_of(5) == shop.items.attributes.row(5, named=True)
@@ -54,21 +59,23 @@ def test_a_new_items_score_is_the_weighted_mean_of_its_neighbours():
     )
     data = lm.Dataset(pl.DataFrame({"user": "u", "item": list("abc")}), items=items)
     new = Entity("new", '{"colour": "red", "size": "S"}')
-    scores = Catalogue.of(data).with_changes([new]).new_scores(np.array([[4, 1, 9]], np.float32))
+    scores = new_scores(
+        with_stored_items(Catalogue.of(data), [new]), np.array([[4, 1, 9]], np.float32)
+    )
     assert scores[0, 0] == pytest.approx((4 * 1 + 1 * 0.5) / 1.5)
 
 
 @pytest.mark.parametrize("described", [True, False])
 def test_workers_agree_however_the_writes_reached_them(shop, described, monkeypatch):
-    monkeypatch.setattr("likemind.service.catalogue.MOST_NEW_ITEMS", 2)
+    monkeypatch.setattr("likemind.pipeline.catalogue.MOST_NEW_ITEMS", 2)
     data = shop if described else lm.Dataset(shop.to_frame())
     ids = ["old", "sku-1", "new", "sku-2", "newer", "sku-3", "sku-4"]
     rows = shop.items.attributes.iter_rows(named=True)
     changes = [Entity(id_, json.dumps(row)) for id_, row in zip(ids, rows, strict=False)]
-    at_once = Catalogue.of(data).with_changes(changes)
+    at_once = with_stored_items(Catalogue.of(data), changes)
     one_by_one = Catalogue.of(data)
     for change in changes:
-        one_by_one = one_by_one.with_changes([change])
+        one_by_one = with_stored_items(one_by_one, [change])
     table = np.random.default_rng(0).random((1, len(data.items)), np.float32)
-    assert np.array_equal(at_once.new_scores(table), one_by_one.new_scores(table))
-    assert np.isfinite(at_once.new_scores(table)).tolist() == [[False, True, True]]
+    assert np.array_equal(new_scores(at_once, table), new_scores(one_by_one, table))
+    assert np.isfinite(new_scores(at_once, table)).tolist() == [[False, True, True]]

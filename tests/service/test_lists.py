@@ -8,7 +8,7 @@ import pytest
 import likemind as lm
 from likemind.models.conformance import sample_tables
 from likemind.models.registry import BUILT_IN
-from likemind.service import live
+from likemind.service import deployment
 from likemind.store.feed import Feed
 from likemind.store.schema import Event
 from likemind.store.snapshot import Snapshot
@@ -122,7 +122,7 @@ def test_events_that_the_model_lacks_count_from_the_start(serve, shop, model, mo
 
 
 def test_a_worker_that_forgot_a_user_reads_them_again(api, monkeypatch):
-    monkeypatch.setattr(live, "_MOST_PEOPLE", 2)
+    monkeypatch.setattr(deployment, "_MOST_CACHED_USERS", 2)
     reads, news = [], Feed.news
     monkeypatch.setattr(Feed, "news", lambda *given: reads.extend(given[1]) or news(*given))
     post(api, "a", "sku-1")

@@ -16,6 +16,7 @@ from likemind.data.dataset import Dataset
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.saving import load_model
+from likemind.pipeline import Pipeline
 
 USERS, ITEMS, TASTES = 600, 60, 3  # more users than one batch, so that threads share the work
 
@@ -106,7 +107,9 @@ class Conformance:
     def test_nothing_known_gets_a_labelled_fallback(self, model: Model) -> None:
         unknown_user = model.recommend(["nobody"]).drop("user")
         assert len(unknown_user) == 10
-        assert set(unknown_user["source"]) == {"model" if model.same_for_everyone else "popular"}
+        assert set(unknown_user["source"]) == {
+            "model" if model.tags.same_for_everyone else "popular"
+        }
         for history in ([], ["no such item"]):
             assert model.recommend(history=history).drop("user").equals(unknown_user)
 
@@ -154,7 +157,7 @@ class Conformance:
     def test_row_order_and_threads_change_nothing(self, rows: pl.DataFrame) -> None:
         with threads(1):
             serial = self.train(rows.sample(fraction=1, shuffle=True, seed=1))
-            serial.prepare()
+            Pipeline(serial).prepare()
         with threads(2):
             self.assert_same_answers(serial, self.train(rows))
 

@@ -38,6 +38,8 @@ def write_parts(
         return len(lists)
 
     (draft / "attempts").mkdir(parents=True)
+    for made in (draft, draft / "attempts"):
+        shutil.copymode(target.parent, made)  # a cluster's workers may run under another account
     try:
         rows = 0
         with Progress("Writing parts", len(parts)) as progress:

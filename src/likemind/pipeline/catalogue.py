@@ -195,7 +195,7 @@ def conformed(column: pl.Series, wanted: pl.DataType) -> pl.Series:
     if isinstance(column.dtype, pl.List) and not isinstance(wanted, pl.List):
         column = column.list.first()
     if isinstance(wanted, pl.List) and not isinstance(column.dtype, pl.List):
-        text = pl.col(column.name).cast(pl.String)
+        text = pl.first().cast(pl.String)
         wrapped = pl.when(text.is_not_null()).then(pl.concat_list(text))
         return column.to_frame().select(wrapped).to_series()
     if wanted == pl.Boolean and column.dtype == pl.String:
@@ -208,18 +208,20 @@ def _overwritten(
     table: pl.DataFrame, height: int, codes: np.ndarray, rows: pl.DataFrame
 ) -> pl.DataFrame:
     """`table`, grown to `height`, with `rows` at `codes`."""
-    if not table.width and not rows.width:
-        return table
-    held = {column.name: column.dtype for column in table if column.count()}
-    table = table.drop(name for name in rows.columns if name in table.schema and name not in held)
-    rows = pl.DataFrame(
-        [conformed(each, held[each.name]) if each.name in held else each for each in rows]
-    )
     source = np.full(height, -1)
     source[: len(table)] = np.arange(len(table))
-    source[codes] = len(table) + np.arange(len(codes)) if rows.width else -1
-    both = pl.concat([table, rows], how="diagonal_relaxed")
-    return both.select(pl.all().gather(pl.Series(source).replace(-1, None)))
+    source[codes] = len(table) + np.arange(len(codes))
+    positions = pl.Series(source).replace(-1, None)
+    columns = []
+    # A column at a time, since an expression would read the name "*" as a pattern.
+    for name in dict.fromkeys([*table.columns, *rows.columns]):
+        old = table.get_column(name, default=pl.Series(name).clear(len(table)))
+        new = rows.get_column(name, default=pl.Series(name).clear(len(codes)))
+        if old.count():
+            new = conformed(new, old.dtype)
+        both = pl.concat([old.cast(new.dtype) if old.count() else new.clear(len(old)), new])
+        columns.append(both.gather(positions))
+    return pl.DataFrame(columns)
 
 
 def _as_number(item: str) -> int | str:

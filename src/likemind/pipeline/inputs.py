@@ -14,11 +14,11 @@ from likemind._core.progress import notice
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.frames.names import best_named
-from likemind.pipeline.catalogue import Catalogue
 from likemind.data.frames.conversion import table_of
+from likemind.data.frames.names import best_named
 from likemind.data.ids import as_ids, id_text
 from likemind.data.interactions import Interactions
+from likemind.pipeline.catalogue import Catalogue
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 
 Context = Mapping[str, Any]
@@ -70,7 +70,7 @@ ask_for_lists, ask_for_ratings = list_queries, rating_queries
 
 
 def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
-    """From a table of `item`, and any of `in_stock` and attributes, whose values replace the old."""
+    """From a table of `item`, and any of `in_stock` and attributes, which replace the old."""
     if table is None or isinstance(table, Catalogue):
         return table
     frame, catalogue = table_of(table, "the catalogue").frame, Catalogue.of(data)

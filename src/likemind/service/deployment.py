@@ -100,13 +100,17 @@ class Deployment:
         data, catalogue = self.model.data, self.catalogue
         pipeline, queries = Pipeline(self.model, catalogue), queries_for(data, people)
         if catalogue.new_codes:
-            queries = replace(queries, unknown_items=[dict.fromkeys(each.new_items, False) for each in people])
+            queries = replace(
+                queries, unknown_items=[dict.fromkeys(each.new_items, False) for each in people]
+            )
         if request.context or request.time is not None:
             with blaming("context"):
                 given = named_as_columns(request.context)
                 context, time = situation(data, given, request.time, len(people))
             queries = replace(queries, context=context, time=time)
-        lists = pipeline.lists(queries, request.depth, _allowed(catalogue, request), request.repeats)
+        lists = pipeline.lists(
+            queries, request.depth, _allowed(catalogue, request), request.repeats
+        )
         return [
             RankedList(pipeline, catalogue, queries, row, entries)
             for row, entries in enumerate(entries_of(lists, catalogue, MODEL_SOURCE))
@@ -149,19 +153,26 @@ class Deployment:
         self.position = position
 
     def _update_catalogue(self, changed: Sequence[Entity]) -> None:
-        catalogue, hashes = self.catalogue, self._attribute_hashes
-        if described := [
-            each for each in changed if each.attributes and hashes.get(each.id) != hash(each.attributes)
-        ]:
-            rows = attribute_table(parsed(each.attributes for each in described))
-            catalogue = catalogue.with_attributes([each.id for each in described], rows)
-            hashes |= {each.id: hash(each.attributes) for each in described}
-        in_stock = [each.in_stock is not False for each in changed]
-        self.catalogue = catalogue.with_stock([each.id for each in changed], in_stock)
+        hashes = self._attribute_hashes
+        news = [
+            each._replace(attributes=None) if hashes.get(each.id) == hash(each.attributes) else each
+            for each in changed
+        ]
+        self.catalogue = with_stored_items(self.catalogue, news)
+        hashes |= {each.id: hash(each.attributes) for each in changed}
 
     def _code(self, user: str) -> int:
         is_erased = self._erased and digest(user) in self._erased
         return -1 if is_erased else self.model.data.users.code(user)
+
+
+def with_stored_items(catalogue: Catalogue, items: Sequence[Entity]) -> Catalogue:
+    """With the stock of these items, and with their attributes where they have any."""
+    if described := [each for each in items if each.attributes]:
+        rows = attribute_table(parsed(each.attributes for each in described))
+        catalogue = catalogue.with_attributes([each.id for each in described], rows)
+    in_stock = [each.in_stock is not False for each in items]
+    return catalogue.with_stock([each.id for each in items], in_stock)
 
 
 def named_as_columns(context: Mapping[str, Any]) -> dict[str, Any]:

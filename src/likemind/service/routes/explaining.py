@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from likemind.data.implicit import explicit_ratings
 from likemind.profiles.documents import Interest, present
-from likemind.service.limits import MOST_ITEMS
 from likemind.service.deployment import Deployment
+from likemind.service.limits import MOST_ITEMS
 from likemind.service.messages import as_datetime
 from likemind.service.people import Person
 from likemind.service.routes import PathId, ThisWorker

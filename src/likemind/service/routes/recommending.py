@@ -18,9 +18,8 @@ from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.queries import Pairs
 from likemind.pipeline.results import MODEL_SOURCE
 from likemind.service import limits, paging
-from likemind.service.errors import BadField, blaming
 from likemind.service.deployment import named_as_columns
-from likemind.service.paging import PageRequest, RankedList
+from likemind.service.errors import BadField, blaming
 from likemind.service.messages import (
     FilterQuery,
     Id,
@@ -33,6 +32,7 @@ from likemind.service.messages import (
     Predictions,
     Recommendations,
 )
+from likemind.service.paging import PageRequest, RankedList
 from likemind.service.people import Person, Stranger, queries_for
 from likemind.service.routes import PathId, ThisWorker, answer, as_json
 from likemind.service.worker import Worker
@@ -132,7 +132,9 @@ async def _document(
 @router.post("/recommendations", response_model=Recommendations)
 async def anonymous_recommendations(worker: ThisWorker, request: ListRequest) -> Response:
     """A list for someone known only by a history, by attributes, or by both. Nothing is stored."""
-    asked = _page_request(request, where=request.where, among=request.among, context=request.context)
+    asked = _page_request(
+        request, where=request.where, among=request.among, context=request.context
+    )
     ranked = await worker.lists.submit((Stranger(request.history, request.attributes), asked))
     return answer(await _document(worker, ranked, asked))
 
