@@ -30,6 +30,22 @@ def test_data_without_attributes_gets_the_rows_that_it_can_feed(cli, ratings, tm
     assert (folder / "figures" / "figure-2.svg").read_text().startswith("<svg")
 
 
+def test_the_page_counts_ratings_and_not_pairs_and_gives_its_command(cli, tmp_path):
+    rows = (
+        sample_tables()[0]
+        .head(300)
+        .select("user", "item", "rating")
+        .unique(["user", "item"], maintain_order=True)
+    )
+    folds = (pl.int_range(pl.len()) % 5 == 0).cast(int)
+    moods = [rows.with_columns(mood=pl.lit(mood), fold=folds) for mood in ("sad", "glad")]
+    pl.concat(moods).write_csv(tmp_path / "moods.csv")
+    command = "reproduce haddad-2015 moods.csv --context mood"
+    found = json.loads(cli(*command.split(), "--json").stdout)
+    assert f"{2 * len(rows)} ratings" in found["protocol"][0]
+    assert found["command"] == f"likemind {command}"
+
+
 def test_movielens_100k(cli, real_data):
     result = json.loads(cli("reproduce", "haddad-2015", real_data / "ml-100k", "--json").stdout)
     tables = result["tables"]

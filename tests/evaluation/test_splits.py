@@ -139,7 +139,7 @@ def test_bad_splits_are_refused(log, spec, message):
     ("spec", "message"),
     [
         ("time", "needs time"),
-        ("rolling", "needs time"),
+        ("last", "needs time"),
         ("kfold", "too few"),
         ("users", "too small"),
     ],

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.experiments.papers.degemmis import reproduce
-from likemind.experiments.papers.degemmis_groups import user_correlations
+from likemind.experiments.papers.degemmis import reproduce, user_correlations
 
 
 def tables(reproduction):
@@ -29,6 +28,10 @@ def test_a_log_without_ratings_gives_every_table():
     assert found["table-3"]["MAE"].is_between(0, 4).all()
     assert "same experiments on other data" in reproduction.protocol[0]
     assert "inferred" in reproduction.protocol[1]
+    notes = {table.key: " ".join(table.notes) for table in reproduction.tables}
+    assert "NDPM is" in notes["table-1"]
+    assert "differ from Table 2" in notes["table-3"]
+    assert reproduction.findings[0].startswith("upe2 is")
 
 
 def test_data_without_categories_is_refused():

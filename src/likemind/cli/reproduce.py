@@ -1,6 +1,7 @@
 """`likemind reproduce`: a paper's experiments, with its figures beside ours."""
 
-from importlib import import_module
+import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +11,11 @@ from likemind._core.errors import LikemindError, unknown_name
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, print_table, printable
 
-_MODULES = {"haddad-2015": "haddad", "degemmis-2004": "degemmis"}
+_PAPERS = ("haddad-2015", "degemmis-2004")
 
 
 def run(
-    paper: Annotated[str, Parameter(help=f"{' or '.join(_MODULES)}.")],
+    paper: Annotated[str, Parameter(help=f"{' or '.join(_PAPERS)}.")],
     data: Annotated[str, Parameter(help="A file, a folder, a public set, demo or a store's URL.")],
     /,
     *,
@@ -32,18 +33,25 @@ def run(
     """Run a paper's experiments, with its figures beside ours."""
     from likemind._core.progress import notice
     from likemind.experiments.folder import OutputFolder
+    from likemind.experiments.papers import degemmis, haddad
     from likemind.report.reproduction import write_reproduction
 
-    if paper not in _MODULES:
-        raise unknown_name("paper", paper, _MODULES)
+    if paper not in _PAPERS:
+        raise unknown_name("paper", paper, _PAPERS)
     if seed < 0:
         raise LikemindError(f"--seed should be 0 or more, not {seed}.")
     if labels is not None and paper != "degemmis-2004":
         raise LikemindError(f"{paper} uses no labels. Leave out --labels.")
-    dataset = (reading or DataOptions()).load(data)
-    folder = OutputFolder(out or f"likemind-{paper}")
-    experiments = import_module(f"likemind.experiments.papers.{_MODULES[paper]}")
-    reproduction = experiments.reproduce(dataset, seed, **{"labels": labels} if labels else {})
+    reading = reading or DataOptions()
+    dataset = reading.load(data)
+    words = [paper, dataset.name if "://" in data else data, *reading.arguments()]
+    words += ["--seed", str(seed)] * bool(seed) + ["--labels", str(labels)] * bool(labels)
+    command = shlex.join(["likemind", "reproduce", *words])
+    folder = OutputFolder(out or f"likemind-{paper}", origin=f"{dataset.fingerprint} {command}")
+    if paper == "haddad-2015":
+        reproduction = replace(haddad.reproduce(dataset, seed), command=command)
+    else:
+        reproduction = replace(degemmis.reproduce(dataset, seed, labels), command=command)
     page = write_reproduction(reproduction, folder)
     if as_json:
         print_json(reproduction.to_json() | {"report": page})

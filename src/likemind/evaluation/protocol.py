@@ -156,7 +156,7 @@ def parse_split(spec: str, seed: int = 0) -> Split:
 
 
 def default_split(data: Dataset, seed: int = 0) -> Split:
-    """A log with times or sessions is tested on its future. Other data is split at random."""
+    """A log with times, order or sessions is tested on its future. Other data is split at random."""
     rows = data.rows
     if _is_anonymous(data):
         return Sessions()
@@ -164,10 +164,13 @@ def default_split(data: Dataset, seed: int = 0) -> Split:
         return Given()
     if _suits_a_cut(data):
         return Time()
-    if is_timed_log(data):
+    if is_ordered_log(data):
         if rows.session is not None:
             return Sessions()
-        return Last() if Last().divide(data, 0).test.any() else Time()
+        if Last().divide(data, 0).test.any():
+            return Last()
+        if rows.time is not None:
+            return Time()
     if len(data) > _MOST_ROWS_FOR_FOLDS:
         return parse_split("holdout:test=0.2", seed)
     return parse_split(f"kfold:folds={min(max(len(rows.pair_starts) - 1, 2), 5)}", seed)
@@ -214,8 +217,9 @@ def _is_anonymous(data: Dataset) -> bool:
     return len(np.unique(session_keys(data.rows))) == np.count_nonzero(np.diff(data.user_starts))
 
 
-def is_timed_log(data: Dataset) -> bool:
-    return _is_log(data) and data.rows.time is not None and bool(np.ptp(data.rows.time))
+def is_ordered_log(data: Dataset) -> bool:
+    times = data.rows.time
+    return _is_log(data) and (data.ordered or (times is not None and bool(np.ptp(times))))
 
 
 def _divided(split: Split, data: Dataset, number: int) -> SplitMasks:
@@ -232,7 +236,7 @@ def _divided(split: Split, data: Dataset, number: int) -> SplitMasks:
 def _suits_a_cut(data: Dataset) -> bool:
     """Whether the data is a log in which enough users appear on both sides of a cut."""
     rows = data.rows
-    if not is_timed_log(data):
+    if not _is_log(data) or rows.time is None or not np.ptp(rows.time):
         return False
     later = Time().divide(data, 0).test
     known = np.zeros(len(data.users), np.bool_)

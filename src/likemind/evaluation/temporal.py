@@ -149,7 +149,7 @@ class Last(Split):
         return SplitMasks(test, fold_in, future & ~test)
 
     def _order(self, data: Dataset) -> Positions | Indices:
-        if self.seed is None:
+        if self.seed is None and data.has_order:
             return data.rows.time_order
         shuffled = np.random.default_rng(self.seed).permutation(len(data))
         return np.lexsort([shuffled, _times(data, self), data.rows.user])
@@ -158,10 +158,9 @@ class Last(Split):
         basket = "active day" if data.rows.basket is None else "basket"
         unit = {"pair": "new item", "row": "row", "basket": basket}[self.unit(data)]
         tested = unit if self.n == 1 else f"{self.n} {unit}s"
-        order = " in the order of the input" if data.rows.time is None else ""
         before = f" and the {self.n} before kept for validation" if self.validation else ""
         return (
-            f"each user's last {tested}{order} held out{before}, while models train on other "
+            f"each user's last {tested} held out{before}, while models train on other "
             "users' later rows"
         )
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from likemind._core.errors import LikemindError
 from likemind._core.settings import Settings, setting
 from likemind._core.specs import expand_spec, format_spec
+from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
@@ -111,6 +112,7 @@ def make_plan(
     """Only a run without named models takes shortcuts of its own accord."""
     candidates = expand_models(models)
     metrics = _metrics(whole, options.metrics or default_metrics(whole))
+    whole = without_bots(whole)
     data = _sampled(whole, options, has_limit=not models, has_test=test is not None)
     protocol = choose_protocol(
         data,

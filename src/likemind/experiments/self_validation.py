@@ -9,7 +9,7 @@ from likemind._core.settings import Settings, setting
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, Relevance
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
-from likemind.evaluation.protocol import Protocol, choose_protocol, is_timed_log, repeat_share
+from likemind.evaluation.protocol import Protocol, choose_protocol, is_ordered_log, repeat_share
 from likemind.models.base import Model
 
 _ROWS_FOR_ONE_FOLD, _MOST_FOLDS = 60_000, 5
@@ -91,5 +91,5 @@ class SelfValidating(Model):
 def _usual_protocol(data: Dataset) -> Protocol:
     rows = data.rows
     has_visits = data.event_types or rows.basket is not None or rows.session is not None
-    is_log = has_visits or is_timed_log(data) or repeat_share(data)
+    is_log = has_visits or is_ordered_log(data) or repeat_share(data)
     return choose_protocol(data, None if is_log and len(data) > 1 else "holdout:by=row")

@@ -5,25 +5,24 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
+from likemind._core.arrays import Doubles, Mask
 from likemind._core.errors import LikemindError
 from likemind._core.progress import steps
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.protocol import choose_protocol
-from likemind.experiments.papers.degemmis_groups import (
-    correlation_table,
-    members_by_category,
-    within_group,
-)
 from likemind.experiments.papers.reproduction import BoxPlot, Reproduction, Table
 from likemind.models.base import Model
 from likemind.models.baselines import Bias
 from likemind.models.hybrid.upe import UPE
 from likemind.models.hybrid.upe2 import UPE2
 from likemind.models.needs import CATEGORIES
+from likemind.neighbours.index import SimilarityIndex, Targets
+from likemind.neighbours.measures import Measure
+from likemind.profiles.analyzer import form_groups
 
 SPLIT = "users:folds=5,users=0.1,test=0.25,strangers=false"
 _METRICS = {"mae": "MAE", "ndpm": "NDPM", "recall": "Recall", "precision": "Precision", "f1": "F1"}
@@ -34,6 +33,8 @@ _PAPER_UPE = {"MAE": 0.421, "NDPM": 0.066, "Recall": 0.942, "Precision": 0.905, 
 _PAPER_HYBRID = {"MAE": 1.936, "NDPM": 0.099, "F1": 0.839}
 _PAPER_MINUTES = {"upe": 347, "classifying": 87, "recommending": 57}
 _PAPER_GROUP_SIZES, _PAPER_USERS = (74, 67, 69, 68, 35, 70, 59, 65, 70, 65, 70), 380
+_CORRELATION = Measure("pearson", "common", min_overlap=3, keep_negative=True)
+_MOST_CORRELATED_USERS = 2000
 
 Figures = dict[str, float]
 
@@ -57,7 +58,8 @@ def reproduce(data: Dataset, seed: int = 0, labels: Path | None = None) -> Repro
     threshold = low + _THRESHOLD_ON_SCALE * (high - low)
     protocol = choose_protocol(data, SPLIT, threshold=threshold, seed=seed)
     settings = {"seed": seed, "labels": labels and str(labels)}
-    _warm_up(data)
+    few = data.take(np.arange(min(len(data), _WARM_UP_ROWS)))
+    UPE2().fit(few).predict(few.users.ids[:1], few.items.ids[:1])  # loads kernels off the clock
 
     runs: dict[str, list[Figures]] = defaultdict(list)
     by_category: dict[str, list[Figures]] = defaultdict(list)
@@ -93,15 +95,67 @@ def reproduce(data: Dataset, seed: int = 0, labels: Path | None = None) -> Repro
                 "MAE on the five test sets",
                 "MAE",
                 {name: [each["MAE"] for each in folds] for name, folds in runs.items()},
+                "Each box spans the five test sets. Lower is better.",
             ),
         ),
     )
 
 
-def _warm_up(data: Dataset) -> None:
-    """Load the kernels, so that no clock counts it."""
-    few = data.take(np.arange(min(len(data), _WARM_UP_ROWS)))
-    UPE2().fit(few).predict(few.users.ids[:1], few.items.ids[:1])
+def members_by_category(model: UPE2) -> dict[str, Mask]:
+    members = form_groups(model.interests, model.settings).members
+    return dict(zip(model.extractor.categories, members.T, strict=False))
+
+
+def within_group(fold: Fold, members: Mask) -> Fold | None:
+    """The fold as one group sees it: its own matrix, and its own test users."""
+    train, test = fold.train, fold.test
+    is_member = np.append(members, False)[train.users.codes(test.users.ids)]
+    tested = Dataset.of(test, rows=test.rows.take(is_member[test.rows.user]))
+    if not tested.has_ratings:
+        return None
+    matrix = train.take(members[train.rows.user])
+    return Fold(Dataset.of(matrix, declared_scale=train.scale), tested, fold.relevance)
+
+
+def user_correlations(ratings: Sparse, members: Mask, seed: int) -> tuple[Doubles, float]:
+    """Each member's mean correlation with the others, or NaN, and the mean over all pairs."""
+    vectors = ratings.take(np.flatnonzero(members).astype(np.int32))
+    sample = np.random.default_rng(seed).permutation(vectors.height)[:_MOST_CORRELATED_USERS]
+    targets = Targets(vectors.take(own := np.sort(sample).astype(np.int32)), own)
+    blocks = SimilarityIndex.build(vectors, _CORRELATION).map_rows(
+        targets, lambda rows, *_: np.stack([rows.row_sums(), rows.lengths()])
+    )
+    sums, counts = np.concatenate(blocks, axis=1)
+    with np.errstate(invalid="ignore"):
+        return sums / counts, float(sums.sum() / counts.sum())
+
+
+def correlation_table(data: Dataset, model: UPE2, seed: int) -> Table:
+    rows: list[dict[str, object]] = []
+    for name, members in [
+        *members_by_category(model).items(),
+        ("Entire dataset", data.has_history[:-1]),
+    ]:
+        if members.any():
+            each, mean = user_correlations(data.ratings, members, seed)
+            bands = {
+                "Below 0.3": each < 0.3,
+                "0.3 to 0.6": (each >= 0.3) & (each <= 0.6),
+                "Above 0.6": each > 0.6,
+                "Undefined": np.isnan(each),
+            }
+            counts = {key: f"{band.sum():,} ({band.mean():.0%})" for key, band in bands.items()}
+            rows.append({"Group": name, "Users": int(members.sum()), **counts, "Mean": mean})
+    notes = (
+        "The paper does not say how it sums up a user's correlation. Here it is the mean of their "
+        "signed Pearson correlations with the group's other members, over the items that both "
+        f"rated, for the pairs that share {_CORRELATION.min_overlap} or more and whose correlation "
+        "is not 0. The last column is the mean over those pairs. Of a larger group, "
+        f"{_MOST_CORRELATED_USERS:,} members are sampled.",
+        "The paper's groups had 35 to 74 of its 380 users, and means of 0.42 to 0.52 against 0.65 "
+        "for its entire dataset.",
+    )
+    return Table.of("table-2", "Table 2: users' correlations in each group", rows, notes)
 
 
 def _measured(model: Model, fold: Fold) -> Figures:
@@ -119,29 +173,28 @@ def _mean(runs: list[Figures]) -> Figures:
     return {name: float(np.mean(values)) if values else np.nan for name, values in known.items()}
 
 
-def _frame(rows: list[dict[str, object]]) -> pl.DataFrame:
-    return pl.DataFrame(rows, infer_schema_length=None).fill_nan(None)
-
-
 def _table_1(means: dict[str, Figures]) -> Table:
     rows = {"UPE, the paper": _PAPER_UPE, "upe": means["upe"], "bias": means["bias"]}
-    frame = _frame(
-        [{"Model": name} | {key: row[key] for key in _PAPER_UPE} for name, row in rows.items()]
+    lines = [{"Model": name} | {key: row[key] for key in _PAPER_UPE} for name, row in rows.items()]
+    note = (
+        "upe is our UPE: user-based filtering with Pearson correlation. bias uses no neighbours, "
+        "and shows how much they add. NDPM is the share of a user's unequally rated pairs of items "
+        "that the predictions put in the wrong order: 0 is perfect, and 0.5 is chance."
     )
-    note = "bias uses no neighbours: it shows how much collaborative filtering adds."
-    return Table("table-1", "Table 1: results of UPE", frame, (note,))
+    return Table.of("table-1", "Table 1: results of UPE", lines, (note,))
 
 
 def _table_3(categories: dict[str, Figures]) -> Table:
-    frame = _frame(
-        [{"Group": name} | {key: row[key] for key in _COMPARED} for name, row in categories.items()]
-    )
+    lines = [
+        {"Group": name} | {key: row[key] for key in _COMPARED} for name, row in categories.items()
+    ]
     note = (
         "As in the paper, UPE runs on each group's own matrix and is judged on its members. The "
         "paper's MAE ran from 0.872 to 8.078, its NDPM from 0.040 to 0.195, and its F1 from 0.629 "
-        "to 0.971."
+        "to 0.971. The groups may differ from Table 2's, which come from rules learned on all the "
+        "data. These are learned anew on each training set, and listed only if they had a test user."
     )
-    return Table("table-3", "Table 3: results of U(PE)² in each group", frame, (note,))
+    return Table.of("table-3", "Table 3: results of U(PE)² in each group", lines, (note,))
 
 
 def _table_4(means: dict[str, Figures], categories: dict[str, Figures]) -> Table:
@@ -149,19 +202,17 @@ def _table_4(means: dict[str, Figures], categories: dict[str, Figures]) -> Table
     if categories:
         pairs["Mean over the groups"] = means["upe"], _mean(list(categories.values()))
     pairs["upe2, all test users"] = means["upe"], means["upe2"]
-    frame = _frame(
-        [
-            {"Measure": key, "Result": name, "UPE": plain[key], "U(PE)²": hybrid[key]}
-            | {"Difference": hybrid[key] - plain[key]}
-            for key in _COMPARED
-            for name, (plain, hybrid) in pairs.items()
-        ]
-    )
+    lines = [
+        {"Measure": key, "Result": name, "UPE": plain[key], "U(PE)²": hybrid[key]}
+        | {"Difference": hybrid[key] - plain[key]}
+        for key in _COMPARED
+        for name, (plain, hybrid) in pairs.items()
+    ]
     note = (
         "The mean over the groups is the paper's way, and judges the two on different users. upe2 "
         "answers for every test user, with neighbours from their groups."
     )
-    return Table("table-4", "Table 4: UPE against U(PE)²", frame, (note,))
+    return Table.of("table-4", "Table 4: UPE against U(PE)²", lines, (note,))
 
 
 def _costs(means: dict[str, Figures]) -> Table:
@@ -174,19 +225,17 @@ def _costs(means: dict[str, Figures]) -> Table:
         "upe": (0.0, plain["seconds"], plain["pairs"]),
         "upe2": (hybrid["classifying"], hybrid["seconds"] - hybrid["classifying"], hybrid["pairs"]),
     }
-    frame = _frame(
-        [
-            {"Model": name, "Classifying, s": classifying, "Recommending, s": recommending}
-            | {"In all, s": classifying + recommending, "Pairs compared": round(pairs)}
-            for name, (classifying, recommending, pairs) in rows.items()
-        ]
-    )
+    lines = [
+        {"Model": name, "Classifying, s": classifying, "Recommending, s": recommending}
+        | {"In all, s": classifying + recommending, "Pairs compared": round(pairs)}
+        for name, (classifying, recommending, pairs) in rows.items()
+    ]
     note = (
         "For one test set. Classifying includes learning the rules. Recommending is finding "
         "everyone's neighbours and predicting the withheld ratings. A pair counts once in each "
         "direction and in each group; the paper's pairs follow from its group sizes."
     )
-    return Table("costs", "Time and pairs compared", frame, (note,))
+    return Table.of("costs", "Time and pairs compared", lines, (note,))
 
 
 def _findings(means: dict[str, Figures]) -> tuple[str, ...]:
@@ -200,7 +249,8 @@ def _findings(means: dict[str, Figures]) -> tuple[str, ...]:
         f"{1 / gain:.1f} times as long as upe"
     )
     return (
-        f"upe2 has an MAE of {hybrid['MAE']:.4f} against {plain['MAE']:.4f} for upe "
+        "upe2 is our U(PE)²: it sorts users into groups by their interests, and runs upe in each. "
+        f"It has an MAE of {hybrid['MAE']:.4f} against {plain['MAE']:.4f} for upe "
         f"({change:+.1%}), and bias has {bias['MAE']:.4f}. The paper's hybrid had 4.6 times the "
         "MAE of its UPE.",
         f"upe2 compares {hybrid['pairs'] / max(plain['pairs'], 1):.0%} as many pairs of users. "

@@ -5,7 +5,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from likemind._core.arrays import Codes
 from likemind._core.errors import LikemindError
@@ -120,8 +119,9 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     fuzzy_table, on_fuzziness = _fuzziness(trials, fuzzy)
     assert protocol.split is not None
     origin = "generated " if data.generated else ""
+    count = np.count_nonzero(~np.isnan(np.asarray(data.rows.rating)))
     notes = [
-        f"{data.name}: {len(data.ratings.data):,} {origin}ratings, tested by "
+        f"{data.name}: {count:,} {origin}ratings, tested by "
         f"{protocol.split.describe(data)}. Each figure is the mean over the folds.",
         *plan.READING,
     ]
@@ -131,8 +131,9 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
             "Add them with --users FILE and --items FILE."
         )
     findings = ["The paper used MovieLens 100K, so its figures do not apply to this data."]
+    why: dict[str, tuple[str, ...]] = dict.fromkeys(plan.WHY_ROWS_DIFFER, (findings[0],))
     if (len(data), *data.shape) == plan.MOVIELENS_100K and not data.generated:
-        findings = _findings(trials, rows, defaults)
+        findings, why = _findings(trials, rows, defaults), plan.WHY_ROWS_DIFFER
     findings.append(on_fuzziness)
     values = {
         family: [trials.errors(spec).mae for spec in group if spec in trials]
@@ -143,11 +144,14 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
         "Figure 2: each family over its settings",
         "MAE",
         {family: each for family, each in values.items() if each},
+        "Each box spans the MAE of one family over 24 settings: six measures, each with two sizes "
+        "and two estimators, or with two views of users and of items. Lower is better, and a short "
+        "box means that settings matter little. The lines mark two trivial guesses.",
         {name: trials.errors(plan.BASELINES[name]).mae for name in plan.TRIVIAL},
     )
     tables = (
-        _beside_the_paper("table-3", "Table 3: the frequentist model", table_3, trials),
-        _beside_the_paper("table-4", "Table 4: the other families", plan.TABLE_4, trials),
+        _beside_the_paper("table-3", "Table 3: the frequentist model", table_3, trials, why),
+        _beside_the_paper("table-4", "Table 4: the other families", plan.TABLE_4, trials, why),
         _other_readings(rows, trials),
         _our_defaults(rows, defaults, trials),
         fuzzy_table,
@@ -157,11 +161,9 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     )
 
 
-def _frame(lines: list[dict[str, Any]]) -> pl.DataFrame:
-    return pl.DataFrame(lines, infer_schema_length=None).fill_nan(None)
-
-
-def _beside_the_paper(key: str, title: str, rows: Sequence[Row], trials: _Trials) -> Table:
+def _beside_the_paper(
+    key: str, title: str, rows: Sequence[Row], trials: _Trials, why: dict[str, tuple[str, ...]]
+) -> Table:
     lines: list[dict[str, Any]] = []
     for row in rows:
         ours = trials.errors(row.spec)
@@ -180,7 +182,7 @@ def _beside_the_paper(key: str, title: str, rows: Sequence[Row], trials: _Trials
     for name, spec in plan.BASELINES.items():
         ours = trials.errors(spec)
         lines.append({"Row": name, "Our MAE": ours.mae, "Our RMSE": ours.rmse})
-    return Table(key, title, _frame(lines))
+    return Table.of(key, title, lines, why[key])
 
 
 def _other_readings(rows: Sequence[Row], trials: _Trials) -> Table:
@@ -197,7 +199,7 @@ def _other_readings(rows: Sequence[Row], trials: _Trials) -> Table:
         if spec in trials and trials.errors(row.spec).gap(row) > _AGREEMENT
     ]
     note = "MAE / RMSE of the rows that differ, under other readings that the paper's text allows."
-    return Table("readings", "What the open choices change", _frame(lines), (note,))
+    return Table.of("readings", "What the open choices change", lines, (note,))
 
 
 def _best(rows: Sequence[Row], family: str) -> _Errors:
@@ -217,7 +219,7 @@ def _our_defaults(rows: Sequence[Row], defaults: dict[str, str], trials: _Trials
         }
         for family, spec in defaults.items()
     ]
-    return Table("defaults", "The same families with likemind's defaults", _frame(lines))
+    return Table.of("defaults", "The same families with likemind's defaults", lines)
 
 
 def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) -> list[str]:
@@ -243,7 +245,8 @@ def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) ->
 
 def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tuple[Table, str]:
     hard = plan.FUZZY_METHODS[0]
-    lines, p_values = [], []
+    lines: list[dict[str, Any]] = []
+    p_values = []
     for (reading, method), group in specs.items():
         mae, rmse = (trials.pooled(group, name) for name in _METRICS)
         line = {"Setting": reading, "Memberships": method, "MAE": mae.value, "RMSE": rmse.value}
@@ -252,8 +255,8 @@ def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tupl
         if method != hard:
             line |= {"RMSE less k-means": test.value, "95% from": test.low, "95% to": test.high}
         lines.append(line)
-    frame = _frame(lines).with_columns(p=pl.Series(holm(p_values)).fill_nan(None))
-    clear = frame.filter(pl.col("p") < LEVEL)["RMSE less k-means"]
+    lines = [line | {"p": p} for line, p in zip(lines, holm(p_values).tolist(), strict=True)]
+    clear = np.array([line["RMSE less k-means"] for line in lines if line["p"] < LEVEL])
     count = len(lines) - len(plan.FUZZY_READINGS)
     worse, better = (clear > 0).sum(), (clear < 0).sum()
     verdict = "holds" if worse == count else "holds only in part" if worse else "does not hold"
@@ -265,4 +268,4 @@ def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tupl
         f"15 groups and 30 categories, averaged over {_FUZZY_SEEDS} seeds. The tests are paired by "
         "user, and p has Holm's correction."
     )
-    return Table("fuzzy", "Hard and soft memberships", frame, (note,)), finding
+    return Table.of("fuzzy", "Hard and soft memberships", lines, (note,)), finding

@@ -21,6 +21,19 @@ READING = (
     "CBF, DF and the mixed views use all attributes other than ids, even a title's words.",
     "The frequentist model clusters with k-means, and counts an unrated item as 0.",
 )
+WHY_ROWS_DIFFER: dict[str, tuple[str, ...]] = {
+    "table-3": (
+        "Three of the paper's rows have a lower MAE and a higher RMSE than ours, which is the mark "
+        "of whole-number predictions. They were probably rounded: see estimate=median below.",
+    ),
+    "table-4": (
+        "The paper's code was not available, so these causes are likely ones. UC-CF: its plain "
+        "mean does worse than the mean of all ratings, which points to a fault, and it does not "
+        "say what its adjusted cosine adjusts by. IC-CF and CBF: its rows print nearly the user's "
+        "mean, as happens when neighbours are taken among the items that the user rated. DF: "
+        "hundreds of films tie on their genres, so the nearest depend on how ties are broken.",
+    ),
+}
 BASELINES = {
     "The mean of all ratings": "mean",
     "The user's mean": "mean:of=user",
@@ -52,7 +65,7 @@ def _neighbourhood(family: str, sizes: tuple[int, ...], **settings: object) -> s
         values |= {"item_k": sizes[1], "own_item": False}
     elif family != "CBF":
         values["overlap"] = "common"
-    return format_spec(_MODELS[family], values | settings)
+    return format_spec(_MODELS[family] + "-classic" * family.endswith("CF"), values | settings)
 
 
 def _frequentist(groups: int, categories: int, seed: int, **settings: object) -> str:

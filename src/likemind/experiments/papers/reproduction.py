@@ -13,6 +13,10 @@ class Table:
     frame: pl.DataFrame  # column names are shown as they are
     notes: tuple[str, ...] = ()
 
+    @staticmethod
+    def of(key: str, title: str, rows: Any, notes: tuple[str, ...] = ()) -> "Table":
+        return Table(key, title, pl.DataFrame(rows, infer_schema_length=None).fill_nan(None), notes)
+
 
 @dataclass(frozen=True)
 class BoxPlot:
@@ -20,6 +24,7 @@ class BoxPlot:
     title: str
     measure: str
     values: dict[str, list[float]]  # a box for each name
+    caption: str
     references: dict[str, float] = field(default_factory=dict)  # lines across the plot
 
 
@@ -32,10 +37,12 @@ class Reproduction:
     findings: tuple[str, ...]
     tables: tuple[Table, ...]
     figures: tuple[BoxPlot, ...] = ()
+    command: str = ""  # that made it
 
     def to_json(self) -> dict[str, Any]:
         return {
             "paper": self.paper,
+            "command": self.command,
             "protocol": self.protocol,
             "findings": self.findings,
             "tables": {table.key: table.frame.to_dicts() for table in self.tables},
