@@ -60,3 +60,11 @@ def test_in_a_log_only_the_rated_items_are_weighed():
         return {part.reason.split()[0]: part.contribution for part in explanation.parts}
 
     assert parts(3) == pytest.approx({"1": parts(5)["1"] / 2, "105": parts(5)["105"]})
+
+
+def test_demographic_does_not_offer_what_similar_users_disliked():
+    rows = [(user, "bad", 1) for user in range(9)] + [(user, "good", 5) for user in range(3)]
+    users = pl.DataFrame({"user": range(12), "region": ["north"] * 10 + ["south"] * 2})
+    data = lm.Dataset(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"), users=users)
+    lists = lm.Demographic().fit(data).recommend(attributes={"region": "north"}, n=1)
+    assert lists.select("item", "source").row(0) == ("good", "model")

@@ -17,18 +17,18 @@ def find_bots(data: Dataset) -> Codes:
     """
     if np.diff(data.user_starts).max(initial=0) <= _LONG:
         return np.empty(0, np.int32)
-    lengths = data.history.lengths().astype(np.float64)
+    lengths = data.seen.lengths().astype(np.float64)
     median = np.quantile(lengths[lengths > 0], 0.5, method="lower") if lengths.any() else 0
     long = lengths > max(_LONG, _TIMES_THE_MEDIAN * median)
-    suspects = np.flatnonzero(long).astype(np.int32)
-    theirs = data.history.take(suspects)
-    users = np.bincount(data.history.indices, minlength=len(data.items)) if long.any() else 0
+    if not len(suspects := np.flatnonzero(long).astype(np.int32)):
+        return suspects
+    theirs = data.seen.take(suspects)
+    users = np.bincount(data.seen.indices, minlength=len(data.items))
     ordinary = users > np.bincount(theirs.indices, minlength=len(data.items))
     junk = theirs.with_values(~ordinary[theirs.indices]).row_sums()
     dominant = lengths[long] ** 2 > np.square(lengths[~long]).sum()
     unlikely = (2 * junk > lengths[long]) | (lengths[long] > _RUINOUS)
-    bots: Codes = suspects[(dominant & unlikely) | (junk > max(ordinary.sum(), _LONG))]
-    return bots
+    return suspects[(dominant & unlikely) | (junk > max(ordinary.sum(), _LONG))]
 
 
 def without_bots(data: Dataset) -> Dataset:

@@ -155,9 +155,9 @@ class Popular(Model):
 
     def learn(self, data: Dataset) -> None:
         self.user_counts = data.popularity
-        if self.settings.half_life and data.rows.time is not None:
-            days = (data.end_time - data.rows.time[data.rows.pair_starts[1:] - 1]) / SECONDS_PER_DAY
-            weights = np.exp2(-days / self.settings.half_life)
+        if self.settings.half_life and (times := data.interest.time) is not None:
+            ages = (data.end_time - times[data.interest.pair_starts[1:] - 1]).clip(min=0)
+            weights = np.exp2(-ages / SECONDS_PER_DAY / self.settings.half_life)
             counts = np.bincount(data.history.indices, weights, len(data.items))
             self.user_counts = counts.astype(np.float32)
 

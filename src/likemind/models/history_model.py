@@ -12,7 +12,6 @@ import numpy as np
 from likemind._core.arrays import Codes, Doubles, Floats, Indices
 from likemind._core.dense import spread_columns
 from likemind._core.errors import LikemindError
-from likemind._core.keys import pair_keys
 from likemind._core.pool import map_chunks
 from likemind._core.positions import places_among
 from likemind._core.selection import NEGLIGIBLE, renumbered
@@ -20,13 +19,13 @@ from likemind._core.settings import Settings, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.data.implicit import explicit_ratings, strengths
-from likemind.data.interactions import Interactions
+from likemind.data.implicit import explicit_ratings
 from likemind.kernels.lists.ranking import ItemFilter
 from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, narrowed, write_top
 from likemind.models.base import Model
 from likemind.models.needs import TIME, Need
 from likemind.models.state import SavedModel
+from likemind.neighbours.stored_kernels import positions_in
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
 
@@ -51,11 +50,8 @@ def weighted_by_rating(history: Sparse, ratings: Sparse, data: Dataset, power: f
     weights = ((ratings.data - np.float32(low)) / np.float32(high - low)).clip(0, 1) ** power
     if all(map(np.array_equal, history[:2], ratings[:2])):
         return history.with_values(history.data * weights)
-    keys = (pair_keys(each.entry_rows(), each.indices) for each in (history, ratings))
-    _, had, rated = np.intersect1d(*keys, assume_unique=True, return_indices=True)  # type: ignore[call-overload]
-    values = history.data.copy()
-    values[had] *= weights[rated]
-    return history.with_values(values)
+    rated = positions_in(history, ratings)
+    return history.with_values(history.data * np.append(weights, np.float32(1))[rated])
 
 
 def preferences(history: Sparse, users: Queries | Dataset, power: float) -> Sparse:
@@ -142,7 +138,7 @@ class HistoryModel(Model):
 
     def training_times(self) -> Doubles | None:
         """When each entry of the training histories first happened."""
-        rows = self.data.rows
+        rows = self.data.interest
         if rows.time is None:
             return None
         return rows.time[rows.pair_starts[:-1][self._training_strengths.data > NEGLIGIBLE]]
@@ -174,19 +170,15 @@ class HistoryModel(Model):
 
     @cached_property
     def _training_strengths(self) -> Sparse:
-        history = self.data.history
-        history = self._decayed(history, self.data.rows) if self.settings.half_life else history
-        return preferences(history, self.data, self.settings.rating_power)
-
-    def _decayed(self, history: Sparse, rows: Interactions) -> Sparse:
-        weights, now = self.data.event_weights, self.data.end_time
-        return history.with_values(strengths(rows, weights, self.settings.half_life, now))
+        data, half_life = self.data, self.settings.half_life
+        history = data.histories.strengths(half_life) if half_life else data.history
+        return preferences(history, data, self.settings.rating_power)
 
     def _histories(self, queries: Queries) -> Sparse:
         if not queries.changed:
             return self._scaled(self._training_strengths.take(queries.users))
-        history = queries.history
-        history = self._decayed(history, queries.rows) if self.settings.half_life else history
+        half_life = self.settings.half_life
+        history = queries.histories.strengths(half_life) if half_life else queries.history
         return self._scaled(preferences(history, queries, self.settings.rating_power))
 
     def _scaled(self, strength: Sparse) -> Sparse:

@@ -12,7 +12,7 @@ from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
 from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure
-from likemind.neighbours.stored_kernels import rename_and_order, union
+from likemind.neighbours.stored_kernels import union
 from likemind.neighbours.top_k_kernels import strongest
 
 _TASKS, _FEWEST_TASK_PAIRS, _FEWEST_ROWS_PER_GROUP, _MOST_TASK_ROWS = 32, 1 << 17, 32, 2048
@@ -95,5 +95,6 @@ class GroupedIndex:
         own[members.take(own, mode="clip") != targets.own[who]] = -1
         vectors = targets.vectors if asking.all() else targets.vectors.take(who)
         found = index.nearest(Targets(vectors, own), k)
-        rename_and_order(found, members)
-        return found._replace(width=self.vectors.height)
+        codes = members.view(np.uint32)[found.indices]
+        found = found._replace(indices=codes, width=self.vectors.height)
+        return Sparse.from_scipy(found.to_scipy())  # which sorts each row

@@ -8,8 +8,7 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Indices
 from likemind._core.compiler import inline, kernel
-from likemind._core.lanes import add_lanes
-from likemind._core.simd import prefetch
+from likemind._core.simd import add_lanes, prefetch
 from likemind._core.sparse import Sparse
 
 COSINE, PEARSON, JACCARD, MSD, EUCLIDEAN, RMSE, MANHATTAN, MAE = range(8)

@@ -44,23 +44,23 @@ class MFSettings(Settings):
 
 
 class Penalties(NamedTuple):
-    """A lane's penalty is `lanes[0] + lanes[1] * the sum of the rated partners' doubts`."""
+    """A lane's penalty is `lanes[0] + lanes[1] * the sum of the rated partners' variances`."""
 
     lanes: Floats
-    doubts: Floats
+    variances: Floats
 
     def evidence(self, ratings: Sparse, baselines: Floats, unit: float) -> Evidence:
         residuals = ratings.shifted(by_column=baselines).data / np.float32(unit)
-        doubts = ratings.with_values(self.doubts.take(ratings.indices)).row_sums()
-        return Evidence(ratings.ones(), residuals, self.lanes, doubts.astype(np.float32))
+        variances = ratings.with_values(self.variances.take(ratings.indices)).row_sums()
+        return Evidence(ratings.ones(), residuals, self.lanes, variances.astype(np.float32))
 
 
 class MF(RatingFactorModel):
     """Biases and vectors for users and items, fitted by least squares to the ratings.
 
-    r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), in units of the ratings' deviation
+    r(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i)), where unit is the ratings' deviation
 
-    The penalties are learned, as in variational Bayes (Lim and Teh 2007). That of a user's factor f is
+    The penalties are learned, as in variational Bayes (Lim and Teh 2007). A user's factor f has
 
         noise / prior(f) + the sum over the user's items i of variance(q(i, f))
 
@@ -77,15 +77,20 @@ class MF(RatingFactorModel):
     selection = Selection(lambda size: size.ratings / 4 + size.cells / 600, ("rating",), tune=False)
     settings: MFSettings
     penalties: Penalties
+    state_version = 2
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        saved.state["penalties"]["variances"] = saved.state["penalties"].pop("doubts")
 
     def learn(self, data: Dataset) -> None:
         settings, factors = self.settings, self.settings.factors
         needed = 16 * biased_width(factors) * sum(data.shape) + 12 * len(data.ratings.data)
         require_memory(needed, self.spec, "Use fewer factors.")
         self.set_units(data.ratings.data)
-        ratings = self._tamed_rows(data.ratings)
+        ratings = self._winsorised_rows(data.ratings)
         users = _Side(ratings, factors)
-        items = _Side(self._tamed_rows(data.ratings_by_item), factors)
+        items = _Side(self._winsorised_rows(data.ratings_by_item), factors)
         users.scatter(settings.seed)
         sample = even_sample(len(ratings.data))
         rows, columns = ratings.entry_rows()[sample], ratings.indices[sample].view(np.int32)
@@ -100,8 +105,8 @@ class MF(RatingFactorModel):
                 noise = float(errors @ errors) / len(errors) + _unseen_error(users, items)
         self.user_vectors, self.item_vectors = users.vectors, items.vectors
 
-    def _tamed_rows(self, ratings: Sparse) -> Sparse:
-        return ratings.with_values(self.tamed(ratings.data))
+    def _winsorised_rows(self, ratings: Sparse) -> Sparse:
+        return ratings.with_values(self.winsorised(ratings.data))
 
     def _refit(self, side: "_Side", other: "_Side", noise: float) -> Penalties:
         inputs, baselines = regressors(other.vectors), self.on_scale(other.vectors[:, 0])
@@ -121,7 +126,7 @@ class MF(RatingFactorModel):
 
     def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
         priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)
-        ratings = self._tamed_rows(queries.ratings)
+        ratings = self._winsorised_rows(queries.ratings)
         return priors, self.penalties.evidence(ratings, self.item_ratings, self.unit)
 
 

@@ -2,11 +2,11 @@
 
 r(u, i) = s(u, i) = mean + unit * (b(u) + b(i) + p(u) . q(i))
 
-A history that the model did not train on is folded in: with the items held still, (b(u), p(u)) is
+A history that the model did not train on is folded in: with the items fixed, (b(u), p(u)) is
 the solution of a ridge regression on that history's ratings.
 
 A few far outliers would take over the factors. So if a rating lies more than four times the width
-of the middle 96% outside it, all ratings are first pulled in to half that width outside it.
+of the middle 96% outside it, all ratings are first clipped to half that width outside it.
 """
 
 from functools import cached_property
@@ -29,27 +29,27 @@ _MOST_FOLD_IN_STEPS = 200
 _ROUNDING, _LEAST_FACTOR = 2e-5, 1e-3  # in units
 _SAMPLE_SIZE = 1 << 16  # ratings
 _MIDDLE = (0.02, 0.98)
-_FAR_OUT, _PULLED_IN = 4.0, 0.5  # in widths of the middle
+_FAR_OUT, _CLIPPED_AT = 4.0, 0.5  # in widths of the middle
 
 
 class Evidence(NamedTuple):
-    """A ridge regression for each row. A lane's penalty is `lanes[0] + doubt * lanes[1]`."""
+    """A ridge regression for each row. A lane's penalty is `lanes[0] + variance * lanes[1]`."""
 
     weights: Sparse  # of each rating
-    pulls: Floats  # each rating's weight times how far it lies above what the prior predicts
+    residuals: Floats  # each rating's weight times how far it lies above what the prior predicts
     lanes: Floats
-    doubts: Floats  # one for each row
+    variances: Floats  # one for each row
 
     def solve(self, inputs: Floats, steps: int, vectors: Floats) -> None:
-        weights, pulls, lanes, doubts = self
-        solver(inputs.shape[1])(weights, pulls, inputs, lanes, doubts, steps, vectors)
+        weights, residuals, lanes, variances = self
+        solver(inputs.shape[1])(weights, residuals, inputs, lanes, variances, steps, vectors)
 
 
 class RatingFactorModel(Model):
     needs = (RATINGS,)
     mean: float
     unit: float
-    bounds: tuple[float, float] | None  # that ratings are pulled in to
+    bounds: tuple[float, float] | None  # that ratings are clipped to
     # Both as `likemind.models.factorization.biased_kernels` lays them out.
     user_vectors: Floats
     item_vectors: Floats
@@ -63,15 +63,15 @@ class RatingFactorModel(Model):
 
     def set_units(self, ratings: Floats) -> None:
         self.bounds = _outlier_bounds(ratings)
-        ratings = self.tamed(ratings)
+        ratings = self.winsorised(ratings)
         self.mean = float(ratings.mean(dtype=np.float64))
         self.unit = float(ratings.std(dtype=np.float64)) or 1.0
 
-    def tamed(self, ratings: Floats) -> Floats:
+    def winsorised(self, ratings: Floats) -> Floats:
         return ratings if self.bounds is None else ratings.clip(*self.bounds)
 
     def in_units(self, ratings: Floats) -> Floats:
-        return (self.tamed(ratings) - np.float32(self.mean)) / np.float32(self.unit)
+        return (self.winsorised(ratings) - np.float32(self.mean)) / np.float32(self.unit)
 
     def on_scale(self, values: Floats) -> Floats:
         return values * np.float32(self.unit) + np.float32(self.mean)
@@ -119,10 +119,10 @@ class RatingFactorModel(Model):
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         """p(u) is linear in the ratings, so each rating has its own share of p(u) . q(i)."""
         taste, (bias, *factors) = self.tastes(query)[0], self.item_vectors[item] * self.unit
-        _, (weights, pulls, lanes, doubts) = self.evidence(query)
+        _, (weights, residuals, lanes, variances) = self.evidence(query)
         rated = self._regressors[weights.indices].astype(np.float64)
-        system = (rated.T * weights.data) @ rated + np.diag(lanes[0] + doubts[0] * lanes[1])
-        shares = rated @ np.linalg.solve(system, [0, *factors]) * pulls
+        system = (rated.T * weights.data) @ rated + np.diag(lanes[0] + variances[0] * lanes[1])
+        shares = rated @ np.linalg.solve(system, [0, *factors]) * residuals
         items, places = np.unique(weights.indices, return_inverse=True)
         titles = self.data.items.titles.gather(items)
         parts = [
@@ -156,4 +156,4 @@ def _outlier_bounds(ratings: Floats) -> tuple[float, float] | None:
     width = high - low
     if max(low - ratings.min(), ratings.max() - high) <= _FAR_OUT * width:
         return None
-    return low - _PULLED_IN * width, high + _PULLED_IN * width
+    return low - _CLIPPED_AT * width, high + _CLIPPED_AT * width

@@ -12,7 +12,7 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.products import SparseProduct
-from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.kernels.lists.scores import Scores
 from likemind.models.base import stored
 from likemind.models.history_model import history_contributions, preferences, rating_power
 from likemind.models.knn.neighbourhood import (
@@ -21,6 +21,8 @@ from likemind.models.knn.neighbourhood import (
     Asked,
     NeighbourhoodModel,
     NeighbourhoodSettings,
+    chosen_by,
+    column_of,
     shared_similarities,
 )
 from likemind.models.needs import RATINGS, Need
@@ -95,11 +97,12 @@ class CollaborativeModel(NeighbourhoodModel):
             return self.data.biases.residuals(ratings)
         return ratings
 
-    def liked(self, history: Sparse, users: Queries | Dataset) -> Sparse:
+    def liked(self, users: Queries | Dataset) -> Sparse:
         """Their history weighted by their ratings, without the entries that then weigh nothing."""
-        if (weighted := preferences(history, users, self.settings.rating_power)) is history:
+        history = preferences(users.history, users, self.settings.rating_power)
+        if history is users.history:
             return history
-        return renumbered(weighted, self._every_item, history.width, 1.0)
+        return renumbered(history, self._every_item, history.width, 1.0)
 
     @cached_property
     def _every_item(self) -> Codes:
@@ -111,7 +114,7 @@ class CollaborativeModel(NeighbourhoodModel):
         if self.data.has_ratings and (self.settings.list_vectors == "ratings" or not by_history):
             by_residuals = self.list_measure.name == "pearson-baseline"
             return self.rating_vectors(users.ratings) if by_residuals else users.ratings
-        return self.liked(users.history, users)
+        return self.liked(users)
 
     @property
     def batch_size(self) -> int:
@@ -155,7 +158,7 @@ class UserKNN(CollaborativeModel):
 
     @cached_property
     def choices(self) -> Sparse:
-        return self.liked(self.data.history.ones(), self.data)
+        return preferences(self.data.history.ones(), self.data, self.settings.rating_power)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         asked = Asked.group(pairs.query, pairs.item)
@@ -184,11 +187,7 @@ class UserKNN(CollaborativeModel):
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         if self.settings.rank_by == "rating":
             return []
-        users, similarities = self.nearest_users(query).row(0)
-        weights = self.choices.take(users.view(np.int32)).to_scipy()[:, [item]].toarray()[:, 0]
-        # Explanations reach shoppers, so they do not name other users.
-        reason = f"chosen by {np.count_nonzero(weights)} of the {len(users)} most like-minded users"
-        return [Contribution(reason, float(similarities @ weights))]
+        return chosen_by(self.nearest_users(query), self.choices, item, "most like-minded users")
 
 
 class ClassicUserKNN(UserKNN):
@@ -256,20 +255,14 @@ class ItemKNN(CollaborativeModel):
     def score(self, queries: Queries) -> Scores:
         if self.settings.rank_by == "rating":
             return super().score(queries)
-        return SparseProduct(self.liked(queries.history, queries), self.weights)
+        return SparseProduct(self.liked(queries), self.weights)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         if self.settings.rank_by == "rating":
             return []
-        codes, values = self.liked(query.history, query).row(0)
-        weights = self.weights.take(codes.view(np.int32)).to_scipy()[:, [item]].toarray()[:, 0]
-        return history_contributions(codes, values * weights, self.data.items)
-
-    def related(self, item: int) -> Floats:
-        vectors, index = self.list_space
-        target = Targets(vectors.block(item, item + 1), np.array([item], np.int32))
-        row: Floats = dense_scores(index.rows(target))[0]
-        return row
+        codes, values = self.liked(query).row(0)
+        amounts = values * column_of(self.weights, codes, item)
+        return history_contributions(codes, amounts, self.data.items)
 
 
 class ClassicItemKNN(ItemKNN):

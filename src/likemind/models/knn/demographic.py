@@ -11,13 +11,16 @@ from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder, encoder_of
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores
+from likemind.models.history_model import preferences, rating_power
 from likemind.models.knn.by_attributes import (
     AttributeModel,
     AttributeSettings,
     places_with_unknown,
 )
+from likemind.models.knn.neighbourhood import chosen_by
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.models.selection import Selection
+from likemind.models.state import SavedModel
 from likemind.neighbours.attributes import AttributeIndex
 from likemind.neighbours.index import Targets
 from likemind.neighbours.top_k_kernels import strongest
@@ -37,6 +40,7 @@ class DemographicSettings(AttributeSettings):
     )
     own_item: bool = setting(True, "Whether an item is the first of its own neighbours.")
     pool: int = setting(20_000, "Neighbours come from this many of the most active users.", ge=1)
+    rating_power: float = rating_power(1.0)
 
 
 class Demographic(AttributeModel):
@@ -44,7 +48,7 @@ class Demographic(AttributeModel):
 
     r(u, i) = base(u, i) + sum of w * (r(v, j) - base(v, j)) / (damping + sum of w), over u's k
               nearest users v and i's item_k nearest items j, with w = sim(u, v) * sim(i, j)
-    s(u, i) = the sum of sim(u, v) over those of u's k nearest users v who had i
+    s(u, i) = the sum of sim(u, v) * x(v, i) over u's k nearest users v, where x weighs v's rating
 
     Without item attributes, an item's only neighbour is itself. An item without ratings takes over
     its neighbours' biases too.
@@ -60,9 +64,15 @@ class Demographic(AttributeModel):
     )
     needs = (USER_ATTRIBUTES,)
     side = "user"
+    state_version = 2
     settings: DemographicSettings
     user_encoder: AttributeEncoder
     pool: Codes  # the most active come first, and so win ties
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        if saved.data.has_ratings:
+            saved.settings["rating_power"] = 0.0
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         lacks_items = not self.settings.own_item and not ITEM_ATTRIBUTES.is_met(data)
@@ -92,7 +102,8 @@ class Demographic(AttributeModel):
 
     @cached_property
     def choices(self) -> Sparse:
-        return self.data.history.take(self.pool).ones()
+        everyone = preferences(self.data.history.ones(), self.data, self.settings.rating_power)
+        return everyone.take(self.pool)
 
     @cached_property
     def rated_items(self) -> Codes:
@@ -166,10 +177,8 @@ class Demographic(AttributeModel):
         return _BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        places, similarities = self.index.nearest(self._users(query), self.settings.k).row(0)
-        had_it = np.isin(self.pool[places], self.data.history_by_item.row(item)[0])
-        reason = f"chosen by {had_it.sum()} of the {len(places)} users with the closest attributes"
-        return [Contribution(reason, float(similarities[had_it].sum()))]
+        nearest = self.index.nearest(self._users(query), self.settings.k)
+        return chosen_by(nearest, self.choices, item, "users with the closest attributes")
 
 
 def _by_falling_count(counts: Codes) -> Codes:

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Floats
+from likemind._core.arrays import Codes, Floats, Indices
 from likemind._core.keys import pair_keys
 from likemind._core.pool import map_chunks
 from likemind._core.settings import Range, Settings, setting
@@ -22,6 +22,7 @@ from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure, Overlap, SimilarityName
 from likemind.neighbours.top_k_kernels import neighbour_sums, strongest
 from likemind.pipeline.queries import Pairs, Queries
+from likemind.pipeline.results import Contribution
 
 Side = Literal["user", "item"]
 Estimator = Literal["mean", "weighted-mean", "centered", "baseline"]
@@ -183,3 +184,15 @@ def shared_similarities(
         return Sparse.stack(index.map_rows(everyone, lambda rows, *_: rows))
 
     return data.shared(key, compute, size)
+
+
+def chosen_by(nearest: Sparse, choices: Sparse, item: int, who: str) -> list[Contribution]:
+    """One query's neighbours as the reason for an item. It reaches shoppers, so it names nobody."""
+    weights = column_of(choices, nearest.indices, item)
+    reason = f"chosen by {np.count_nonzero(weights)} of the {len(weights)} {who}"
+    return [Contribution(reason, float(nearest.data @ weights))]
+
+
+def column_of(matrix: Sparse, rows: Indices, column: int) -> Floats:
+    values: Floats = matrix.take(rows.view(np.int32)).to_scipy()[:, [column]].toarray()[:, 0]
+    return values

@@ -14,7 +14,6 @@ from likemind._core.sparse import Sparse
 
 _BLOCK = 192  # a multiple of the widest tile of `multiply`
 _ROWS_PER_CHUNK, _FORMS_PER_CHUNK = 64, 512
-_MIRROR_TILE = 16
 _LARGEST_SHORT = 32_767
 
 
@@ -43,16 +42,13 @@ def _gram_rows(vectors: Sparse, transposed: Sparse, table: Floats, start: int, s
 
 def mirror(table: Floats) -> None:
     """Copy the lower triangle to the upper."""
-    map_chunks(partial(_mirror_rows, table), len(table), _BLOCK)
 
+    def copy(start: int, stop: int) -> None:
+        corner = table[start:stop, start:stop]
+        corner[:] = np.tril(corner) + np.tril(corner, -1).T
+        table[start:stop, stop : len(table)] = table[stop:, start:stop].T
 
-@kernel
-def _mirror_rows(table: Floats, start: int, stop: int) -> None:
-    for first in range(start, len(table), _MIRROR_TILE):
-        last = min(first + _MIRROR_TILE, len(table))
-        for row in range(start, stop):
-            for column in range(max(first, row + 1), last):
-                table[np.uint64(row), np.uint64(column)] = table[np.uint64(column), np.uint64(row)]
+    map_chunks(copy, len(table), _ROWS_PER_CHUNK)
 
 
 def negated_inverse(table: Floats, positive: int) -> None:
@@ -110,17 +106,12 @@ def in_16_bits(table: Floats) -> tuple[np.ndarray, Floats]:
         scales[0, start:stop] = largest / _LARGEST_SHORT
         per_unit[start:stop] = _LARGEST_SHORT / largest
 
+    def round_rows(start: int, stop: int) -> None:
+        shorts[start:stop, :size] = np.rint(table[start:stop, :size] * per_unit)
+
     map_chunks(measure, size, _ROWS_PER_CHUNK)
-    map_chunks(partial(_round_rows, table, per_unit, shorts), size, _BLOCK)
+    map_chunks(round_rows, size, _ROWS_PER_CHUNK)
     return shorts, scales
-
-
-@kernel
-def _round_rows(table: Floats, per_unit: Floats, shorts: np.ndarray, start: int, stop: int) -> None:
-    for row in range(start, stop):
-        line, out = table[row], shorts[row]
-        for column in range(len(per_unit)):
-            out[column] = np.int32(np.rint(line[column] * per_unit[column]))
 
 
 def quadratic_forms(vectors: Sparse, table: Floats) -> Floats:
