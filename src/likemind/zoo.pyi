@@ -19,9 +19,8 @@ import likemind.models.hybrid.profile_rerank
 import likemind.models.hybrid.segment
 import likemind.models.hybrid.upe
 import likemind.models.hybrid.upe2
+import likemind.models.knn.by_attributes
 import likemind.models.knn.collaborative
-import likemind.models.knn.content
-import likemind.models.knn.demographic
 import likemind.models.linear.ease
 import likemind.models.linear.rp3beta
 import likemind.models.linear.slim
@@ -47,12 +46,12 @@ class UserKNN(likemind.models.knn.collaborative.UserKNN):
 class ItemKNN(likemind.models.knn.collaborative.ItemKNN):
     """Items like those that the user chose, and how the user rated those."""
     def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] | None = None, overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 2.0, damping: float = 0.3, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 1.0, list_vectors: Literal['history', 'ratings'] = 'history') -> None: ...
-class Content(likemind.models.knn.content.Content):
+class Content(likemind.models.knn.by_attributes.Content):
     """Items whose attributes are like those of the items that the user liked."""
     def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 2.0, min_overlap: int = 0, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', popularity: float = 0.5) -> None: ...
-class Demographic(likemind.models.knn.demographic.Demographic):
+class Demographic(likemind.models.knn.by_attributes.Demographic):
     """What users with similar attributes chose, and how they rated it and items like it."""
-    def __init__(self, *, k: int = 200, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 2.0, min_overlap: int = 0, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', item_k: int = 5, own_item: bool = True, pool: int = 20000) -> None: ...
+    def __init__(self, *, k: int = 200, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 2.0, min_overlap: int = 0, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', item_k: int = 5, own_item: bool = True, pool: int = 20000, rating_power: float = 1.0) -> None: ...
 class Frequentist(likemind.models.frequentist.model.Frequentist):
     """How each group of users rates and picks each category of items, in each context."""
     def __init__(self, *, method: Literal['k-means', 'c-means', 'em'] = 'k-means', measure: Literal['euclidean', 'cosine', 'adjusted-cosine', 'mae', 'rmse', 'manhattan'] | None = None, unrated: Literal['mean', 'zero'] = 'mean', fuzziness: float | None = None, iterations: int = 4, seed: int = 0, groups: int | None = None, categories: int | None = None, user_view: Literal['attributes', 'ratings', 'mixed'] | None = None, item_view: Literal['attributes', 'ratings', 'mixed'] | None = None, refine: int | None = None, smoothing: float = 2.0, context_smoothing: float = 10.0, membership_smoothing: float | None = None, context: bool = True, estimate: Literal['expectation', 'median'] = 'expectation', rank_by: Literal['choice', 'rating'] = 'choice', plain: bool = False) -> None: ...

@@ -19,6 +19,7 @@ from likemind.models.needs import RATINGS, TIME, Need
 from likemind.models.selection import Selection
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
 _QUANTILES = 1024
 
@@ -50,8 +51,9 @@ class Mean(Model):
             self.item_means = np.full(len(data.items), data.mean_rating, np.float32)
 
     @property
-    def same_for_everyone(self) -> bool:
-        return self.settings.of != "user"
+    def tags(self) -> Tags:
+        shared = self.settings.of != "user"
+        return Tags(same_for_everyone=shared, fallback_name="mean", fallback_ratings=self._fallback)
 
     def score(self, queries: Queries) -> Scores:
         if self.settings.of == "user":  # the same for every item, so lists are left to the fallback
@@ -63,15 +65,11 @@ class Mean(Model):
             return queries.ratings.row_means(empty=np.nan)[pairs.query]
         return self.item_means[pairs.item]
 
-    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
+    def _fallback(self, queries: Queries, pairs: Pairs) -> Floats:
         overall = self.data.mean_rating
         if self.settings.of == "user":
             return queries.ratings.row_means(empty=overall)[pairs.query]
         return np.full(len(pairs), overall, np.float32)
-
-    @property
-    def fallback_name(self) -> str:
-        return "mean"
 
 
 class BiasSettings(Settings):
@@ -108,8 +106,6 @@ class Bias(Model):
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         return self.biases.estimate(queries.ratings, pairs.query, pairs.item)
 
-    fallback_ratings = rate
-
     def score(self, queries: Queries) -> Dots:
         users = self.biases.users(queries.ratings) + np.float32(self.biases.mean)
         return self._items.dots(users[:, None])
@@ -119,8 +115,8 @@ class Bias(Model):
         return ItemVectors(np.ones((len(self.data.items), 1), np.float32), 1, self.biases.items)
 
     @property
-    def batch_size(self) -> int:
-        return BATCH_SIZE
+    def tags(self) -> Tags:
+        return Tags(batch_size=BATCH_SIZE, fallback_ratings=self.rate)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         return [
@@ -162,8 +158,8 @@ class Popular(Model):
             self.user_counts = counts.astype(np.float32)
 
     @property
-    def same_for_everyone(self) -> bool:
-        return True
+    def tags(self) -> Tags:
+        return Tags(same_for_everyone=True)
 
     def score(self, queries: Queries) -> Floats:
         return np.tile(self.user_counts, (len(queries), 1))

@@ -21,13 +21,21 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
 from likemind.kernels.lists.ranking import ItemFilter
-from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, narrowed, write_top
+from likemind.kernels.lists.scores import (
+    Deferred,
+    Scores,
+    dense_scores,
+    narrowed,
+    scores_at,
+    write_top,
+)
 from likemind.models.base import Model
 from likemind.models.needs import TIME, Need
 from likemind.models.state import SavedModel
 from likemind.neighbours.stored_kernels import positions_in
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import batch_size
 
 # Ratings that run past this, with their mean in the lowest quarter, are counts and not opinions.
 _MOST_STARS = 10
@@ -107,7 +115,7 @@ class HistoryModel(Model):
         def column(start: int, stop: int) -> Floats:
             return dense_scores(self.score_histories(alone.block(start, stop)))[:, item].copy()
 
-        scores = np.concatenate(map_chunks(column, alone.height, self.batch_size))
+        scores = np.concatenate(map_chunks(column, alone.height, batch_size(self)))
         return np.nan_to_num(scores, neginf=0)
 
     def similar_scores(self, item: int) -> Scores:
@@ -206,6 +214,9 @@ class _Widened(Deferred):
 
     def table(self) -> Floats:
         return spread_columns(dense_scores(self.scores), self.model.learned_items, self.shape[1])
+
+    def at(self, items: Codes) -> Floats:
+        return scores_at(self.scores, np.where(items >= 0, self.model._places[items], -1))
 
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         model = self.model

@@ -15,9 +15,8 @@ from likemind.models.hybrid.profile_rerank import ProfileRerank
 from likemind.models.hybrid.segment import Segment
 from likemind.models.hybrid.upe import UPE
 from likemind.models.hybrid.upe2 import UPE2
+from likemind.models.knn.by_attributes import Content, Demographic
 from likemind.models.knn.collaborative import ClassicItemKNN, ClassicUserKNN, ItemKNN, UserKNN
-from likemind.models.knn.content import Content
-from likemind.models.knn.demographic import Demographic
 from likemind.models.linear.ease import EASE, ClassicEASE
 from likemind.models.linear.rp3beta import RP3Beta
 from likemind.models.linear.slim import SLIM, ClassicSLIM

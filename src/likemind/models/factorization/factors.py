@@ -15,6 +15,7 @@ from likemind._core.settings import setting
 from likemind._core.sparse import Sparse
 from likemind.kernels.lists.dots import BATCH_SIZE, Dots, ItemVectors
 from likemind.models.history_model import HistoryModel, HistorySettings
+from likemind.pipeline.scorer import Tags
 
 # Each width compiles its own kernel, so nearby factor counts share one.
 _WIDTH_STEP = 16
@@ -58,8 +59,8 @@ class FactorModel(HistoryModel):
         return self._items.dots(vectors)
 
     @property
-    def batch_size(self) -> int:
-        return BATCH_SIZE
+    def tags(self) -> Tags:
+        return Tags(batch_size=BATCH_SIZE)
 
     def similar_scores(self, item: int) -> Floats:
         return self._items.cosines(item)[None]

@@ -22,7 +22,9 @@ from likemind.models.factorization.biased_kernels import (
 )
 from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel, even_sample
 from likemind.models.selection import Selection
+from likemind.models.state import SavedModel
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.scorer import Tags
 
 # Variances, in units.
 _FIRST_NOISE, _FIRST_BIAS_PRIOR = 0.6, 0.15
@@ -121,8 +123,8 @@ class MF(RatingFactorModel):
         return penalties
 
     @property
-    def batch_size(self) -> int:
-        return BATCH_SIZE
+    def tags(self) -> Tags:
+        return Tags(batch_size=BATCH_SIZE)
 
     def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
         priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)

@@ -33,6 +33,7 @@ from likemind.neighbours.measures import Measure, SimilarityName
 from likemind.neighbours.top_k_kernels import strongest
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
 # These make no sense of vectors that are all ones.
 _NEED_RATINGS = ("adjusted-cosine", "centered-cosine", "pearson", "pearson-baseline")
@@ -117,10 +118,9 @@ class CollaborativeModel(NeighbourhoodModel):
         return self.liked(users)
 
     @property
-    def batch_size(self) -> int:
-        if self.settings.rank_by == "rating":
-            return max(_RATINGS_PER_BATCH // len(self.data.items), 1)
-        return super().batch_size
+    def tags(self) -> Tags:
+        size = max(_RATINGS_PER_BATCH // len(self.data.items), 1)
+        return super().tags._replace(batch_size=size if self.settings.rank_by == "rating" else None)
 
 
 class UserKNN(CollaborativeModel):

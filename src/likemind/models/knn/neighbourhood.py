@@ -23,6 +23,7 @@ from likemind.neighbours.measures import Measure, Overlap, SimilarityName
 from likemind.neighbours.top_k_kernels import neighbour_sums, strongest
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
 Side = Literal["user", "item"]
 Estimator = Literal["mean", "weighted-mean", "centered", "baseline"]
@@ -154,20 +155,19 @@ class NeighbourhoodModel(Model):
         mean: Floats = np.divide(total, weight, out=np.full_like(total, np.nan), where=enough)
         return bases + mean
 
-    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
-        if self.fallback_name == "bias":
-            return super().fallback_ratings(queries, pairs)
+    @property
+    def tags(self) -> Tags:
+        name: str = self.settings.fallback
+        if name == "base":
+            name = f"{self.side}-mean" if self.settings.estimator == "centered" else "bias"
+        return Tags(fallback_name=name, fallback_ratings=None if name == "bias" else self._means)
+
+    def _means(self, queries: Queries, pairs: Pairs) -> Floats:
         user_means = queries.ratings.row_means(self.data.mean_rating)[pairs.query]
-        if self.fallback_name == "user-mean":
+        if self.tags.fallback_name == "user-mean":
             return user_means
         rated = (pairs.item >= 0) & (self.data.ratings_by_item.lengths()[pairs.item] > 0)
         return np.where(rated, self.data.item_means[pairs.item], user_means)
-
-    @property
-    def fallback_name(self) -> str:
-        if self.settings.fallback != "base":
-            return self.settings.fallback
-        return f"{self.side}-mean" if self.settings.estimator == "centered" else "bias"
 
 
 def shared_similarities(

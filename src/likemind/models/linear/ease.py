@@ -23,6 +23,7 @@ from likemind.models.linear.regression import (
     solving_seconds,
 )
 from likemind.models.selection import DataSize, Selection
+from likemind.pipeline.scorer import Tags
 
 # A table of all the weights scores fastest, so a core must save much of a noticeable time.
 _SMALL_CATALOGUE, _DEAREST_CORE = 2500, 0.75  # items, and a share of the items
@@ -113,9 +114,9 @@ class EASE(RegressionModel):
         return history.data * weights[history.indices]
 
     @property
-    def batch_size(self) -> int:
+    def tags(self) -> Tags:
         """Large batches read the weights less often."""
-        return min(max(_SCORES_PER_BATCH // len(self.data.items), 32), 512)
+        return Tags(batch_size=min(max(_SCORES_PER_BATCH // len(self.data.items), 32), 512))
 
 
 class ClassicEASE(EASE):
