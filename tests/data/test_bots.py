@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import likemind as lm
 from likemind.data.bots import find_bots, without_bots
@@ -21,7 +22,7 @@ def test_a_bot_changes_nobody_s_list(name):
     bot = user_with(np.r_[0:50, 1000:6000])
     clean, raided = (lm.model(name).fit(rows) for rows in (shop(), pl.concat([shop(), bot])))
     assert len(raided.data) == len(clean.data)
-    assert raided.recommend(list(range(100))).equals(clean.recommend(list(range(100))))
+    assert_frame_equal(raided.recommend(list(range(100))), clean.recommend(list(range(100))))
 
 
 def test_bots_cannot_vouch_for_each_other_s_junk():
