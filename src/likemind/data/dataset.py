@@ -21,9 +21,7 @@ from likemind.data.frames.builder import DatasetBuilder
 from likemind.data.frames.conversion import table_of
 from likemind.data.frames.options import ReadOptions
 from likemind.data.histories import Histories, Sequences
-from likemind.data.implicit import (
-    ImplicitRatings,
-)
+from likemind.data.implicit import ImplicitRatings
 from likemind.data.interactions import Interactions, codes_among
 from likemind.data.sharing import SharedWork
 
@@ -33,9 +31,18 @@ Result = TypeVar("Result")
 class Dataset(Contents):
     """Ratings or events, with optional time, context and attributes. It never changes.
 
-    `frame`, `users` and `items` are pandas, Polars or Arrow tables. `columns` maps a role to a
-    column where its name does not give it away, `context` names the context columns, `scale`
-    declares the lowest and highest rating, and `weights` gives event types their weights.
+    Args:
+        frame: The interactions, as a pandas, Polars or Arrow table, or a dict of columns.
+        users: A table of user attributes.
+        items: A table of item attributes.
+        columns: The column for each role that names do not give away, or None to ignore a role.
+        context: The columns, or calendar features, that describe each interaction's situation.
+        scale: The lowest and the highest rating.
+        weights: The weight of each event type, in place of the default.
+
+    Example:
+        >>> lm.Dataset({"user": ["ann", "bob"], "item": ["lamp", "lamp"], "rating": [5, 3]})
+        <Dataset: 2 ratings by 2 users of 1 item>
     """
 
     def __init__(
@@ -49,14 +56,14 @@ class Dataset(Contents):
         scale: tuple[float, float] | None = None,
         weights: Mapping[str, float] | None = None,
     ) -> None:
-        intake = DatasetBuilder(
+        builder = DatasetBuilder(
             table_of(frame, "the frame"),
             [] if users is None else [table_of(users, "the user table")],
             [] if items is None else [table_of(items, "the item table")],
             ReadOptions(columns or {}, context, scale, weights or {}),
         )
-        intake.warn()
-        vars(self).update(vars(intake.contents))
+        builder.warn()
+        vars(self).update(vars(builder.contents))
 
     @classmethod
     def of(cls, contents: Contents, **changes: Any) -> "Dataset":
@@ -131,7 +138,7 @@ class Dataset(Contents):
 
     @cached_property
     def has_history(self) -> Mask:
-        """By user, with a last False so that a stranger's code -1 can index it."""
+        """By user, with a last False so that a new user's code -1 can index it."""
         return np.append(self.history.lengths() > 0, False)
 
     @cached_property
@@ -175,7 +182,19 @@ class Dataset(Contents):
         return self.histories.take(users).rows
 
     def take(self, rows: Positions | Mask) -> "Dataset":
-        """The dataset that these rows alone would have made: nothing of the others remains."""
+        """The dataset that these rows alone would have made: nothing of the others remains.
+
+        Args:
+            rows: Positions in `self.rows`, or a mask over them.
+
+        Returns:
+            A new dataset, with codes of its own.
+
+        Example:
+            >>> data = lm.load("demo:rows=2000")
+            >>> len(data.take(data.rows.time < data.end_time))
+            1999
+        """
         kept = self.rows.take(rows if rows.dtype == np.bool_ else np.sort(rows.astype(np.intp)))
         users, user = _compact_entities(self.users, kept.user)
         items, item = _compact_entities(self.items, kept.item)
@@ -199,6 +218,17 @@ class Dataset(Contents):
         """With a rating inferred from the events of each pair that has no explicit one.
 
         `take` infers them anew from the rows that it keeps, so a split leaks nothing.
+
+        Args:
+            half_life: Days after which an event counts half.
+
+        Returns:
+            A new dataset with the same rows.
+
+        Example:
+            >>> data = lm.Dataset({"user": ["ann"], "item": ["lamp"], "event": ["print"]})
+            >>> data.with_implicit_ratings().ratings.data.tolist()
+            [3.0]
         """
         if half_life is not None and (self.rows.time is None or not half_life > 0):
             raise LikemindError("A half-life must be above 0 days, and the data must have times.")
@@ -227,7 +257,18 @@ class Dataset(Contents):
         )
 
     def to_frame(self, *, aligned: bool = True) -> pl.DataFrame:
-        """The interactions with their ids and values, as `Dataset` would take them."""
+        """The interactions with their ids and values, as `Dataset` would take them.
+
+        Args:
+            aligned: Whether to order them like `self.rows`, and not as they came.
+
+        Returns:
+            A Polars table with a column for each role and context.
+
+        Example:
+            >>> lm.Dataset({"user": ["bob", "ann"], "item": [7, 8]}).to_frame(aligned=False).rows()
+            [('bob', 7), ('ann', 8)]
+        """
         rows = self.rows if aligned else self.rows.take(self.rows.arrival_order())
         columns = {
             "user": self.users.ids.gather(rows.user),

@@ -78,10 +78,9 @@ class Interactions:
         within = self._clocks()
         if len(self) < _MANY_ROWS or min(self.user.min(), self.item.min()) < 0:
             return np.lexsort([*within, self.item, self.user])
-        order = _stable_order(self.item)
-        order = order[_stable_order(self.user[order])]
-        if within:
-            pairs = Interactions(self.user[order], self.item[order])
+        order = _stable_order(self.user, self.item)
+        if within and not all((key[1:] >= key[:-1]).all() for key in within):
+            pairs = Interactions(self.user.take(order), self.item.take(order))
             repeated = pairs.repeated()
             rows, keys = order[repeated], pairs.take(repeated).pair_keys()
             order[repeated] = rows[_order_within(keys, [key[rows] for key in within])]
@@ -186,11 +185,20 @@ def _order_within(groups: np.ndarray, keys: Sequence[np.ndarray]) -> Indices:
     return order
 
 
-def _stable_order(codes: Codes) -> Positions:
-    """A stable `argsort`. Sorting codes with their positions uses NumPy's faster SIMD sort."""
-    keys = codes.astype(np.intp)
-    keys <<= 32
-    keys |= np.arange(len(codes), dtype=np.uint32)
+def _stable_order(*columns: Codes) -> Positions:
+    """The stable order by these codes. NumPy sorts numbers far faster than it finds their order."""
+    *widths, row_bits = (
+        int(top).bit_length()
+        for top in (*(each.max(initial=0) for each in columns), len(columns[0]))
+    )
+    if sum(widths) + row_bits > 64:
+        order = _stable_order(*columns[1:])
+        return order[_stable_order(columns[0][order])]
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column, width in zip(columns, [*widths[1:], row_bits], strict=True):
+        keys |= column.view(np.uint32)
+        keys <<= np.uint64(width)
+    keys |= np.arange(len(keys), dtype=np.uint32)
     keys.sort()
-    keys &= 0xFFFFFFFF
-    return keys
+    keys &= np.uint64(2**row_bits - 1)
+    return keys.view(np.intp)

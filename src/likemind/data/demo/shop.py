@@ -83,7 +83,18 @@ def load_demo(spec: str = "demo") -> Dataset:
 
 
 def planted_interests(spec: str = "demo") -> pl.DataFrame:
-    """The truth behind `load_demo(spec)`: a row of `user` and `category` for each interest."""
+    """The truth behind `load_demo(spec)`: a row of `user` and `category` for each interest.
+
+    Args:
+        spec: The demo shop, as `lm.load` takes it.
+
+    Returns:
+        A Polars table.
+
+    Example:
+        >>> planted_interests("demo:rows=2000").columns
+        ['user', 'category']
+    """
     interests = _customers(_settings(spec))[0].interests
     user, place = np.nonzero((interests != interests[:, :1]) | (np.arange(3) == 0))
     category = pl.Series(list(CATEGORIES)).gather(interests[user, place])

@@ -25,7 +25,7 @@ from likemind.data.interactions import Interactions
 
 
 class DatasetBuilder:
-    """One reading of a table: its `contents`, and the `roles`, `uses` and `sieve` behind them."""
+    """One reading of a table: its `contents`, with its `roles`, `uses` and `rejected` rows."""
 
     def __init__(
         self, table: Table, users: Sequence[Table], items: Sequence[Table], options: ReadOptions
@@ -34,7 +34,7 @@ class DatasetBuilder:
         self._attribute_tables = [*users, *items]
         self.roles = recognise(table, options)
         self._records = records = Records(table, self.roles, options)
-        self.sieve = records.sieve
+        self.rejected = self.sieve = records.rejected
         self.uses: dict[str, str] = {}  # of the columns without a role: context, user or item
         self._notes = records.notes
         self._catalogues = {
@@ -44,7 +44,7 @@ class DatasetBuilder:
         self._catalogues["user"].add_tables(users)
         self._catalogues["item"].add_tables(items)
         self._context = self._given_context()
-        self._use_leftovers()
+        self._use_extra_columns()
         if records.price is not None:
             self._catalogues["item"].add_price(records.price, records.time)
         rows, context = self._rows()
@@ -63,7 +63,7 @@ class DatasetBuilder:
             labels=records.labels,
         )
         self._note_stray_dates()
-        self.contents.notes = self._account(context)
+        self.contents.notes = self._all_notes(context)
 
     def warn(self) -> None:
         """Say what a user must not miss, who may never look at the notes."""
@@ -91,7 +91,7 @@ class DatasetBuilder:
     def _labels(self, name: str) -> Coded:
         return labels(self.table, name).compacted(self._records.usable)
 
-    def _use_leftovers(self) -> None:
+    def _use_extra_columns(self) -> None:
         user, item = (self._catalogues[role].ids.codes for role in ("user", "item"))
         of_items = {self.roles.get("title"), self.roles.get("category")}
         taken = {*self.roles.values(), *self.uses} - of_items
@@ -168,12 +168,12 @@ class DatasetBuilder:
         ]
 
     def _warnings(self) -> list[str]:
-        total = sum(self.sieve.counts().values())
-        losses = f"Set aside {counted(total, 'row')}: {self.sieve.summary()}." if total else None
+        total = sum(self.rejected.counts().values())
+        losses = f"Set aside {counted(total, 'row')}: {self.rejected.summary()}." if total else None
         guesses = (table.warning for table in (self.table, *self._attribute_tables))
         return [*filter(None, [losses, *self._records.warnings, *guesses])]
 
-    def _account(self, context: Iterable[str]) -> tuple[str, ...]:
+    def _all_notes(self, context: Iterable[str]) -> tuple[str, ...]:
         """How the table was read in one note, and then a note for each thing to know."""
         roles = ", ".join(
             f"{role}={'column ' * name.isdecimal()}{name}" for role, name in self.roles.items()

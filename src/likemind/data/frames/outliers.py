@@ -30,17 +30,17 @@ def bounds(values: NDArray[Any]) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def wild_values(ratings: NDArray[Any]) -> NDArray[Any]:
+def rating_outliers(ratings: NDArray[Any]) -> NDArray[Any]:
     """The distinct values that lie off the scale of the others, in order."""
     low, high = bounds(ratings)
     if not (low < 0 or high > _USUAL_TOPS[0]):
         return ratings[:0]
     values, counts = np.unique(ratings[~np.isnan(ratings)], return_counts=True)
-    wild = _far_out(values, counts)
-    if _minus_one_means_none(values[~wild], counts[~wild]):
-        wild |= values == -1
-    wild[~wild] = _beyond_stars(values[~wild], counts[~wild])
-    return values[wild]
+    outliers = _far_out(values, counts)
+    if _minus_one_means_none(values[~outliers], counts[~outliers]):
+        outliers |= values == -1
+    outliers[~outliers] = _beyond_stars(values[~outliers], counts[~outliers])
+    return values[outliers]
 
 
 def time_span(times: Doubles) -> tuple[float, float]:
@@ -106,3 +106,6 @@ def _minus_one_means_none(values: NDArray[Any], counts: Positions) -> bool:
 def _tails_off(sizes: NDArray[Any], counts: Positions) -> bool:
     """Whether most are small, as counts are. Then a much larger one is no surprise."""
     return bool(np.average(sizes, weights=counts) < sizes.min() + np.ptp(sizes) / 3)
+
+
+wild_values = rating_outliers

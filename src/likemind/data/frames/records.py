@@ -14,7 +14,7 @@ from likemind.data.feedback import Kind, event_type, kind_of
 from likemind.data.frames.id_columns import ROUNDED, read_ids
 from likemind.data.frames.names import is_count
 from likemind.data.frames.options import ReadOptions
-from likemind.data.frames.outliers import bounds, wild_values
+from likemind.data.frames.outliers import bounds, rating_outliers
 from likemind.data.frames.rejected_rows import RejectedRows
 from likemind.data.frames.roles import Roles
 from likemind.data.frames.table import Table, blank_rows
@@ -30,11 +30,11 @@ _UNDOINGS = {Kind.CART: "remove", Kind.REMOVE: "remove"}
 
 
 class Records:
-    """The usable rows of a table, in its order. The `sieve` has the others, with their reasons."""
+    """The usable rows of a table, in its order. `rejected` has the others, with their reasons."""
 
     def __init__(self, table: Table, roles: Roles, options: ReadOptions) -> None:
         self._roles, self._options = roles, options
-        self.sieve = RejectedRows(table)
+        self.rejected = RejectedRows(table)
         self.warnings: list[str] = []
         self.notes: list[str] = []
         self.labels: dict[str, pl.Series] = {}
@@ -42,15 +42,15 @@ class Records:
         # One column may have two roles, such as a session that also stands for the user.
         values = {name for role, name in roles.items() if role not in _ID_AND_ITEM_ROLES}
         self._table = table.with_frame(pl.DataFrame([table.frame[name] for name in values]))
-        if self.sieve.kept is not None:
-            self._table = self._table.blanked(~self.sieve.kept)
+        if self.rejected.kept is not None:
+            self._table = self._table.blanked(~self.rejected.kept)
         event = self._events()
         quantity, event = self._quantities(event)
         rating, event = self._ratings(event)
         time, fold = read_times(self._table, roles, options), self._folds()
         price = self._prices()
-        # None if all rows are. A copy, as the sieve later takes superseded ratings too.
-        self.usable = None if self.sieve.kept is None else self.sieve.kept.copy()
+        # None if all rows are. A copy, as superseded ratings are set aside later.
+        self.usable = None if self.rejected.kept is None else self.rejected.kept.copy()
         if not len(table) or (self.usable is not None and not self.usable.any()):
             raise self._nothing_left(table)
         self.user, self.item = self._usable_codes(user), self._usable_codes(item)
@@ -88,7 +88,7 @@ class Records:
         origins = rows.arrival[superseded]
         if self.usable is not None:
             origins = np.flatnonzero(self.usable)[origins]
-        self.sieve.set_aside("replaced by a later rating of the same pair", origins)
+        self.rejected.set_aside("replaced by a later rating of the same pair", origins)
         kept = np.ones(len(rows), np.bool_)
         kept[superseded] = False
         return rows.take(kept)
@@ -105,20 +105,20 @@ class Records:
     def _ids(self, table: Table) -> tuple[Coded, Coded]:
         ids = {role: read_ids(table, self._roles[role], role) for role in ("user", "item")}
         for reason, flawed in table.flawed_rows().items():
-            self.sieve.set_aside(reason, flawed)
+            self.rejected.set_aside(reason, flawed)
         for role, coded in ids.items():
             if coded.codes.min(initial=0) < 0:
                 lacking = np.flatnonzero(coded.codes < 0)
-                self.sieve.skip_empty(lacking[blank_rows(table.frame[lacking])])
-                self.sieve.set_aside(f"with no {role}", lacking)
+                self.rejected.skip_empty(lacking[blank_rows(table.frame[lacking])])
+                self.rejected.set_aside(f"with no {role}", lacking)
             if table.textual and (rounded := coded.values.str.contains(ROUNDED)).any():
                 rows = coded.rows_with(rounded)
-                self.sieve.set_aside("with an id that a spreadsheet rounded", rows)
+                self.rejected.set_aside("with an id that a spreadsheet rounded", rows)
         if table.textual and table.headed:
             headings = {role: coded.values == self._roles[role] for role, coded in ids.items()}
             if all(heading.any() for heading in headings.values()):
                 user, item = (ids[role].rows_with(heading) for role, heading in headings.items())
-                self.sieve.set_aside("repeating the header", user & item)
+                self.rejected.set_aside("repeating the header", user & item)
         return ids["user"], ids["item"]
 
     def _events(self) -> Coded | None:
@@ -127,7 +127,7 @@ class Records:
         spelt = labels(self._table, self._roles["event"])
         types = pl.Series(list(map(event_type, spelt.values)), dtype=pl.String)
         events = spelt.renamed(types, alphabetical=True)
-        self.sieve.set_aside("with no event type", events.codes < 0)
+        self.rejected.set_aside("with no event type", events.codes < 0)
         return events
 
     def _quantities(self, event: Coded | None) -> tuple[Floats | None, Coded | None]:
@@ -137,9 +137,9 @@ class Records:
         given = amounts(self._table, name, "quantity", self._options.decimal)
         negative = given < 0
         if is_count(name) and event is None:
-            self.sieve.set_aside(f"with a negative number in {name}", negative)
+            self.rejected.set_aside(f"with a negative number in {name}", negative)
             if "rating" not in self._roles:
-                self.sieve.set_aside(f"with 0 in {name}", given == 0)
+                self.rejected.set_aside(f"with 0 in {name}", given == 0)
         elif negative.any():
             event = event or Coded(pl.Series(["purchase"]), np.zeros(len(given), np.int32))
             names = event.values.to_list()
@@ -168,28 +168,31 @@ class Records:
         if is_rating is not None and name_key(name) == "value":
             table = table.blanked(~is_rating)
         rating = amounts(table, name, "rating", self._options.decimal)
-        if len(wild := self._off_scale(rating, name)):
+        if len(outliers := self._off_scale(rating, name)):
             rating = rating.copy()
-            rating[wild] = np.nan
+            rating[outliers] = np.nan
         if not np.isnan(rating.min(initial=0)):
             return rating, event
         blank = np.isnan(rating)
         if event is None and "quantity" in self._roles and not is_count(self._roles["quantity"]):
-            if (blank if self.sieve.kept is None else blank & self.sieve.kept).any():
+            if (blank if self.rejected.kept is None else blank & self.rejected.kept).any():
                 event = Coded(pl.Series(["purchase"]), np.zeros(len(rating), np.int32))
         else:
             lacking = blank if is_rating is None else blank & is_rating
-            self.sieve.set_aside("with a rating off the scale", wild[lacking[wild]])
-            self.sieve.set_aside("with no rating", lacking)
+            self.rejected.set_aside("with a rating off the scale", outliers[lacking[outliers]])
+            self.rejected.set_aside("with no rating", lacking)
         return None if blank.all() else rating, event
 
     def _off_scale(self, rating: Floats, name: str) -> Positions:
         """Off a declared scale, a rating is an error. Off that of the others, it is no rating."""
         if self._options.scale is not None:
             low, high = np.array(self._options.scale, np.float32)
-            outside = (rating < low) | (rating > high)
+            # Exports such as Book-Crossing's write 0 for "not rated".
+            unrated = (rating == 0) & (low > 0)
+            outside = ((rating < low) | (rating > high)) & ~unrated
             self._table.refuse(name, outside, f"is outside the scale {low:g} to {high:g}.")
-        elif len(values := wild_values(rating)):
+            return np.flatnonzero(unrated)
+        if len(values := rating_outliers(rating)):
             rows = np.flatnonzero(np.isin(rating, values))
             low, high = bounds(np.delete(rating, rows))
             self.warnings.append(
@@ -232,9 +235,9 @@ class Records:
         return baskets
 
     def _nothing_left(self, table: Table) -> LikemindError:
-        if not self.sieve.counts():
+        if not self.rejected.counts():
             return LikemindError(f"{table.name} has no rows.")
-        message = f"{table.name} has no usable rows: {self.sieve.summary()}."
-        if "with no rating" in self.sieve.counts():
+        message = f"{table.name} has no usable rows: {self.rejected.summary()}."
+        if "with no rating" in self.rejected.counts():
             message += f" To read it without ratings, add {table.column_option({'rating': 'none'})}"
         return LikemindError(message)

@@ -19,11 +19,12 @@ from likemind._core.pool import map_chunks
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
-from likemind.data.implicit import ImplicitRatings
+from likemind.data.histories import Histories
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores, dense_scores
-from likemind.models.hybrid.growth import Growth, grow, new_events, with_rows
+from likemind.models.hybrid.updates import DatasetUpdate, new_events, updated_dataset, with_rows
 from likemind.models.knn.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
+from likemind.models.selection import Selection
 from likemind.neighbours.groups import GroupedIndex, Groups
 from likemind.neighbours.index import Targets
 from likemind.neighbours.stored_kernels import (
@@ -61,10 +62,17 @@ class UPESettings(NeighbourhoodSettings):
 
 
 class UPE(NeighbourhoodModel):
-    """Pearson user-based filtering over ratings and actions, which takes in new events cheaply."""
+    """Pearson user-based filtering over ratings and actions, which takes in new events cheaply.
+
+    Example:
+        >>> model = lm.UPE(k=20).fit(lm.load("demo:rows=2000"))
+        >>> len(model.recommend(["u1"], n=3))
+        3
+    """
 
     name = "upe"
     side = "user"
+    selection = Selection(lambda size: size.user_meetings / 500, tasks=())
     settings: UPESettings
     groups: Groups
     weights: Sparse  # users x users
@@ -111,19 +119,7 @@ class UPE(NeighbourhoodModel):
             or not np.isnan(data.rows.rating.sum())
         ):
             return data.ratings
-        everyone = Queries(data, np.arange(len(data.users), dtype=np.int32), data.rows)
-        blocks = map_chunks(
-            lambda start, stop: self._preferences(everyone.block(start, stop)),
-            len(everyone),
-            _USERS_PER_CHUNK,
-        )
-        return Sparse.stack(blocks)
-
-    def _preferences(self, people: Queries) -> Sparse:
-        data = self.data
-        implicit = data.implicit or ImplicitRatings()
-        rows = implicit.apply(people.rows, data.event_weights, data.scale, data.end_time)
-        return rows.rating_matrix((len(people), len(data.items)))
+        return _preferences(data.histories)
 
     @cached_property
     def index(self) -> GroupedIndex:
@@ -141,7 +137,10 @@ class UPE(NeighbourhoodModel):
     def nearest_users(self, queries: Queries) -> Sparse:
         if not queries.changed:
             return self.weights.take(queries.users)
-        targets = Targets(self._preferences(queries), queries.users)
+        targets = Targets(
+            _preferences(Histories(self.data, queries.rows, len(queries), self.data.event_types)),
+            queries.users,
+        )
         return self.index.nearest(targets, self.groups_of(queries).searched, self.settings.k)
 
     @cached_property
@@ -187,40 +186,51 @@ class UPE(NeighbourhoodModel):
         A pair is weighed again when one of the two is new, or has more than m new ratings. A
         user's new ratings reach their neighbours once there are more than n. With m = n = 0, the
         result is that of a fresh fit. If the events are refused, the model stays as it was.
+
+        Args:
+            events: A table like the training data, or a `Dataset`.
+
+        Returns:
+            This model.
+
+        Example:
+            >>> model = lm.UPE(k=20).fit(lm.load("demo:rows=2000"))
+            >>> model.update({"user": ["ann"], "item": ["sku-1"], "event": ["cart"]}) is model
+            True
         """
         if not (events := new_events(self.data, events)):
             return self
-        growth = grow(self.data, events)
+        update = updated_dataset(self.data, events)
         updated = object.__new__(type(self))
-        updated.settings, updated._data = self.settings, growth.data
-        updated._catch_up(self, growth)
+        updated.settings, updated._data = self.settings, update.data
+        updated._catch_up(self, update)
         self.__dict__ = vars(updated)
         return self
 
-    def _catch_up(self, old: Self, growth: Growth) -> None:
-        settings, ratings, users = self.settings, self.data.ratings, growth.users
-        news = changed_entries(growth.moved(old.preferences, growth.items), self.preferences)
+    def _catch_up(self, old: Self, update: DatasetUpdate) -> None:
+        settings, ratings, users = self.settings, self.data.ratings, update.users
+        changes = changed_entries(update.moved(old.preferences, update.items), self.preferences)
         if ratings is not self.preferences:
-            rated = changed_entries(growth.moved(old.data.ratings, growth.items), ratings)
-            news = np.maximum(news, rated)
-        unweighed = users.spread(old.unweighed) + news
-        unoffered = users.spread(old.unoffered) + news
-        is_newcomer = (news > 0) & (users.spread(old.preferences.lengths()) == 0)
+            rated = changed_entries(update.moved(old.data.ratings, update.items), ratings)
+            changes = np.maximum(changes, rated)
+        unweighed = users.spread(old.unweighed) + changes
+        unoffered = users.spread(old.unoffered) + changes
+        is_newcomer = (changes > 0) & (users.spread(old.preferences.lengths()) == 0)
         due, offering = (unweighed > settings.m) | is_newcomer, unoffered > settings.n
 
-        self.groups = self.regroup(old, growth, due)
-        self.weights = self._reweighed(growth.moved(old.weights, users), due)
+        self.groups = self.regroup(old, update, due)
+        self.weights = self._reweighed(update.moved(old.weights, users), due)
         self.offered_ratings = self.offered_preferences = _chosen_rows(
-            growth.moved(old.offered_preferences, growth.items), self.preferences, offering
+            update.moved(old.offered_preferences, update.items), self.preferences, offering
         )
         if ratings is not self.preferences or old.offered_ratings is not old.offered_preferences:
-            before = growth.moved(old.offered_ratings, growth.items)
+            before = update.moved(old.offered_ratings, update.items)
             self.offered_ratings = _chosen_rows(before, ratings, offering)
         self.unweighed, self.unoffered = unweighed * ~due, unoffered * ~offering
 
-    def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
+    def regroup(self, old: Self, update: DatasetUpdate, due: Mask) -> Groups:
         """The groups after an update, which may move the users who are `due`."""
-        return self.form_groups(growth.data)
+        return self.form_groups(update.data)
 
     def _reweighed(self, weights: Sparse, due: Mask) -> Sparse:
         """With new weights for the pairs that have a user who is `due`."""
@@ -247,6 +257,12 @@ class UPE(NeighbourhoodModel):
             return patched
         doubtful = np.flatnonzero(may_miss_neighbours(weights, patched, k) & ~due).astype(np.int32)
         return with_rows(patched, doubtful, self._nearest_in(self.index, doubtful))
+
+
+def _preferences(histories: Histories) -> Sparse:
+    implicit = histories.data.implicit
+    rated = histories.with_inferred_ratings(implicit.half_life if implicit else None)
+    return rated.rows.rating_matrix(histories.shape)
 
 
 def _chosen_rows(old: Sparse, new: Sparse, chosen: Mask) -> Sparse:

@@ -13,9 +13,10 @@ from likemind._core.arrays import Mask
 from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.scores import Scores, dense_scores
-from likemind.models.hybrid.growth import Growth
 from likemind.models.hybrid.profiled import ProfiledModel
+from likemind.models.hybrid.updates import DatasetUpdate
 from likemind.models.hybrid.upe import UPE, UPESettings
+from likemind.models.selection import Selection
 from likemind.neighbours.groups import Groups
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
@@ -28,9 +29,16 @@ class UPE2Settings(GroupSettings, UPESettings):
 
 
 class UPE2(ProfiledModel, UPE):
-    """UPE inside groups of users with the same interests, which compares far fewer pairs."""
+    """UPE inside groups of users with the same interests, which compares far fewer pairs.
+
+    Example:
+        >>> model = lm.UPE2(k=20).fit(lm.load("demo:rows=2000"))
+        >>> len(model.recommend(["u1"], n=3))
+        3
+    """
 
     name = "upe2"
+    selection = Selection(lambda size: size.user_meetings / 800 + size.rows / 2, tasks=())
     settings: UPE2Settings
 
     def form_groups(self, data: Dataset) -> Groups:
@@ -40,12 +48,12 @@ class UPE2(ProfiledModel, UPE):
     def groups_of(self, queries: Queries) -> Groups:
         return form_groups(self.interests_of(queries), self.settings, self.index.sizes)
 
-    def regroup(self, old: Self, growth: Growth, due: Mask) -> Groups:
+    def regroup(self, old: Self, update: DatasetUpdate, due: Mask) -> Groups:
         """The rules stay as they are, and classify again those whom the update weighs again."""
-        self.extractor = old.extractor.for_items_of(growth.data)
-        self.interests = Interests(*map(growth.users.spread, old.interests))
+        self.extractor = old.extractor.for_items_of(update.data)
+        self.interests = Interests(*map(update.users.spread, old.interests))
         again = np.flatnonzero(due).astype(np.int32)
-        found = self.extractor.classify(growth.data, growth.data.rows_of(again), len(again))
+        found = self.extractor.classify(update.data, update.data.rows_of(again), len(again))
         for table, rows in zip(self.interests, found, strict=True):
             table[again] = rows
         return form_groups(self.interests, self.settings)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.data.frames.outliers import wild_values
+from likemind.data.frames.outliers import rating_outliers
 
 RANDOM = np.random.default_rng(0)
 STARS = RANDOM.choice([1, 2, 3, 4, 5], 500, p=[0.05, 0.1, 0.25, 0.35, 0.25])
@@ -10,7 +10,7 @@ LOW_STARS = RANDOM.choice([1, 2, 3, 4, 5], 500, p=[0.8, 0.1, 0.05, 0.03, 0.02])
 
 
 @pytest.mark.parametrize(
-    ("ratings", "wild"),
+    ("ratings", "outliers"),
     [
         (STARS, [9999]),
         (STARS, [-1]),
@@ -31,9 +31,9 @@ LOW_STARS = RANDOM.choice([1, 2, 3, 4, 5], 500, p=[0.8, 0.1, 0.05, 0.03, 0.02])
         (RANDOM.uniform(-10, 10, 500), [99] * 900),
     ],
 )
-def test_values_off_the_scale_are_wild(ratings, wild):
-    found = wild_values(np.array([*ratings, *wild, np.nan], np.float32))
-    assert found.tolist() == np.unique(np.float32(wild)).tolist()
+def test_values_off_the_scale_are_outliers(ratings, outliers):
+    found = rating_outliers(np.array([*ratings, *outliers, np.nan], np.float32))
+    assert found.tolist() == np.unique(np.float32(outliers)).tolist()
 
 
 HONEST = {
@@ -58,15 +58,15 @@ HONEST = {
 def test_wide_and_skewed_scales_and_counts_have_none(name, size):
     for seed in range(20):
         ratings = HONEST[name](np.random.default_rng(seed), size).astype(np.float32)
-        assert not len(wild_values(ratings)), seed
+        assert not len(rating_outliers(ratings)), seed
 
 
-def lines(wild):
-    return "".join(f"{user},a,{rating}\n" for user, rating in enumerate([*STARS, wild]))
+def lines(outliers):
+    return "".join(f"{user},a,{rating}\n" for user, rating in enumerate([*STARS, outliers]))
 
 
 @pytest.mark.parametrize("header", ["user,item,rating\n", ""])
-def test_a_wild_rating_is_set_aside_and_reported(tmp_path, capsys, header):
+def test_an_outlier_is_set_aside_and_reported(tmp_path, capsys, header):
     (path := tmp_path / "data.csv").write_text(header + lines(9999))
     data = lm.load(path)
     assert (len(data), data.scale) == (len(STARS), (1, 5))
@@ -78,7 +78,7 @@ def test_a_wild_rating_is_set_aside_and_reported(tmp_path, capsys, header):
     assert kept.rows.rating.max() == 9999
 
 
-def test_an_order_line_stays_without_its_wild_rating():
+def test_an_order_line_stays_without_its_outlier():
     ratings = [*STARS, -1]
     ones = [1] * len(ratings)
     data = lm.Dataset({"user": range(len(ratings)), "item": ones, "qty": ones, "rating": ratings})
@@ -86,7 +86,7 @@ def test_an_order_line_stays_without_its_wild_rating():
     assert (len(data), data.scale) == (len(ratings), (1, 5))
 
 
-def test_the_frame_keeps_its_wild_rating():
+def test_the_frame_keeps_its_outlier():
     ratings = np.float32([*STARS, 9999])
     data = lm.Dataset({"user": range(len(ratings)), "item": [1] * len(ratings), "rating": ratings})
     assert (data.scale, ratings[-1]) == ((1, 5), 9999)

@@ -13,14 +13,14 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.frames.conversion import table_of
-from likemind.data.frames.outliers import wild_values
+from likemind.data.frames.outliers import rating_outliers
 from likemind.data.histories import Histories
 from likemind.data.ids import encode
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
 
 
-class Moves(NamedTuple):
+class IndexMap(NamedTuple):
     """Where newcomers pushed the old codes, which keep their order."""
 
     new_codes: Codes  # by old code
@@ -38,12 +38,12 @@ class Moves(NamedTuple):
         return codes if unmoved else self.new_codes[codes].view(codes.dtype)
 
 
-class Growth(NamedTuple):
+class DatasetUpdate(NamedTuple):
     data: Dataset
-    users: Moves
-    items: Moves
+    users: IndexMap
+    items: IndexMap
 
-    def moved(self, by_user: Sparse, columns: Moves) -> Sparse:
+    def moved(self, by_user: Sparse, columns: IndexMap) -> Sparse:
         """A matrix in the new codes, with empty rows for the new users."""
         starts = np.append(0, np.cumsum(self.users.spread(by_user.lengths()))).astype(np.uint32)
         return Sparse(starts, columns.of(by_user.indices), by_user.data, columns.total)
@@ -58,12 +58,12 @@ def new_events(data: Dataset, events: Any) -> Dataset | None:
     return Dataset(events, context=factors, scale=data.declared_scale) if len(table) else None
 
 
-def grow(data: Dataset, events: Dataset) -> Growth:
+def updated_dataset(data: Dataset, events: Dataset) -> DatasetUpdate:
     """As in one file, the later rating of a pair counts."""
     _check(data, events)
-    users, user_moves = _with_newcomers(data.users, events.users, "user")
-    items, item_moves = _with_newcomers(data.items, events.items, "item")
-    user, item = user_moves.of(data.rows.user), item_moves.of(data.rows.item)
+    users, user_map = _with_newcomers(data.users, events.users, "user")
+    items, item_map = _with_newcomers(data.items, events.items, "item")
+    user, item = user_map.of(data.rows.user), item_map.of(data.rows.item)
     # Ratings in different folds would not replace each other.
     rows = replace(data.rows, user=user, item=item, fold=None)
     context = {
@@ -85,7 +85,7 @@ def grow(data: Dataset, events: Dataset) -> Growth:
     grown = Dataset.of(wider, rows=_with_histories(wider, touched, changed))
     if data.implicit is not None:
         grown = grown.with_implicit_ratings(data.implicit.half_life)
-    return Growth(grown, user_moves, item_moves)
+    return DatasetUpdate(grown, user_map, item_map)
 
 
 def _check(data: Dataset, events: Dataset) -> None:
@@ -96,7 +96,7 @@ def _check(data: Dataset, events: Dataset) -> None:
     if len(outside) and not data.declared_scale:
         # A few new rows cannot show by themselves that 9999 is no rating.
         together = np.append(explicit_ratings(data.rows), ratings)
-        outside = outside[np.isin(outside, wild_values(together))]
+        outside = outside[np.isin(outside, rating_outliers(together))]
     if len(outside):
         raise LikemindError(f"The rating {outside[0]:g} is outside the scale {low:g} to {high:g}.")
 
@@ -105,10 +105,10 @@ def _extended(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*names, *more]))
 
 
-def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entities, Moves]:
+def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entities, IndexMap]:
     is_new = known.codes(given.ids) < 0
     if not is_new.any():
-        return known, Moves(np.arange(len(known), dtype=np.int32), len(known))
+        return known, IndexMap(np.arange(len(known), dtype=np.int32), len(known))
     new = given.keep(is_new)
     new_ids = new.ids.cast(known.ids.dtype, strict=False)
     for id_ in new.ids.filter(new_ids.cast(pl.String).ne_missing(new.ids.cast(pl.String))):
@@ -126,7 +126,7 @@ def _with_newcomers(known: Entities, given: Entities, role: str) -> tuple[Entiti
         attributes = pl.concat([attributes, pl.DataFrame(described)])[order]
     listed = np.append(known.listed, new.listed & bool(attributes.width))[order]
     merged = replace(known, ids=ids, attributes=attributes, listed=listed)
-    return merged, Moves(codes[: len(known)], len(ids))
+    return merged, IndexMap(codes[: len(known)], len(ids))
 
 
 def _with_histories(data: Dataset, users: Codes, new: Histories) -> Interactions:
