@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from likemind.store.schema import Event
+from likemind.store.store import EventStore
 from tests.service.helpers import listed, ok
 
 
@@ -25,6 +27,17 @@ def test_lists_served_counts_exactly_the_lists_served(api):
     for query in ("n=0", "repeat=1", "where=colour=red"):
         assert api.get(f"/users/u1/recommendations?{query}").status_code == 422
     assert ok(api.get("/status"))["lists_served"] == 4
+
+
+def test_the_status_names_unknown_event_types_and_charts_no_future(serve, model_file, tmp_path):
+    api = serve(model_file=model_file)
+    for name in ("purchse", "purchse", "Add to cart", "impression", "dislike"):
+        post(api, "u1", "sku-1", type=name)
+    with EventStore(f"{tmp_path}/store.db") as store:
+        store.append([[Event("stray", "u1", "sku-1", "view", time=7 * 10**15)]])
+    events = ok(api.get("/status"))["events"]
+    assert (events["total"], events["unknown_types"]) == (6, {"purchse": 2})
+    assert sum(map(sum, events["counts"].values())) == 5
 
 
 def test_a_misspelt_store_is_refused(cli, monkeypatch, tmp_path, model_file):

@@ -54,6 +54,7 @@ def test_the_dashboard_and_the_explorer_show_text_as_text(serve, shop, model_fil
     expect(tab.locator("#tiles")).to_contain_text(f"{len(shop) + 1:,}")
     expect(tab.locator("#model")).to_contain_text("item-knn")
     expect(tab.locator("#legend")).to_contain_text(MARKUP)
+    expect(tab.locator("#warnings")).to_contain_text(f"Unknown event types: “{MARKUP}” (1)")
     expect(tab.locator("#latency")).to_contain_text("POST /events")
     tab.get_by_role("link", name="Users").click()
     for part in ("#attributes", "#history", "#suggestions"):

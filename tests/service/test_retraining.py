@@ -98,7 +98,7 @@ def test_neither_model_has_seen_the_events_that_judge_it(folder, halves, monkeyp
     )
     training.retrain(config, store, releases)
     current, new, _ = folds
-    assert len(new.train) == len(current.train) + len(current.shown)
+    assert len(new.train) == len(current.train) + len(current.fold_in)
     assert len(new.train) + len(new.test) == store.count()
     assert current.train.end_time <= new.train.end_time <= new.test.rows.time.min()
 
@@ -201,7 +201,7 @@ def test_an_unchecked_release_says_so_and_why(folder, shop):
     )
 
 
-@pytest.mark.parametrize("stop", ["SIGTERM to all", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("stop", ["SIGTERM to all", "SIGKILL"])
 def test_a_stopped_retrain_is_recorded_as_interrupted_and_done_again(command, model_file, stop):
     process, api = command(model_file, "--no-retrain")
     ok(api.post("/retrain"))

@@ -1,25 +1,29 @@
 """Events over time, for the dashboard. Each event is counted once, however often it is shown."""
 
 import threading
+import time
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from likemind.data.feedback import unknown_types
 from likemind.service.messages import as_datetime
 from likemind.store.feed import Feed
 from likemind.store.store import EventStore
 
 _HOUR = 3600 * 10**6
 _HOURS_SHOWN, _DAYS_SHOWN = 48, 90
-_TYPES_SHOWN = 5
+_TYPES_SHOWN, _UNKNOWN_SHOWN = 5, 20
 
 
 class Timeline(BaseModel):
-    total: int
-    hours_per_step: int
-    steps: list[datetime]
-    counts: dict[str, list[int]]  # by type of event
+    total: int = Field(description="All events in the store.")
+    hours_per_step: int = Field(description="1 or 24.")
+    steps: list[datetime] = Field(description="The start of each.")
+    counts: dict[str, list[int]] = Field(description="For each type, its events in each step.")
+    unknown_types: dict[str, int] = Field(description="The commonest, with their counts.")
 
 
 class Activity:
@@ -28,12 +32,16 @@ class Activity:
         self._position = 0
         self._counts: Counter[tuple[int | None, str]] = Counter()
 
-    def timeline(self) -> Timeline:
-        """By the hour or by the day, up to the latest event."""
+    def timeline(self, known_types: Sequence[str]) -> Timeline:
+        """By the hour or by the day, up to the latest event that is not in the future."""
         with self._lock:
             self._catch_up()
-            total = self._counts.total()
-            timed = [(hour, kind, count) for (hour, kind), count in self._counts.items() if hour]
+            rows = [(hour, kind, count) for (hour, kind), count in self._counts.items() if count]
+        by_type: Counter[str] = Counter()
+        for _, kind, count in rows:
+            by_type[kind] += count
+        unknown = [each for each in by_type.most_common() if unknown_types(each[:1], known_types)]
+        timed = [(hour, kind, n) for hour, kind, n in rows if hour and hour <= time.time() / 3600]
         hours = [hour for hour, _, _ in timed] or [0]
         span, shown = (
             (1, _HOURS_SHOWN) if max(hours) - min(hours) < _HOURS_SHOWN else (24, _DAYS_SHOWN)
@@ -48,7 +56,10 @@ class Activity:
         for step, kind, count in recent:
             counts.setdefault(kind if kind in counts else "other", [0] * shown)[step] += count
         starts = [as_datetime(step * span * _HOUR) for step in steps] if counts else []
-        return Timeline(total=total, hours_per_step=span, steps=starts, counts=counts)
+        total, named = by_type.total(), dict(unknown[:_UNKNOWN_SHOWN])
+        return Timeline(
+            total=total, hours_per_step=span, steps=starts, counts=counts, unknown_types=named
+        )
 
     def _catch_up(self) -> None:
         with Feed(self._store) as feed:

@@ -46,8 +46,10 @@ def check(spec: str, snapshot: Snapshot, current: Model, since: int) -> Verdict:
             return Verdict("refused", f"{_TOO_FEW} new events, so other settings are not trusted.")
         reason = f"{_TOO_FEW} new events. Released unchecked, as the settings are unchanged."
         return Verdict("released", reason, measure(spec, snapshot, current).quality)
-    fold, shown = held_out  # the live model gets `shown` as histories, as it does when it serves
-    old = _measured(current, replace(fold, train=current.data, shown=shown), fit=False)
+    fold, earlier = (
+        held_out  # the live model gets `earlier` as histories, as it does when it serves
+    )
+    old = _measured(current, replace(fold, train=current.data, fold_in=earlier), fit=False)
     new, quality = _quality(spec, fold)
     quality.current, gap = old.value, paired_test(new, old)
     figures = f"nDCG@10 {new.value:.4f} against {old.value:.4f}, over {quality.users:,} users."
@@ -82,9 +84,9 @@ def _hold_out(snapshot: Snapshot, since: int, current: Model) -> tuple[Fold, Dat
         recent = replace(plain, events=unseen).dataset()
         train, test = replace(snapshot, events=earlier).dataset(), part(latest)
         # What counts as liked comes from the live model's scale, which no new rating can stretch.
-        liked = choose_protocol(current.data, test=test, repeats=False).judging.threshold
+        liked = choose_protocol(current.data, test=test, repeats=False).relevance.threshold
         protocol = choose_protocol(train, test=test, threshold=liked, test_users=_MOST_USERS)
-        if (fold := Fold(train, test, protocol.judging)).listed_users >= _FEWEST_USERS:
+        if (fold := Fold(train, test, protocol.relevance)).listed_users >= _FEWEST_USERS:
             return fold, part(shown) if len(shown) else None
     return None
 

@@ -23,6 +23,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_FIELDS = 16
 _CONDITION = re.compile(r"(.+?)(<=|>=|=)(.*)", re.DOTALL)
+_WHERE = "NAME=VALUE, NAME>=NUMBER or NAME<=NUMBER. One name's values are alternatives."
 WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL cannot hold that character
 
 
@@ -155,7 +156,7 @@ class _Length(BaseModel):
 
 
 class FilterQuery(_Length):
-    where: Conditions = Field([], description="NAME=VALUE, NAME>=NUMBER or NAME<=NUMBER.")
+    where: Conditions = Field([], description=_WHERE)
     among: Ids | None = Field(None, description="Only these items.")
 
     def filters(self) -> dict[str, Any]:
@@ -181,36 +182,36 @@ class ListOptions(_Length):
         max_length=limits.MOST_ITEMS * 6,
         description="The `next` of the page before.",
     )
-    time: Time | None = Field(None, description="When the list is for.")
-    repeats: bool | None = Field(None, description="Whether the user's own items may appear.")
+    time: Time | None = Field(None, description="When it is for. By default, the end of the data.")
+    repeats: bool | None = Field(None, description="Allow own items. By default the model decides.")
     explain: bool = Field(False, description="Add the parts of each score.")
 
 
 class ListQuery(ListOptions, FilterQuery):
-    context: Conditions = Field([], description="NAME=VALUE.")
+    context: Conditions = Field([], description="NAME=VALUE, by a name that the model knows.")
 
 
 class ListRequest(ListOptions, Body):
     model_config = _example(history=["sku-1", "sku-7"], n=3)
 
     history: Ids | Annotated[dict[Name, Value], Field(max_length=limits.MOST_IN_A_BATCH)] = Field(
-        [], description="Item ids, or a map from item ids to ratings."
+        [], description="Item ids, oldest first, or a map from item ids to ratings."
     )
-    attributes: Attributes = {}
+    attributes: Attributes = Field({}, description="The user's, for models that use them.")
     where: Annotated[
         dict[Name, Label | _Choices | dict[Literal["min", "max"], Label]],
         Field(max_length=limits.MOST_CONDITIONS),
-    ] = {}
+    ] = Field({}, description="For each attribute: a value, a list of them, or `min` and `max`.")
     among: Ids | None = Field(None, description="Only these items.")
-    context: Context = {}
+    context: Context = Field({}, description="By names that the model knows.")
 
 
 class Pair(Body):
     model_config = _example(user="u1", item="sku-1")
 
-    user: Id
-    item: Id
-    context: Context = Field(default_factory=dict)
+    user: Id = Field(description="Who would rate.")
+    item: Id = Field(description="What they would rate.")
+    context: Context = Field(default_factory=dict, description="By names that the model knows.")
 
 
 class Stored(BaseModel):
@@ -243,51 +244,51 @@ class Events(BaseModel):
 
 
 class Reason(BaseModel):
-    reason: str
-    contribution: float
+    reason: str = Field(description="One part of the score, in words.")
+    contribution: float = Field(description="What it adds to the score.")
 
 
 class Recommendation(BaseModel):
-    item: str | int
-    score: float
-    source: str = Field(description="model, popular, attributes or co-occurrence.")
-    title: str | None = None
-    attributes: dict[str, Any] | None = None
-    why: list[Reason] | None = None
+    item: str | int = Field(description="Its id, as the model's data had it.")
+    score: float = Field(description="Scores of different sources are not on one scale.")
+    source: str = Field(description="model, popular (fallback), attributes or co-occurrence.")
+    title: str | None = Field(None, description="With `details`.")
+    attributes: dict[str, Any] | None = Field(None, description="With `details`.")
+    why: list[Reason] | None = Field(None, description="With `explain`.")
 
 
 class Recommendations(BaseModel):
-    items: list[Recommendation]
+    items: list[Recommendation] = Field(description="The best first.")
     next: str | None = Field(None, description="The cursor of the next page, if there is one.")
 
 
 class Item(BaseModel):
-    item: str | int
-    title: str
-    attributes: dict[str, Any]
-    in_stock: bool
+    item: str | int = Field(description="Its id, as the model's data had it.")
+    title: str = Field(description="Its id, if it has no title.")
+    attributes: dict[str, Any] = Field(description="With every acknowledged change.")
+    in_stock: bool = Field(description="If false, it appears in no list.")
 
 
 class Items(BaseModel):
-    items: list[Item]
+    items: list[Item] = Field(description="One page of the catalogue.")
 
 
 class Prediction(BaseModel):
-    user: str
-    item: str
-    rating: float
-    source: str
+    user: str = Field(description="As asked.")
+    item: str = Field(description="As asked.")
+    rating: float = Field(description="On the scale of the model's data.")
+    source: str = Field(description="model, or the name of the fallback that answered.")
 
 
 class Predictions(BaseModel):
-    predictions: list[Prediction]
+    predictions: list[Prediction] = Field(description="In the order of the pairs.")
 
 
 class Fault(BaseModel):
-    loc: list[str | int] = Field(description="The way to the field.")
-    msg: str
-    type: str
+    loc: list[str | int] = Field(description="The path to the field.")
+    msg: str = Field(description="What is wrong with it.")
+    type: str = Field(description="The kind of fault, for programs.")
 
 
 class Failure(BaseModel):
-    detail: str | list[Fault]
+    detail: str | list[Fault] = Field(description="The cause, or for a 422 the faulty fields.")

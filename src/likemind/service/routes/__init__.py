@@ -26,7 +26,9 @@ async def _worker(request: Request) -> Worker:
 
 
 ThisWorker = Annotated[Worker, Depends(_worker)]
-PathId = Annotated[str, Path(max_length=MOST_ID_CHARACTERS, pattern=WITHOUT_NUL)]
+PathId = Annotated[
+    str, Path(max_length=MOST_ID_CHARACTERS, pattern=WITHOUT_NUL, description="Its id.")
+]
 
 
 def as_json(document: Any) -> bytes:

@@ -97,7 +97,8 @@ async def status(worker: ThisWorker) -> Status:
             notes=list(live.model.notes),
         )
     try:
-        events = await worker.in_store(worker.activity.timeline)
+        weighted = list(live.model.data.given_weights or ()) if live else []
+        events = await worker.in_store(worker.activity.timeline, weighted)
         newer = await worker.in_store(worker.store.count, live.release.since if live else 0)
     except StoreUnavailable:
         events, newer = None, None
