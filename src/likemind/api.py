@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import likemind.zoo  # noqa: F401  (defines every built-in model)
 from likemind._core.cluster import cluster
 from likemind._core.files import PathLike, write_text
 from likemind._core.progress import notice
 from likemind._core.tables import write_table
 from likemind.data.dataset import Dataset
+from likemind.evaluation.trec import trec_files
 from likemind.experiments import results
 from likemind.experiments.folder import OutputFolder
 from likemind.experiments.lineup import TOO_SLOW
@@ -45,7 +47,8 @@ class Results(results.Results):
             self.save(staging / SAVED)
             write_table(self.flat_table(), staging / "results.csv")
             report = self._report()
-            for name, text in (report.files() | {PAGE: report.html()}).items():
+            trec = {f"trec/{name}": text for name, text in trec_files(self.test_lists, self.truth)}
+            for name, text in (report.files() | trec | {PAGE: report.html()}).items():
                 (staging / name).parent.mkdir(exist_ok=True)
                 (staging / name).write_bytes(text.encode())
         return output.written[PAGE]
@@ -74,6 +77,9 @@ def benchmark(
     lists_per: Literal["user", "context"] = "user",
     test_users: int | None = None,
     sample: int | None = None,
+    seeds: int = 1,
+    trec: bool = False,
+    runs: Sequence[PathLike] = (),
     out: PathLike | None = None,
     fresh: bool = False,
     scheduler: Any = None,
@@ -95,6 +101,9 @@ def benchmark(
         lists_per: One list for each "user", or for each of their contexts.
         test_users: Judge a sample of this many users.
         sample: Use random users with about this many rows.
+        seeds: Repeat every fold with this many successive seeds, for the split and the models.
+        trec: Keep the test lists and the truth, which `write` puts in trec/.
+        runs: Outside tools' TREC run files, to score beside the models.
         out: A folder for the report and its tables. A run that was killed resumes from it.
         fresh: Do not reuse the fits in `out`.
         scheduler: A Dask scheduler to spread the work over, as in `likemind.cluster`.

@@ -27,7 +27,7 @@ def test_data_without_attributes_gets_the_rows_that_it_can_feed(cli, ratings, tm
     assert "<b>" not in page
     table = pl.read_csv(folder / "tables" / "table-4.csv")
     assert table["Our MAE"].is_null().to_list() == [False] * 6 + [True] * 5 + [False] * 4
-    assert (folder / "figures" / "figure-2.svg").read_text().startswith("<svg")
+    assert "<svg" in (folder / "figures" / "figure-2.svg").read_text()
 
 
 def test_the_page_counts_ratings_and_not_pairs_and_gives_its_command(cli, tmp_path):

@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _DEFAULT_FOLDER = Path("likemind-results")
 _WIDEST, _COLUMN_GAP = 100, 3
-_FLAGS = {"metrics": "--metric", "events": "--event"}
+_FLAGS = {"metrics": "--metric", "events": "--event", "runs": "--run"}
 
 
 @Parameter(name="*", group="What counts as a hit")
 @dataclass(frozen=True)
-class JudgingOptions:
+class RelevanceOptions:
     threshold: float | None = None
     """A rating above it is relevant. By default, 3.5 on a scale of 1 to 5."""
     repeats: Annotated[bool | None, Parameter(negative="--no-repeats")] = None
@@ -51,10 +51,13 @@ def run(
     tune: int | None = None,
     sample: int | None = None,
     seed: int | None = None,
+    seeds: int | None = None,
+    trec: bool | None = None,
+    runs: Annotated[tuple[Path, ...] | None, Parameter(name="--run")] = None,
     out: Path | None = None,
     fresh: bool = False,
     json: Json = False,
-    judging: JudgingOptions | None = None,
+    relevance: RelevanceOptions | None = None,
     reading: DataOptions | None = None,
     cluster: ClusterOptions = LOCAL,
 ) -> int:
@@ -70,6 +73,9 @@ def run(
         tune: The trials for each model, on a validation split inside each training fold.
         sample: Use random users with about this many rows. Without -m, 10 million by default.
         seed: Seeds the split, the tuner and any sample.
+        seeds: Repeat every fold with this many successive seeds, for the split and the models.
+        trec: Write the test lists and the truth as TREC files, to trec/ in the folder.
+        runs: An outside tool's TREC run file, to score beside the models.
         out: The folder for the report. By default, likemind-results.
         fresh: Do not reuse an earlier run's work.
     """
@@ -80,7 +86,7 @@ def run(
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
     flags = {"split": split, "metrics": metric, "tune": tune, "sample": sample, "seed": seed}
-    flags |= asdict(judging or JudgingOptions())
+    flags |= {"seeds": seeds, "trec": trec, "runs": runs} | asdict(relevance or RelevanceOptions())
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:
         given.pop("split", None)
@@ -144,7 +150,7 @@ def print_rankings(results: "Results") -> None:
     say(" ".join([f"{data.name}: {size}.", results.protocol[0], *results.shortcuts]))
     for ranking in results.rankings:
         lists = " (buy again)" if results.repeats else " (discover)"
-        columns = _columns(ranking, width)
+        columns = _columns(results, ranking, width)
         rows = zip(*(cells for _, *cells in columns), strict=True)
         print()
         print_table(
@@ -157,7 +163,7 @@ def print_rankings(results: "Results") -> None:
     sys.stdout.flush()
 
 
-def _columns(ranking: "Ranking", width: int) -> list[list[str]]:
+def _columns(results: "Results", ranking: "Ranking", width: int) -> list[list[str]]:
     """Each is a heading and its cells. The report has those that do not fit."""
     table = ranking.table
 
@@ -167,7 +173,14 @@ def _columns(ranking: "Ranking", width: int) -> list[list[str]]:
 
     first, *others = (column(each.label, table[each.name]) for each in ranking.metrics)
     columns = [column("", table["rank"], "d"), ["Model", *table["model"]], first]
-    columns += [column("± 95%", table["high"] - table["value"]), *others]
+    columns += [column("± 95%", table["high"] - table["value"])]
+    model_rows = results.across_seeds.filter(metric=ranking.metric.name)
+    if spreads := dict(model_rows["model", "sd"].rows()):
+        columns.append(column("Seed SD", map(spreads.get, table["model"])))
+    for (period,), rows in results.over_time.group_by("period", maintain_order=True):
+        values = dict(rows["model", ranking.metric.name].rows())
+        columns.append(column(str(period)[:10], map(values.get, table["model"])))
+    columns += others
     columns += [column("Fit s", table["fit_seconds"], ".2f")]
     columns += [column("Fallback", table["fallbacks"], ".0%")]
     while (

@@ -13,6 +13,8 @@ from likemind._core.arrays import Codes, Doubles, Floats
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Listed, Metric, Rated, Terms, parse_metric
 from likemind.models.base import Model
+from likemind.pipeline import Pipeline
+from likemind.pipeline.catalogue import Catalogue
 from likemind.pipeline.results import Lists
 
 
@@ -26,6 +28,8 @@ class Measurement(NamedTuple):
 
 @dataclass
 class Evaluation:
+    """What `evaluate` measured, what it cost, and the answers that were judged."""
+
     measurements: dict[str, Measurement] = field(default_factory=dict)
     costs: dict[str, float] = field(default_factory=dict)  # seconds, and shares of fallbacks
     ratings: Floats | None = None  # for `Fold.rating_test.pairs`
@@ -37,9 +41,31 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, fold: Fold, metrics: Sequence[str | Metric], fit: bool = True
+    model: Model,
+    fold: Fold,
+    metrics: Sequence[str | Metric],
+    fit: bool = True,
+    catalogue: Catalogue | None = None,
 ) -> Evaluation:
-    """Fit the model on the fold's training set, unless `fit` is False, and measure it."""
+    """Measure a model on a fold, through the pipeline that also serves it.
+
+    Args:
+        model: It is fitted on `fold.train`, in place.
+        fold: From a protocol's `folds`.
+        metrics: Names such as "rmse" and "ndcg@10".
+        fit: False for a model that is already fitted on `fold.train`.
+        catalogue: Stock and new items, as the service has them. A new item is never a hit.
+
+    Returns:
+        The figures, with `value(metric)` for each.
+
+    Example:
+        >>> from likemind.evaluation.protocol import choose_protocol
+        >>> data = lm.load("demo:rows=2000")
+        >>> fold = choose_protocol(data, "last").fold(data)
+        >>> 0 < evaluate(lm.EASE(), fold, ["hit@10"]).value("hit@10") < 1
+        True
+    """
     parsed = [parse_metric(metric) for metric in metrics]
     length = max((metric.k for metric in parsed), default=0)
     rates = model.predicts_ratings and any(metric.kind == "rating" for metric in parsed)
@@ -48,24 +74,28 @@ def evaluate(
     # The indexes that all models use are built off the clock, or the first would pay for them.
     _ = fold.train.history, fold.train.ratings
 
-    result = Evaluation()
+    result, pipeline = Evaluation(), Pipeline(model, catalogue)
     with _timed(result, "fit_seconds", fold):
         if fit:
             model.fit(fold.train)
         if lists:
-            model.prepare()
+            pipeline.prepare()
     if rates:
         with _timed(result, "predict_seconds", fold):
-            result.ratings, from_model = model.estimates(*fold.rating_test[:2])
+            result.ratings, from_model = pipeline.ratings(*fold.rating_test[:2])
         result.costs["rating_fallbacks"] = 1 - float(from_model.mean())
         result.measurements |= measure_ratings(result.ratings, fold, parsed)
     if lists:
         with _timed(result, "recommend_seconds", fold):
-            result.lists = model.lists(fold.list_test.queries, length, None, fold.relevance.repeats)
+            result.lists = pipeline.lists(
+                fold.list_test.queries, length, None, fold.relevance.repeats
+            )
         listed = int(np.count_nonzero(result.lists.items >= 0))
         own = int(result.lists.from_model.sum())
         result.costs["list_fallbacks"] = (listed - own) / max(listed, 1)
-        result.measurements |= measure_lists(result.lists.items, fold, parsed)
+        items = result.lists.items
+        items = np.where(items < len(fold.train.items), items, np.int32(-1))
+        result.measurements |= measure_lists(items, fold, parsed)
     return result
 
 
@@ -87,12 +117,12 @@ def measure_lists(
 ) -> dict[str, Measurement]:
     """The list metrics among `metrics`, for a row of items for each `fold.list_test.queries`."""
     test = fold.list_test
-    hits = test.hits(items)
+    grades = test.grades(items)
     measurements = {}
     for metric in map(parse_metric, metrics):
         if k := metric.k:
-            terms = metric.compute(Listed(fold.train, k, items[:, :k], hits[:, :k], test.counts))
-            measurements[metric.name] = _by_user(metric, terms, test.owners, fold)
+            listed = Listed(fold.train, k, items[:, :k], grades[:, :k], test.truth)
+            measurements[metric.name] = _by_user(metric, metric.compute(listed), test.owners, fold)
     return measurements
 
 

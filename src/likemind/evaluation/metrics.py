@@ -6,6 +6,7 @@ every user. That one form covers pooled errors and means over users, and gives b
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from likemind._core.pool import map_chunks
 from likemind._core.sparse import row_starts
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
-from likemind.evaluation.fold import Fold
+from likemind.evaluation.fold import Fold, Truth
 from likemind.evaluation.kernels import preference_conflicts, summed_cosines
 
 DEFAULT_LENGTH = 10
+_HEAD_SHARE = 0.2  # of the items: the usual 80/20 line
 Kind = Literal["rating", "list", "variety"]
 Terms = tuple[Any, Any]  # totals and weights
 
@@ -38,8 +40,17 @@ class Listed(NamedTuple):
     train: Dataset
     k: int
     items: Codes
-    hits: Mask
-    relevant: Positions
+    grades: Positions  # of `items`; 0 for a miss
+    truth: Truth
+
+    @property
+    def hits(self) -> Mask:
+        return self.grades > 0
+
+    @property
+    def relevant(self) -> Positions:
+        """Each list's relevant items, or 1 for none."""
+        return np.bincount(self.truth.lists, minlength=len(self.items)).clip(1)
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ def _threshold_f1(rated: Rated) -> Terms:
 
 
 def _ranks(listed: Listed) -> Positions:
-    return np.arange(1, listed.hits.shape[1] + 1)
+    return np.arange(1, listed.items.shape[1] + 1)
 
 
 def _precision(listed: Listed) -> Terms:
@@ -116,18 +127,24 @@ def _hit(listed: Listed) -> Terms:
     return listed.hits.any(axis=1), 1
 
 
-def _ndcg(listed: Listed) -> Terms:
-    ideal_hits = np.minimum(listed.relevant, listed.k)
-    longest = max(ideal_hits.max(initial=0), listed.hits.shape[1])
-    discounts = 1 / np.log2(np.arange(longest) + 2)
+def _graded_ndcg(listed: Listed) -> Terms:
+    truth, shape = listed.truth, listed.grades.shape
+    best = truth.grades[np.lexsort([-truth.grades, truth.lists])]
+    places = np.arange(len(best)) - np.searchsorted(truth.lists, truth.lists)
+    ideal = np.bincount(truth.lists, best * (places < listed.k) / np.log2(places + 2), shape[0])
     # Both sums run in the same order, so that a perfect list scores exactly 1.
-    gains = np.cumsum(listed.hits * discounts[: listed.hits.shape[1]], axis=1)[:, -1]
-    return gains / np.cumsum(discounts)[ideal_hits - 1], 1
+    gains = np.cumsum(listed.grades / np.log2(_ranks(listed) + 1), axis=1)[:, -1]
+    return gains / ideal.clip(1), 1
 
 
-def _average_precision(listed: Listed) -> Terms:
+def _ndcg(listed: Listed) -> Terms:
+    truth = listed.truth._replace(grades=listed.truth.grades.clip(max=1))
+    return _graded_ndcg(listed._replace(grades=listed.grades.clip(max=1), truth=truth))
+
+
+def _average_precision(listed: Listed, most: float = np.inf) -> Terms:
     precisions = np.cumsum(listed.hits, axis=1) / _ranks(listed)
-    return (precisions * listed.hits).sum(axis=1) / listed.relevant, 1
+    return (precisions * listed.hits).sum(axis=1) / np.minimum(listed.relevant, most), 1
 
 
 def _reciprocal_rank(listed: Listed) -> Terms:
@@ -135,11 +152,21 @@ def _reciprocal_rank(listed: Listed) -> Terms:
 
 
 def _capped_recall(listed: Listed) -> Terms:
-    return _recall(listed._replace(relevant=np.minimum(listed.relevant, listed.k)))
+    return listed.hits.sum(axis=1) / np.minimum(listed.relevant, listed.k), 1
 
 
 def _capped_average_precision(listed: Listed) -> Terms:
-    return _average_precision(listed._replace(relevant=np.minimum(listed.relevant, listed.k)))
+    return _average_precision(listed, listed.k)
+
+
+def _within(part: str, compute: Callable[[Listed], Any], listed: Listed) -> Terms:
+    """With only the relevant items of the head, or of the tail, and the lists that have some."""
+    train = listed.train
+    head_size = np.ceil(_HEAD_SHARE * np.count_nonzero(train.popularity))
+    inside = np.append(train.popularity_rank < head_size, False) == (part == "head")
+    truth = Truth._make(column[inside[listed.truth.items]] for column in listed.truth)
+    totals, _ = compute(listed._replace(grades=listed.grades * inside[listed.items], truth=truth))
+    return totals, np.bincount(truth.lists, minlength=len(totals)) > 0
 
 
 def _exposure(listed: Listed) -> Positions:
@@ -196,6 +223,9 @@ METRICS = {metric.name: metric for metric in (
     Metric("ndcg@k", "nDCG@{k}", "list", True,
            "The sum of 1 / log2(rank + 1) over the hits, divided by that of an ideal list, "
            "which has min(relevant, {k}) hits.", _ndcg),
+    Metric("graded-ndcg@k", "Graded nDCG@{k}", "list", True,
+           "nDCG in which a hit gains its rating, or else its event's weight, rounded up.",
+           _graded_ndcg),
     Metric("precision@k", "Precision@{k}", "list", True, "The hits divided by {k}.", _precision),
     Metric("recall@k", "Recall@{k}", "list", True,
            "The hits divided by the number of relevant items.", _recall),
@@ -226,10 +256,24 @@ _OTHER_NAMES = {"hit-rate": "hit", "hitrate": "hit", "hr": "hit", "ap": "map", "
 
 
 def parse_metric(name: str | Metric) -> Metric:
-    """The metric for a name such as `rmse` or `ndcg@10`."""
+    """The metric for a name such as `rmse`, `ndcg@10` or `tail-recall@10`."""
     if isinstance(name, Metric):
         return name
     stem, at, length = str(name).strip().lower().replace("_", "-").partition("@")
+    part, _, rest = stem.partition("-")
+    if (
+        part in ("head", "tail")
+        and (whole := parse_metric(f"{rest}@{length or DEFAULT_LENGTH}")).kind == "list"
+    ):
+        among = "among" if part == "head" else "outside"
+        return replace(
+            whole,
+            name=name,
+            label=f"{whole.label}, {part}",
+            definition=f"{whole.definition} Only items {among} the {_HEAD_SHARE:.0%} that "
+            "were most popular in training are relevant.",
+            compute=partial(_within, part, whole.compute),
+        )
     stem = _OTHER_NAMES.get(stem, stem)
     if not at and stem in METRICS:
         return replace(METRICS[stem], name=name)

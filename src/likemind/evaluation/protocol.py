@@ -156,7 +156,7 @@ def parse_split(spec: str, seed: int = 0) -> Split:
 
 
 def default_split(data: Dataset, seed: int = 0) -> Split:
-    """A log with times, order or sessions is tested on its future. Other data is split at random."""
+    """A log with times, order or sessions is tested on its future, and other data at random."""
     rows = data.rows
     if _is_anonymous(data):
         return Sessions()

@@ -43,7 +43,7 @@ class Cache:
         model = task.model
         if self.folder is None or (code := _code_of(model)) is None:
             return None
-        work = task.fold, task.is_trial, [metric.name for metric in task.metrics]
+        work = task.fold, task.is_trial, task.keeps_lists, [metric.name for metric in task.metrics]
         settings = model.spec, model.settings.model_dump_json(), _files_named(model)
         described = repr((self.experiment, work, settings, code, versions()))
         return self.folder / f"{hashlib.sha256(described.encode()).hexdigest()[:32]}.npz"
@@ -56,11 +56,12 @@ class Cache:
             with path.open("rb") as file, np.load(file) as saved:
                 facts = json.loads(saved["facts"].tobytes())
                 terms = dict(zip(facts.pop("by_user"), saved["terms"], strict=True))
+                lists = saved.get("lists")
         except (OSError, EOFError, zipfile.BadZipFile, KeyError, ValueError):
             return None
         values = facts.pop("values")
         measurements = {name: Measurement(values[name], *terms.get(name, ())) for name in values}
-        return Outcome(measurements, **facts, reused=True)
+        return Outcome(measurements, **facts, lists=lists, reused=True)
 
     def write(self, path: Path | None, outcome: Outcome) -> None:
         """A failure is not remembered: its cause, such as a lack of memory, may pass."""
@@ -78,7 +79,8 @@ class Cache:
             "overview": outcome.overview,
         }
         # Its checksums expose a file that was cut short, so there is no need to wait for the disk.
-        np.savez(path, facts=json.dumps(facts).encode(), terms=np.array([*terms.values()]))
+        lists: dict[str, Any] = {} if outcome.lists is None else {"lists": outcome.lists}
+        np.savez(path, facts=json.dumps(facts).encode(), terms=np.array([*terms.values()]), **lists)
 
 
 @cache

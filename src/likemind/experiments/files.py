@@ -54,6 +54,8 @@ def _experiment(written: Mapping[str, Any], folder: Path) -> Experiment:
     test, out = (_path(key, table.pop(key, None), folder) for key in ("test", "out"))
     if isinstance(split := table.get("split"), dict):
         table["split"] = _spec(split, grids=())
+    if isinstance(runs := table.get("runs"), list):
+        table["runs"] = [_path("runs", run, folder) for run in runs]
     options = Options.parse("experiment", table).given()
     return Experiment(str(beside) if is_path else source, reading, models, options, test, out)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from likemind._core.errors import LikemindError
@@ -11,6 +12,7 @@ from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
+from likemind.evaluation.trec import read_run
 from likemind.experiments.lineup import (
     MOST_ROWS,
     MOST_TEST_USERS,
@@ -39,6 +41,22 @@ class Options(Settings):
     lists_per: Literal["user", "context"] = setting("user", "For whom a list is made.")
     test_users: int | None = setting(None, "Judge a sample of this many users in each fold.", ge=1)
     sample: int | None = setting(None, "Use random users with about this many rows.", ge=1)
+    seeds: int = setting(1, "Repeat every fold with this many successive seeds.", ge=1, le=100)
+    trec: bool = setting(False, "Keep the test lists and the truth, to write as TREC files.")
+    runs: tuple[Path, ...] = setting((), "Outside tools' TREC run files, to score as models.")
+
+
+class RunFile(Model):
+    """An outside tool's lists, read from a TREC run file."""
+
+    class File(Settings):
+        path: Path
+
+    settings: File
+
+    def __init__(self, /, **settings: object) -> None:
+        self.name = f"run:{settings['path']}"  # type: ignore[misc]  # each is a family of its own
+        super().__init__(**settings)
 
 
 class Candidate(NamedTuple):
@@ -62,7 +80,7 @@ class Plan:
     test: Dataset | None
     options: Options
     protocol: Protocol
-    folds: int
+    folds: int  # over all seeds
     metrics: list[Metric]
     candidates: list[Candidate]
     named: bool  # whether the models were asked for, or are the default line-up
@@ -118,9 +136,11 @@ def make_plan(
         data,
         test=test,
         test_users=options.test_users or (None if models else MOST_TEST_USERS),
-        **options.model_dump(exclude={"metrics", "tune", "test_users", "sample"}),
+        **options.model_dump(
+            include={"split", "threshold", "repeats", "events", "lists_per", "seed"}
+        ),
     )
-    folds = protocol.count(data)
+    folds = protocol.count(data) * options.seeds
 
     choices = []
     if options.split is None and protocol.split is not None:
@@ -134,6 +154,9 @@ def make_plan(
         candidates = expand_models(specs)
         choices.append(f"Models: {', '.join(specs)} (to choose, -m).")
 
+    for path in options.runs:
+        read_run(path)  # a bad file is refused before any fit
+        candidates.append(Candidate(f"run:{path}", RunFile(path=path)))
     refused = {c.label: why for c in candidates if (why := _refusal(c.model, data, metrics))}
     if refused and len(refused) == len(candidates):
         raise LikemindError(next(iter(refused.values())))

@@ -10,6 +10,7 @@ import polars as pl
 from likemind._core.archive import read_archive, write_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind.evaluation import trec
 from likemind.evaluation.metrics import Metric, parse_metric
 from likemind.experiments.verdict import NextSteps, Ranking, next_steps, rankings
 
@@ -54,11 +55,16 @@ class Results:
     sample_histories: pl.DataFrame
     # model, fold, trial (from 1), spec, metric, value (on the validation split), chosen
     trials: pl.DataFrame
+    # With `trec`: model, query, item, rank; and query, item, grade
+    test_lists: pl.DataFrame
+    truth: pl.DataFrame
 
     data: DataSummary
     metric_names: list[str]
     split: str
-    folds: int
+    folds: int  # over all seeds
+    seeds: int
+    periods: list[str]  # with the split `rolling`, when each began
     repeats: bool  # "buy again" or "discover"
     skipped_users: int  # without a relevant test item, summed over folds
     protocol: list[str]  # sentences
@@ -88,6 +94,33 @@ class Results:
     def next_steps(self) -> NextSteps:
         """The `commands` that train and serve the winner, and a `note` on them."""
         return next_steps(self)
+
+    @property
+    def over_time(self) -> pl.DataFrame:
+        """With the split `rolling`: model, fold, period (its start) and each metric."""
+        periods = pl.DataFrame({"period": self.periods}, {"period": pl.String})
+        numbered = periods.with_columns(fold=pl.int_range(pl.len()) + 1)
+        fold = (pl.col("fold") - 1) % (self.folds // self.seeds) + 1
+        rows = self.by_fold.with_columns(fold).join(numbered, "fold", maintain_order="left")
+        return rows.group_by("model", "fold", "period", maintain_order=True).agg(
+            pl.mean(*self.metric_names)
+        )
+
+    @property
+    def across_seeds(self) -> pl.DataFrame:
+        """With several `seeds`: model, metric, and the seeds' mean, sd, min and max."""
+        draw = (pl.col("fold") - 1) * self.seeds // self.folds
+        means = self.by_fold.group_by("model", draw, maintain_order=True).agg(
+            pl.mean(*self.metric_names)
+        )
+        values = means.unpivot(self.metric_names, index="model", variable_name="metric")
+        value = pl.col("value")
+        return (
+            values.drop_nulls()
+            .group_by("model", "metric", maintain_order=True)
+            .agg(mean=value.mean(), sd=value.std(), min=value.min(), max=value.max())
+            .drop_nulls("sd")
+        )
 
     def __repr__(self) -> str:
         with pl.Config(
@@ -120,8 +153,11 @@ class Results:
             for each in self.rankings
         ]
         facts = self._facts() | {"next_steps": self.next_steps._asdict()}
+        tables = {
+            name: getattr(self, name).to_dicts() for name in ("trials", "over_time", "across_seeds")
+        }
         del facts["overviews"], facts["metric_names"]
-        return {"results": results, "rankings": verdicts, **facts, "trials": self.trials.to_dicts()}
+        return {"results": results, "rankings": verdicts, **facts, **tables}
 
     def flat_table(self) -> pl.DataFrame:
         """`by_fold`, with where each row came from, so that runs can be stacked in one sheet."""
@@ -166,4 +202,5 @@ class Results:
 def _from_format_1(parts: dict[str, Any]) -> dict[str, Any]:
     for name in ("table", "by_fold"):
         parts[name] = parts[name].with_columns(hits_per_list=pl.lit(None, pl.Float64))
-    return parts | {"source": [], "outcome": "chosen"}
+    parts |= {"test_lists": trec.LIST_COLUMNS.to_frame(), "truth": trec.TRUTH_COLUMNS.to_frame()}
+    return parts | {"source": [], "outcome": "chosen", "seeds": 1, "periods": []}

@@ -13,6 +13,7 @@ from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Relevance
 from likemind.evaluation.splits import GIVEN_TEST_ROWS
+from likemind.evaluation.temporal import Rolling, date_text
 from likemind.experiments.cache import Cache, versions
 from likemind.experiments.plan import Plan
 from likemind.experiments.results import DataSummary, Results
@@ -35,7 +36,8 @@ def run_plan(
     data, test = plan.data, plan.test
     experiment = data.fingerprint, None if test is None else test.fingerprint, plan.protocol
     cache = Cache(cache_folder, repr(experiment), fresh)
-    workspace = Workspace(data, test, plan.protocol)
+    workspace = Workspace(data, test, plan.protocol, plan.options.seeds)
+    split = plan.protocol.split
     histories = sample_histories(workspace.fold(0)) if plan.has_lists else []
     record = run_tasks(plan, workspace, cache)
 
@@ -58,7 +60,7 @@ def run_plan(
         sample_histories=pl.DataFrame(histories, HISTORY_COLUMNS),
         data=_data_summary(plan.whole_data),
         metric_names=[metric.name for metric in plan.metrics],
-        split="given" if plan.protocol.split is None else plan.protocol.split.spec,
+        split="given" if split is None else split.spec,
         folds=plan.folds,
         repeats=plan.protocol.relevance.repeats,
         skipped_users=sum(fold.skipped_users for fold in record.folds),
@@ -73,6 +75,10 @@ def run_plan(
         seed=plan.options.seed,
         versions=versions(),
         seconds=time.perf_counter() - started,
+        seeds=plan.options.seeds,
+        periods=[*map(date_text, split.starts(data))] if isinstance(split, Rolling) else [],
+        test_lists=pl.concat(record.lists).filter(~pl.col("model").is_in(list(errors))),
+        truth=pl.concat(record.truth),
         source=list(source),
         outcome=_outcome(data, plan.protocol.relevance),
     )
@@ -129,6 +135,8 @@ def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
             f"{_typical(fold.skipped_users for fold in folds)} are skipped, since they have no "
             "relevant test item."
         )
+    if plan.options.seeds > 1:
+        yield f"Every fold ran with {plan.options.seeds} seeds, for the split and the models alike."
     if plan.options.tune:
         yield (
             f"Each model had up to {plan.options.tune} tuning trials in each fold, on a validation "

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from likemind._core.arrays import Codes
 from likemind._core.cluster import spread
 from likemind._core.progress import Progress, notice
+from likemind.evaluation import trec
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import by_ranking
 from likemind.experiments.cache import Cache
 from likemind.experiments.plan import Candidate, Plan
 from likemind.experiments.tasks import Outcome, Task, Workspace
-from likemind.experiments.tuning import Search, best_trial, free_space
+from likemind.experiments.tuning import Search, best_trial, free_space, variant
 
 
 class FoldFacts(NamedTuple):
@@ -44,6 +47,8 @@ class Record:
     failures: dict[str, Outcome] = field(default_factory=dict)
     trials: list[dict[str, Any]] = field(default_factory=list)
     folds: list[FoldFacts] = field(default_factory=list)
+    lists: list[pl.DataFrame] = field(default_factory=lambda: [trec.LIST_COLUMNS.to_frame()])
+    truth: list[pl.DataFrame] = field(default_factory=lambda: [trec.TRUTH_COLUMNS.to_frame()])
 
 
 def run_tasks(plan: Plan, workspace: Workspace, cache: Cache) -> Record:
@@ -53,12 +58,17 @@ def run_tasks(plan: Plan, workspace: Workspace, cache: Cache) -> Record:
         tasks = _tuned(tasks, plan, workspace, cache, record)
     with Progress("Testing", len(tasks)) as progress:
         for task, outcome in _outcomes(tasks, workspace, cache, progress):
+            fold, prefix = workspace.fold(task.fold), workspace.prefix(task.fold)
             if task.fold == len(record.folds):
-                record.folds.append(FoldFacts.of(workspace.fold(task.fold), plan.has_lists))
+                record.folds.append(FoldFacts.of(fold, plan.has_lists))
+                if task.keeps_lists:
+                    record.truth.append(trec.truth_table(fold, prefix))
             if (label := task.candidate.label) in record.failures:
                 continue
             if outcome.error is None:
                 record.outcomes[task.candidate].append((task, outcome))
+                if outcome.lists is not None:
+                    record.lists.append(trec.list_table(label, outcome.lists, fold, prefix))
             else:
                 del record.outcomes[task.candidate]
                 record.failures[label] = outcome
@@ -97,7 +107,12 @@ def _tasks(plan: Plan) -> Iterator[Task]:
         for family in families.values():
             for candidate in family:
                 metrics = tuple(each for each in plan.metrics if candidate.lists or not each.k)
-                yield Task(candidate, candidate.model, fold, metrics, in_grid=len(family) > 1)
+                model, draw = candidate.model, fold * plan.options.seeds // plan.folds
+                if draw and (seed := getattr(model.settings, "seed", None)) is not None:
+                    model = variant(model, seed=seed + draw)
+                yield Task(
+                    candidate, model, fold, metrics, False, len(family) > 1, plan.options.trec
+                )
 
 
 def _tuned(

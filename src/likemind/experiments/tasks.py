@@ -1,20 +1,25 @@
 """The unit of work: one model, fitted and measured on one fold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from likemind._core.arrays import Codes
 from likemind._core.errors import LikemindError
 from likemind.data.dataset import Dataset
 from likemind.data.sharing import SharedWork
-from likemind.evaluation.evaluate import Measurement, evaluate
+from likemind.evaluation.evaluate import Evaluation, Measurement, evaluate, measure_lists
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric, by_ranking
 from likemind.evaluation.protocol import Protocol
-from likemind.experiments.plan import Candidate
+from likemind.evaluation.trec import run_items
+from likemind.experiments.plan import Candidate, RunFile
 from likemind.experiments.samples import sample_lists
 from likemind.experiments.self_validation import SelfValidating
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
+from likemind.pipeline.results import Lists
 
 
 class Task(NamedTuple):
@@ -24,6 +29,7 @@ class Task(NamedTuple):
     metrics: tuple[Metric, ...]
     is_trial: bool = False  # whether it runs on the validation split inside the fold
     in_grid: bool = False  # whether the next tasks could reuse its work
+    keeps_lists: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Outcome:
     costs: dict[str, float] = field(default_factory=dict)
     samples: list[dict[str, Any]] = field(default_factory=list)
     overview: dict[str, Any] | None = None
+    lists: Codes | None = None  # the test lists' items, if the task keeps them
     error: str | None = None
     refused: bool = False  # whether the model gave that error on purpose
     reused: bool = False  # whether it came from the cache
@@ -40,20 +47,29 @@ class Outcome:
 class Workspace:
     """What the tasks of one experiment have in common. It keeps one fold in memory."""
 
-    def __init__(self, data: Dataset, test: Dataset | None, protocol: Protocol) -> None:
-        self.data, self.test, self.protocol = data, test, protocol
+    def __init__(self, data: Dataset, test: Dataset | None, protocol: Protocol, seeds: int) -> None:
+        self.data, self.test, self.protocol, self.seeds = data, test, protocol, seeds
+        self._count = protocol.count(data)
         self._folds: dict[tuple[int, bool], Fold] = {}
         self._grid: tuple[Fold, str] | None = None  # the family that is sharing its work
         self._failed: dict[str, Outcome] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A cluster's worker builds its own folds.
-        return Workspace, (self.data, self.test, self.protocol)
+        return Workspace, (self.data, self.test, self.protocol, self.seeds)
+
+    def prefix(self, number: int) -> str:
+        """What sets a fold's TREC queries apart from the other folds'."""
+        return f"{number + 1}:" if self._count * self.seeds > 1 else ""
 
     def fold(self, number: int, validation: bool = False) -> Fold:
         if (number, False) not in self._folds:
             self._folds, self._grid = {}, None  # frees the last fold before the next is built
-            self._folds[number, False] = self.protocol.fold(self.data, number, self.test)
+            (draw, inner), split = divmod(number, self._count), self.protocol.split
+            if draw and split is not None:
+                split = split.reseeded((getattr(split, "seed", 0) or 0) + draw)
+            protocol = replace(self.protocol, split=split)
+            self._folds[number, False] = protocol.fold(self.data, inner, self.test)
         if (number, validation) not in self._folds:
             fold = self.fold(number)
             self._folds[number, True] = fold.validation or self.protocol.validation_fold(fold.train)
@@ -83,13 +99,25 @@ class Workspace:
         model, fold = variant(task.model), self.fold(task.fold, task.is_trial)
         if isinstance(model, SelfValidating):
             model.follow(self.protocol, task.metrics, fold.validation)
-        result = evaluate(model, fold, task.metrics)
+        if isinstance(model, RunFile):
+            result = self._scored(model, task, fold)
+        else:
+            result = evaluate(model, fold, task.metrics)
         if task.is_trial:
             return Outcome({name: Measurement(result.value(name)) for name in result.measurements})
         if result.lists is not None:
             top = result.lists.items[:, : by_ranking(task.metrics)["list"][0].k]
             result.costs["hits_per_list"] = float(fold.list_test.hits(top).sum(axis=1).mean())
+        kept = result.lists.items if task.keeps_lists and result.lists is not None else None
         if task.fold > 0:
-            return Outcome(result.measurements, result.costs)
+            return Outcome(result.measurements, result.costs, lists=kept)
         samples = [] if result.lists is None else sample_lists(fold, result.lists)
-        return Outcome(result.measurements, result.costs, samples, model.overview())
+        return Outcome(result.measurements, result.costs, samples, model.overview(), kept)
+
+    def _scored(self, run: RunFile, task: Task, fold: Fold) -> Evaluation:
+        length = max(metric.k for metric in task.metrics)
+        items = run_items(run.settings.path, fold, length, self.prefix(task.fold))
+        lists = Lists(
+            items, np.zeros(items.shape, np.float32), np.full(len(items), length, np.int32)
+        )
+        return Evaluation(measure_lists(items, fold, task.metrics), lists=lists)

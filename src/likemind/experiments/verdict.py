@@ -75,6 +75,7 @@ def rankings(results: "Results") -> Iterator[Ranking]:
 def next_steps(results: "Results") -> NextSteps:
     """For the winner in lists or, where no lists were judged, in ratings."""
     spec = (results.rankings[-1].spec if results.rankings else None) or "auto"
+    spec = "auto" if spec.startswith("run:") else spec  # an outside tool's lists train nothing
     train = f"likemind.model({spec!r}).fit(data).save({_MODEL_FILE!r})"
     if results.source:
         train = shlex.join(["likemind", "train", *results.source, "-m", spec, "--out", _MODEL_FILE])

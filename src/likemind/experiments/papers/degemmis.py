@@ -192,7 +192,7 @@ def _table_3(categories: dict[str, Figures]) -> Table:
         "As in the paper, UPE runs on each group's own matrix and is judged on its members. The "
         "paper's MAE ran from 0.872 to 8.078, its NDPM from 0.040 to 0.195, and its F1 from 0.629 "
         "to 0.971. The groups may differ from Table 2's, which come from rules learned on all the "
-        "data. These are learned anew on each training set, and listed only if they had a test user."
+        "data. These are learned anew on each training set, and listed if they had a test user."
     )
     return Table.of("table-3", "Table 3: results of U(PE)² in each group", lines, (note,))
 

@@ -22,6 +22,7 @@ from likemind.experiments.papers.haddad_plan import Row
 from likemind.experiments.papers.reproduction import BoxPlot, Reproduction, Table
 from likemind.models.needs import RATINGS
 from likemind.models.registry import model
+from likemind.pipeline import Pipeline
 
 _METRICS = ("mae", "rmse")
 _AGREEMENT = 0.02
@@ -56,7 +57,7 @@ def _measure(fold: Fold, specs: Sequence[str], progress: Progress) -> dict[str, 
         if (key := (each.name, getattr(each.settings, "similarity", None))) != sharing:
             sharing, fold.train.shared_work = key, SharedWork()
         if not each.unmet_needs(fold.train):
-            ratings, from_model = each.fit(fold.train).estimates(queries, pairs)
+            ratings, from_model = Pipeline(each.fit(fold.train)).ratings(queries, pairs)
             measurements = measure_ratings(ratings, fold, _METRICS)
             outcomes[spec] = _Outcome(fold.users, measurements, 1 - float(from_model.mean()))
         progress.advance()
