@@ -4,7 +4,7 @@ import pytest
 
 from likemind.store.schema import Event
 from likemind.store.store import EventStore
-from tests.service.helpers import listed, ok
+from tests.service.helpers import listed, ok, post
 
 
 def test_every_route_refuses_an_unknown_query_parameter(api):
