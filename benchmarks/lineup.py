@@ -2,7 +2,7 @@
 
 python -m benchmarks.lineup [SHAPE or DATA...]
 
-Use it to correct the estimates in likemind/experiments/lineup.py after a model's speed changes.
+Use it to correct a model's `selection` after its speed changes.
 """
 
 import os
@@ -12,8 +12,8 @@ import time
 import likemind as lm
 from benchmarks.breadth import SHAPES, load_shape
 from likemind.evaluation.evaluate import evaluate
-from likemind.experiments.lineup import Size, estimated_seconds
 from likemind.experiments.plan import Options, make_plan
+from likemind.models.selection import DataSize
 
 
 def measured_seconds(data):
@@ -22,7 +22,7 @@ def measured_seconds(data):
     for candidate in plan.candidates:
         started = time.process_time()
         evaluate(candidate.model, fold, plan.metrics)
-        yield candidate.label, time.process_time() - started
+        yield candidate.model, time.process_time() - started
 
 
 if __name__ == "__main__":
@@ -31,6 +31,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or SHAPES:
         data = load_shape(name) if name in SHAPES else lm.load(name)
         print(f"{name}: {data}, estimated and measured seconds")
-        size = Size.of(data)
+        size = DataSize.of(data)
         for model, seconds in measured_seconds(data):
-            print(f"{model:15} {estimated_seconds(model, size):6.1f} {seconds:6.1f}", flush=True)
+            print(f"{model.spec:15} {model.selection.seconds(size):6.1f} {seconds:6.1f}", flush=True)

@@ -41,7 +41,7 @@ def time_likemind() -> Outcome:
     grid = f"k={'/'.join(map(str, NEIGHBOURS))},similarity={'/'.join(SIMILARITIES)}"
     command = [sys.executable, "-m", "likemind", "bench", public_set("ml-100k"), "--json"]
     command += ["--split", "kfold:folds=5", "--metric", "rmse", "--metric", "mae"]
-    for family in ("user-knn", "item-knn"):
+    for family in ("user-knn-classic", "item-knn-classic"):
         command += ["-m", f"{family}:{grid},overlap=common,estimator=centered"]
     runs = []
     for _ in range(4):
