@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from likemind._core.errors import LikemindError
+from likemind._core.errors import LikemindError, unknown_name
 from likemind.data import filters
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
@@ -22,9 +22,13 @@ from likemind.data.frames.table import Table, blank_rows
 from likemind.data.frames.times import read_times
 from likemind.data.frames.values import labels
 from likemind.data.implicit import explicit_ratings
+from likemind.io import exports, plausibility
 from likemind.io.folders import Tables
+from likemind.io.formats import FORMATS
 from likemind.io.locations import attribute_tables, name_of, tables_at, with_test
-from likemind.io.sequences import numbered
+from likemind.io.sequences import LINE_FORMATS, numbered
+
+_FORMAT_NAMES = (*LINE_FORMATS, "matrix", *(str(each.name) for each in FORMATS), "none")
 
 
 @dataclass(frozen=True)
@@ -57,14 +61,22 @@ def load(
     encoding: str | None = None,
     sheet: str | None = None,
     matrix: bool = False,
+    guest: str | int | None = None,
+    hash_emails: bool = False,
 ) -> Dataset:
-    """Read a file, a folder, a glob, a frame, a public set's name, "demo" or a store's URL.
+    """Read interactions, with any attributes of their users and items, as a dataset.
 
-    The result's `notes` say how it was read, and count whatever was set aside.
+    Columns are recognised by name, and shop exports by their columns. Where the data is ambiguous
+    or the result is hard to believe, the error names the argument to add.
 
     Args:
+        source: A file, a folder, a glob, a list of files, a frame, the name of a MovieLens set,
+            "demo", or an event store's URL.
         users: A file or frame of user attributes.
         items: A file or frame of item attributes.
+        format: A layout ("sequences", "sessions", "baskets", "matrix"), an export ("shopify",
+            "woocommerce", "magento", "ga4", "segment", "personalize", "gorse", "recbole"), or
+            "none" to turn the detection of exports off.
         columns: The column of a role, such as `{"user": "buyer"}`. None says that there is none.
         context: Columns of context, or "part-of-day", "weekend" and "season" from the time.
         scale: The lowest and the highest rating.
@@ -80,10 +92,19 @@ def load(
         header: Whether the first row names the columns.
         encoding: The encoding of a text file.
         sheet: The sheet of a workbook that holds the interactions.
-        matrix: The table has a row for each user and a column for each item.
+        matrix: The same as `format="matrix"`: a row for each user and a column for each item.
+        guest: A user id that stands for all guests, and so counts as missing.
+        hash_emails: Replace e-mail addresses that serve as user ids with their SHA-256.
+
+    Returns:
+        The dataset. Its `notes` say how it was read, and count the rows that were set aside.
+
+    Example:
+        >>> lm.load({"customer_id": [1, 1, 2], "sku": ["tea", "jam", "tea"]})
+        <Dataset: 3 events by 2 users of 2 items>
     """
     form = date_order, decimal, separator, header, encoding, sheet, "matrix" if matrix else format
-    options = ReadOptions(columns or {}, context, scale, weights or {}, *form)
+    options = ReadOptions(columns or {}, context, scale, weights or {}, *form, guest, hash_emails)
     reading = read(source, users, items, test, options)
     if reading.intake is not None:
         reading.intake.warn()
@@ -92,6 +113,8 @@ def load(
 
 def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -> Reading:
     """`load` before its filters, and without a word on stderr."""
+    if options.format not in (None, *_FORMAT_NAMES):
+        raise unknown_name("format", options.format, _FORMAT_NAMES)
     ready = _ready_made(source)
     if ready is None:
         tables, name = tables_at(source, options), name_of(source)
@@ -104,15 +127,21 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
         )
     if test is not None:
         tables.test = tables_at(test, replace(options, sheet=None)).main
+    main = tables.main if ready is not None else exports.interactions(tables.main, options)
     if tables.test is not None:
-        tables.main = with_test(tables.main, tables.test, options)
+        main = with_test(main, exports.interactions(tables.test, options), options)
+    users = tables.users if users is None else attribute_tables(users, "user", options)
+    items = tables.items if items is None else attribute_tables(items, "item", options)
     intake = DatasetBuilder(
-        numbered(tables.main),
-        tables.users if users is None else attribute_tables(users, "user", options),
-        tables.items if items is None else attribute_tables(items, "item", options),
+        numbered(main),
+        [exports.attributes(table, "user", options) for table in users],
+        [exports.attributes(table, "item", options) for table in items],
         options,
     )
-    data = Dataset.of(intake.contents, name=name)
+    if ready is None:
+        plausibility.check(intake, options)
+    ordered = main.format in LINE_FORMATS or (ready is not None and ready.ordered)
+    data = Dataset.of(intake.contents, name=name, ordered=ordered)
     if ready is not None:
         data = Dataset.of(data, generated=ready.generated, notes=(*ready.notes, *data.notes[1:]))
         if ready.implicit is not None:

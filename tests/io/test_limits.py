@@ -6,7 +6,7 @@ import pytest
 import xlsxwriter
 
 import likemind as lm
-from likemind.io import limits
+from likemind.data.frames import limits
 
 
 def test_a_long_line(rows):

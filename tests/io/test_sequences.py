@@ -53,20 +53,20 @@ def test_test_sessions_are_not_the_training_sessions(write, tmp_path):
 )
 def test_baskets_by_line(write, text):
     assert in_order(lm.load(write(text), format="baskets"), "basket") == [
-        ("1", "oat milk", 0),
-        ("1", "figs, dry", 0),
-        ("2", "oat milk", 1),
+        ("1", "oat milk", "1"),
+        ("1", "figs, dry", "1"),
+        ("2", "oat milk", "2"),
     ]
 
 
 def test_users_with_their_baskets_in_json(write):
     data = lm.load(write('{"7": [[3, 1], [2]], "8": [[1], [3]]}'))
     assert in_order(data, "basket") == [
-        ("7", "3", 0),
-        ("7", "1", 0),
-        ("7", "2", 1),
-        ("8", "1", 2),
-        ("8", "3", 3),
+        ("7", "3", "0"),
+        ("7", "1", "0"),
+        ("7", "2", "1"),
+        ("8", "1", "2"),
+        ("8", "3", "3"),
     ]
 
 

@@ -51,10 +51,8 @@ def run(
 
 def _show(summary: dict[str, Any]) -> None:
     print(printable(f"{summary['name']}: {summary['description']}\n"))
-    if summary["columns"]:
-        print_table(
-            ["Column", "Read as", "Example"], [list(each.values()) for each in summary["columns"]]
-        )
+    if columns := [list(each.values()) for each in summary["columns"] if each["example"]]:
+        print_table(["Column", "Read as", "Example"], columns)
         print()
     facts = list(_facts(summary))
     width = max(len(label) for label, _ in facts)
@@ -66,6 +64,8 @@ def _show(summary: dict[str, Any]) -> None:
 
 
 def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if summary["format"]:
+        yield "Format", summary["format"]
     for side, others in (("users", "items"), ("items", "users")):
         spread = summary[f"{others}_per_{side[:-1]}"]
         least, median, most = (f"{spread[key]:,.10g}" for key in ("least", "median", "most"))

@@ -63,6 +63,12 @@ class DataOptions:
     half_life: Annotated[
         float | None, _help("The days after which an event counts half towards such a rating.")
     ] = None
+    guest: Annotated[
+        str | None, _help("A user id that stands for all guests.", allow_leading_hyphen=True)
+    ] = None
+    hash_emails: Annotated[
+        bool, _help("Replace e-mail addresses as user ids with their SHA-256.")
+    ] = False
     matrix: Annotated[
         bool, _help("The table has a row for each user and a column for each item.", group=_FORM)
     ] = False
@@ -108,6 +114,8 @@ class DataOptions:
             encoding=self.encoding,
             sheet=self.sheet,
             format="matrix" if self.matrix else self.format,
+            guest=self.guest,
+            hash_emails=self.hash_emails,
         )
         reading = read(source, self.users, self.items, test, options)
         data = refined(reading.data, self.liked, self.core, self.implicit, self.half_life)

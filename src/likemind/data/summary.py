@@ -9,10 +9,10 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Doubles
 from likemind._core.words import counted, shown
-from likemind.data.bulk import bounds
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.frames.builder import DatasetBuilder
+from likemind.data.frames.outliers import bounds
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 
@@ -59,6 +59,7 @@ def summarise(data: Dataset, intake: DatasetBuilder | None = None) -> dict[str, 
         },
         "user_attributes": _attributes(data.users),
         "item_attributes": _attributes(data.items),
+        "format": intake and intake.table.format,
         "columns": [] if intake is None else list(_columns(intake)),
         "set_aside": {} if intake is None else intake.sieve.counts(),
         "notes": list(data.notes),

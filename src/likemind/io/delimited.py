@@ -13,6 +13,7 @@ import polars as pl
 
 from likemind._core.errors import LikemindError
 from likemind._core.words import counted
+from likemind.data.frames.limits import LONGEST_LINE, check_lines, check_shape
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Part, Table
 from likemind.io.layout import (
@@ -24,7 +25,6 @@ from likemind.io.layout import (
     laid_out,
     usual_width,
 )
-from likemind.io.limits import LONGEST_LINE, check_lines, check_shape
 from likemind.io.sequences import refuse_lists
 
 # Among equals the earlier wins: `u;a;4,5` has a decimal comma.

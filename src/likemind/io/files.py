@@ -1,20 +1,23 @@
 """The tables in one file, whose format its first bytes tell."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 import polars as pl
+import polars.selectors as cs
 
 from likemind._core.errors import LikemindError
 from likemind.data.frames.conversion import flattened
+from likemind.data.frames.limits import check_shape
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Table
 from likemind.io import movielens
 from likemind.io.delimited import read_delimited
 from likemind.io.encodings import as_utf8
+from likemind.io.exports import unnested
 from likemind.io.json_files import looks_like_json, read_json
-from likemind.io.limits import check_shape
 from likemind.io.sequences import LINE_FORMATS, read_lines
 from likemind.io.sources import Source, is_zip, members
 from likemind.io.subjects import Found, Label
@@ -47,7 +50,8 @@ def tables_in(source: Source, content: bytes, options: ReadOptions) -> list[Foun
     if len(tables) == 1:
         tables = {source.file_name: tables.popitem()[1]}
     return [
-        Found(Label(label), _with_partitions(table), options) for label, table in tables.items()
+        Found(Label(label), unnested(_with_partitions(table)), options)
+        for label, table in tables.items()
     ]
 
 
@@ -80,11 +84,18 @@ def _text(source: Source, content: bytes, options: ReadOptions) -> dict[str, Tab
 
 
 def _columnar(content: bytes, name: str) -> Table:
+    # Polars refuses a zone such as +05:30 unless told not to. Only the instants matter here.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     try:
         scanner = pl.scan_parquet if content[:4] == b"PAR1" else pl.scan_ipc
         scan = scanner(content)
         check_shape(scan.select(pl.len()).collect().item(), len(scan.collect_schema()), name)
-        return Table.of(flattened(scan.collect()), name)
+        return Table.of(
+            flattened(scan.collect()).with_columns(
+                cs.datetime(time_zone="*").dt.convert_time_zone("UTC")
+            ),
+            name,
+        )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise LikemindError(f"Cannot read {name}: it is damaged or cut off ({cause}).") from None

@@ -11,13 +11,15 @@ import polars as pl
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.progress import Progress
 from likemind._core.words import listed, name_key, spaced
-from likemind.data.events import event_type, is_known_type
-from likemind.data.frames.names import best_named
+from likemind.data.feedback import event_type, is_known_type
+from likemind.data.frames.id_columns import read_ids
+from likemind.data.frames.names import best_named, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles, recognise
 from likemind.data.frames.table import Table, stacked
 from likemind.io import movielens
 from likemind.io.files import tables_in
+from likemind.io.formats import format_of
 from likemind.io.sequences import LINE_FORMATS, with_times
 from likemind.io.sources import Source, is_zip, members
 from likemind.io.subjects import Found, Label
@@ -96,6 +98,7 @@ class Folder:
             log = lists[lists[0] in times]
             timed = replace(log, table=with_times(log.table, times[0].table))
             self._found = [timed, *(each for each in self._found if each not in lists)]
+        self._found = _with_orders(self._found)
         parts, tests = self._interactions(), []
         if not self._chosen:
             sides = [each for each in parts if not _SPLIT_WORDS.isdisjoint(each.label.words)]
@@ -103,6 +106,8 @@ class Folder:
             if 0 < len(held_out) < len(sides):
                 # Any other file of the kind is the whole, which would bring the test rows along.
                 parts, tests = [each for each in sides if each not in held_out], held_out
+            if len(topics := _grouped(parts, lambda each: each.label.topic)) > 1 and not sides:
+                raise self._unlike(topics)
         used = {*parts, *tests}
         others = [each for each in self._found if each not in used]
         unused = [each.table.name for each in others if each.subject not in ("user", "item")]
@@ -143,13 +148,7 @@ class Folder:
         if len(groups) == 1:
             return groups[0]
         if groups:
-            first = groups[0][0]
-            option = first.table.option("sheet", first.label)
-            remedy = f"Choose one, as with {option}" if first.is_sheet else "Name one of them."
-            raise LikemindError(
-                f"{self._name} holds unlike tables that could be the interactions: "
-                f"{listed(same[0].table.name for same in groups)}. {remedy}"
-            )
+            raise self._unlike(groups)
         if self._failures:
             raise self._failures[0]
         if not found:
@@ -158,6 +157,15 @@ class Folder:
             f"No table in {self._name} has both a user and an item column that likemind "
             f"recognises: {listed(each.table.name for each in found)}. "
             "Add --column user=NAME --column item=NAME"
+        )
+
+    def _unlike(self, groups: list[list[Found]]) -> LikemindError:
+        first = groups[0][0]
+        option = first.table.option("sheet", first.label)
+        remedy = f"Choose one, as with {option}" if first.is_sheet else "Name one of them."
+        return LikemindError(
+            f"{self._name} holds unlike tables that could be the interactions: "
+            f"{listed(same[0].table.name for same in groups)}. {remedy}"
         )
 
     def _refuse_strays(self, pairs: list[Found]) -> None:
@@ -184,9 +192,50 @@ class Folder:
         name = f"{len(tables)} parts of {self._name}"
         if len(tables) <= _MOST_PARTS_NAMED:
             name = " + ".join(table.name for table in tables)
-        if len({each.columns for each in parts}) > 1:
+        if len({each.columns for each in parts}) > 1 and not format_of(tables[0], self._options):
             return with_shared_names(tables, name, self._options)
         return stacked(tables, name)
+
+
+def _with_orders(found: list[Found]) -> list[Found]:
+    """Order lines joined to the table of orders, which says who placed each and when."""
+    lines = [
+        each
+        for each in found
+        if each.has_ids("item") and best_named("basket", each.table.frame.columns)
+    ]
+    heads = [
+        each
+        for each in found
+        if each.has_ids("user") and not each.has_ids("item") and each.label.suggests_interactions
+    ]
+    if not lines or len(orders := _by_columns(heads)) != 1:
+        return found
+    head, key = orders[0], best_named("basket", lines[0].table.frame.columns)[0]
+    own = next(filter(None, map(head.find, (key, "entity_id", "id"))), None)
+    if own is None or not all(each.table.find(key) for each in lines):
+        return found
+    ids = read_ids(head, own, "basket").column().cast(pl.String)
+    head.refuse(own, ids.is_duplicated() & ids.is_not_null(), "is not the id of just one order.")
+    joined = {}
+    for each in lines:
+        table = each.table
+        wanted = read_ids(table, table.find(key) or key, "basket").column().cast(pl.String)
+        rows = wanted.replace_strict(ids.drop_nulls(), ids.is_not_null().arg_true(), default=None)
+        # An order's id, name and total are not those of its lines.
+        extra = (
+            column
+            for column in head.frame
+            if column.name != own
+            and not table.find(column.name)
+            and not any(
+                rank(role, column.name) is not None for role in ("title", "price", "quantity")
+            )
+        )
+        frame = table.frame.with_columns(column.gather(rows) for column in extra)
+        notes = (*table.notes, f"Joined {table.name} to {head.name} on {key}.")
+        joined[each] = replace(each, table=replace(table, frame=frame, notes=notes))
+    return [joined.get(each, each) for each in found if each not in heads]
 
 
 def with_shared_names(tables: Sequence[Table], name: str, options: ReadOptions) -> Table:

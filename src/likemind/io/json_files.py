@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from likemind._core.errors import LikemindError
-from likemind.data.frames.conversion import field_name, flattened, from_records
+from likemind.data.frames.conversion import flattened, from_records
+from likemind.data.frames.limits import DEEPEST_NESTING, check_lines, check_shape, too_deep
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Part, Table
 from likemind.io.layout import known_names, table_in_grid
-from likemind.io.limits import DEEPEST_NESTING, check_lines, check_shape, too_deep
 from likemind.io.sequences import LINE_FORMATS, from_histories, from_lists
 
 # Numbers stay as they were spelt, so that no id is rounded.
@@ -140,16 +140,9 @@ def _table(records: list[Any], part: Part) -> Table:
     if records and all(isinstance(record, list) for record in records):
         return _from_arrays(records, part)
     table = Table(pl.DataFrame(), part.name, (part,), textual=True)
-    flat = []
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise LikemindError(
-                f'{table.place(row)}: a record should be an object, as in {{"user": ...}}.'
-            )
-        nested = any(isinstance(value, dict | list) for value in record.values())
-        flat.append(dict(_fields(record, "", 1, table, row)) if nested else record)
-    check_shape(len(flat), len({key for record in flat for key in record}), part.name)
-    return table.with_frame(flattened(from_records(flat)))
+    for row in (row for row, record in enumerate(records) if not isinstance(record, dict)):
+        raise LikemindError(f"{table.place(row)}: a record should be an object, with named fields.")
+    return table.with_frame(flattened(from_records(records, part.name)))
 
 
 def _from_arrays(records: list[list[Any]], part: Part) -> Table:
@@ -159,17 +152,3 @@ def _from_arrays(records: list[list[Any]], part: Part) -> Table:
         for place, cells in enumerate(zip_longest(*records))
     )
     return table_in_grid(pl.DataFrame(list(columns)), part, ReadOptions())
-
-
-def _fields(value: Any, path: str, depth: int, table: Table, row: int) -> Iterator[tuple[str, Any]]:
-    """The values of a nested record under flat names. Records inside lists are left out."""
-    if depth > DEEPEST_NESTING and isinstance(value, dict | list):
-        raise too_deep(table.place(row))
-    if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _fields(each, field_name(path, key), depth + 1, table, row)
-    elif isinstance(value, list) and any(isinstance(each, dict | list) for each in value):
-        for each in value:
-            list(_fields(each, path, depth + 1, table, row))  # only to check the depth
-    else:
-        yield path, value

@@ -161,6 +161,8 @@ def laid_out(table: Table, layout: Layout, first_rows: Sequence[Row]) -> Table:
     if titles := sum(bool(filled(row)) for row in first_rows[: layout.above]):
         notes += (f"Skipped {counted(titles, 'line')} above the table in {table.name}.",)
     flaws = {**table.flaws, **_totals(frame)}
+    if any(map(_RECBOLE_TYPE.search, header)):
+        table = replace(table, format="recbole")
     return replace(
         table, frame=frame, textual=True, headed=layout.header is not None, flaws=flaws, notes=notes
     )

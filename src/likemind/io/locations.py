@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from likemind._core.errors import LikemindError
+from likemind._core.redaction import redacted
 from likemind.data.frames.conversion import table_of
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import recognise
 from likemind.data.frames.table import Table
 from likemind.io import public
+from likemind.io.exports import unnested
 from likemind.io.folders import Folder, Tables, with_shared_names
 from likemind.io.matrix import unpivoted
 from likemind.io.sources import Source, sources_at
@@ -31,7 +33,7 @@ def name_of(source: Any) -> str:
 
 def _sources(location: Any) -> list[Source]:
     path = os.fspath(location)
-    if "://" in path and not os.path.exists(path):  # noqa: PTH110
+    if ("://" in path or redacted(path) != path) and not os.path.exists(path):  # noqa: PTH110
         raise LikemindError("Only a local file will do here, not a URL.")
     if found := sources_at(path):
         return found
@@ -55,7 +57,7 @@ def tables_at(source: Any, options: ReadOptions) -> Tables:
         is_glob = len(sources) > 1 and not Path(source).expanduser().is_dir()
         tables = Folder(sources, name_of(source), options, is_glob).tables()
     else:
-        tables = Tables(table_of(source, "the frame"))
+        tables = Tables(unnested(table_of(source, "the frame")))
     if options.format == "matrix":
         tables.main = unpivoted(tables.main, options)
         tables.test = tables.test and unpivoted(tables.test, options)

@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from likemind._core.errors import LikemindError
-from likemind.io.limits import MOST_FILES, check_unpacked
+from likemind.data.frames.limits import MOST_FILES, check_unpacked
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     rb"\x1f\x8b": gzip.open,

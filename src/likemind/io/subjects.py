@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from likemind._core.words import name_key, name_words, spaced
+from likemind.data.feedback import is_known_type
 from likemind.data.frames.names import ITEM_NOUNS, USER_NOUNS, best_named, names_ids
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles
 from likemind.data.frames.table import Table
+from likemind.io.formats import format_of
 
 _INTERACTIONS = frozenset(
     spaced(
@@ -42,6 +44,12 @@ class Label(str):
         return not _INTERACTIONS.isdisjoint(self.words)
 
     @property
+    def topic(self) -> frozenset[str]:
+        """What kind of log the name speaks of, unless it is just an event type, like `views`."""
+        words = _INTERACTIONS.intersection(self.words) - {"train", "training", "test", "data"}
+        return frozenset() if is_known_type("".join(self.words)) else words
+
+    @property
     def suggests_attributes(self) -> bool:
         return not {*_NOUNS["user"], *_NOUNS["item"], "title"}.isdisjoint(self.words)
 
@@ -65,10 +73,18 @@ class Found:
         table, label = self.table, self.label
         if table.frame.columns[:3] == _SET_ASIDE_COLUMNS:
             return "rows that were set aside"
-        with_ids = [role for role in _NOUNS if table.headed and self._has_ids(role)]
+        if (format := format_of(table, self.options)) is not None and format.name != "recbole":
+            return "item" if format.kind == "products" else "pairs"
+        with_ids = [role for role in _NOUNS if table.headed and self.has_ids(role)]
         if len(with_ids) == 2:
             return "pairs"
-        if label.suggests_interactions:
+        # Without a header, a table of three columns that repeats its ids is a log.
+        is_log = (
+            not table.headed
+            and table.frame.width > 2
+            and 2 * table.frame[:, 0].n_unique() < len(table)
+        )
+        if label.suggests_interactions or is_log:
             return None
         for role, nouns in _NOUNS.items():
             is_named = bool(label.words) and label.words[-1] in nouns
@@ -76,7 +92,7 @@ class Found:
                 return role
         return next(iter(with_ids), None)
 
-    def _has_ids(self, role: str) -> bool:
+    def has_ids(self, role: str) -> bool:
         if (given := given_roles(self.options).get(role)) and self.table.find(given):
             return True
         return any(names_ids(role, name) for name in self.table.frame.columns)
@@ -99,6 +115,8 @@ class Found:
         names = self.table.frame.columns
         if not self.table.headed:
             return self.label.family, len(names)
+        if (format := format_of(self.table, self.options)) is not None and format.name != "recbole":
+            return (format.name,)
         roles = [role for role in ("rating", "event", "time") if best_named(role, names)]
         ids = [name_key(name) for role in _NOUNS for name in best_named(role, names)]
         return (*roles, *ids) if roles else self.columns

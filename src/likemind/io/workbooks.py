@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from likemind._core.errors import LikemindError
+from likemind.data.frames.limits import MOST_SHEET_CELLS, check_shape
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Part, Table
 from likemind.io.layout import table_in_grid
-from likemind.io.limits import MOST_SHEET_CELLS, check_shape
 from likemind.io.sources import is_zip, workbook_parts
 
 _LETTERS = 26

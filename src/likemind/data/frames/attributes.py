@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import PurePath
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from likemind._core.arrays import Doubles, Floats
 from likemind._core.errors import LikemindError, unknown_name
@@ -14,7 +16,7 @@ from likemind._core.positions import places_among
 from likemind._core.words import counted, listed, name_key, name_words, spaced
 from likemind.data.entities import Entities
 from likemind.data.frames.id_columns import read_ids
-from likemind.data.frames.names import best_named, is_code, rank
+from likemind.data.frames.names import best_named, is_code, is_personal, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles
 from likemind.data.frames.samples import Sample
@@ -53,7 +55,23 @@ class Catalogue:
     def add_tables(self, tables: Sequence[Table]) -> None:
         if not (tables := [table for table in tables if len(table)]):
             return
-        active = self.ids.values
+        active, key_of = self.ids.values, [self._key(table) for table in tables]
+        # An id that another table lists beside its own key is a different id.
+        others = {
+            name
+            for table, key in zip(tables, key_of, strict=True)
+            for name in table.frame.columns
+            if name != key
+        }
+        foreign = [
+            key in others and name_key(key) != name_key(self.id_column) and not key.isdecimal()
+            for key in key_of
+        ]
+        for table, key in compress(zip(tables, key_of, strict=True), foreign):
+            self.notes.append(
+                f"Not used: {table.name}, whose {key} is another id than {self.id_column}."
+            )
+        tables = [table for table, skip in zip(tables, foreign, strict=True) if not skip]
         frames = [self._by_id(table) for table in tables]
         keys = [active, *(keys for keys, _ in frames)]
         if len({each.dtype for each in keys}) > 1:
@@ -70,6 +88,9 @@ class Catalogue:
                 taken = column.name in self.attributes
                 name = f"{PurePath(table.name).stem} {column.name}" if taken else column.name
                 self._append(column.gather(positions).rename(name))
+        prices = best_named("price", self.attributes.select(cs.numeric()).columns)
+        if self.role == "item" and prices:
+            self._append(self.attributes[prices[0]].alias("price"))
         if unlisted := np.count_nonzero(~self.listed[own]):
             self.notes.append(
                 f"{unlisted:,} of the {counted(len(own), self.role)} are not in "
@@ -77,15 +98,32 @@ class Catalogue:
             )
 
     def _append(self, column: pl.Series) -> bool:
-        taken = name_key(column.name) in map(name_key, self.attributes.columns)
-        if is_new := not taken and column.null_count() < len(column):
+        if is_new := column.name not in self.attributes and column.null_count() < len(column):
             self.attributes = pl.DataFrame([*self.attributes, column])
         return is_new
 
     def add(self, column: pl.Series) -> None:
-        """An attribute from the log, with a value for each id. A table's own attribute wins."""
-        if self._append(column):
-            self.derived.append(column.name)
+        """An attribute from the log. Where a table has it too, only unlisted ids get this one."""
+        name = re.sub(r"^(properties\.|(line_)?items\.|products\.)+", "", column.name)
+        name = Table.of(self.attributes, "").find(name) or name
+        if self.role == "item" and (
+            role := next(
+                (each for each in ("title", "category") if rank(each, name) is not None), None
+            )
+        ):
+            name = min(
+                best_named(role, [*set(self.attributes.columns) - set(self.derived)]), default=name
+            )
+        if self._append(column.alias(name)):
+            self.derived.append(name)
+        elif name in self.attributes and not (
+            self.attributes[name].dtype.is_nested() or column.dtype.is_nested()
+        ):
+            own = self.attributes[name]
+            if own.dtype.is_numeric() == column.dtype.is_numeric() and not self.listed.all():
+                self.attributes = self.attributes.with_columns(
+                    pl.when(pl.Series(self.listed)).then(own).otherwise(column).alias(name)
+                )
 
     def add_price(self, price: Floats, time: Doubles | None) -> None:
         """Each item's latest price above 0, from the price and time of each row."""
@@ -98,7 +136,9 @@ class Catalogue:
         self.add(pl.Series("price", latest, nan_to_null=True).cast(pl.String).cast(pl.Float64))
 
     def entities(self) -> Entities:
-        entities = Entities(self.ids.values, self.attributes, self.listed)
+        entities = Entities(
+            self.ids.values, self.attributes, self.listed, derived=tuple(self.derived)
+        )
         if self.role == "user":
             return entities
         title, category = (self._named(role) for role in ("title", "category"))
@@ -183,6 +223,10 @@ class Catalogue:
     def typed(self, table: Table, name: str) -> pl.Series | None:
         """The column as numbers, text or lists of text, or None if it can be none of them."""
         column = table.frame[name]
+        is_name = name_key(name) in ("name", "login") or Sample(column).mostly(r"^\S+@\S+\.\w+$")
+        if self.role == "user" and (is_name or is_personal(name)):
+            self.notes.append(f"Left out {name} of {table.name}, as a personal detail.")
+            return None
         if isinstance(column.dtype, pl.List | pl.Array):
             inner = column.dtype.inner
             if inner.is_nested() or inner.is_float():

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind._core.errors import LikemindError
+from likemind.data.frames.limits import DEEPEST_NESTING, check_shape, too_deep
 from likemind.data.frames.table import Table, distinct_names, renamed
 from likemind.data.ids import text_or_none
 
@@ -43,18 +44,56 @@ def table_of(frame: Any, name: str) -> Table:
     return replace(Table.of(flattened(converted), name, from_file=False), headed=headed)
 
 
-def from_records(records: list[Any]) -> pl.DataFrame:
+def from_records(records: list[Any], name: str = "the records", depth: int = 1) -> pl.DataFrame:
+    """A column for each key, and a column `a.b` for each field `b` of a nested record `a`."""
     keys = dict.fromkeys(key for record in records for key in record)
-    return pl.DataFrame([series_of(str(key), [each.get(key) for each in records]) for key in keys])
+    check_shape(len(records), len(keys), name)
+    if depth > DEEPEST_NESTING:
+        raise too_deep(name)
+    columns: dict[str, pl.Series] = {}
+    for key in keys:
+        values = [each.get(key) for each in records]
+        if dict in set(map(type, values)):
+            inner = from_records(
+                [each if type(each) is dict else {} for each in values], name, depth + 1
+            )
+            columns |= {field_name(str(key), column.name): column for column in inner}
+            if not any(values := [None if type(each) is dict else each for each in values]):
+                continue
+        columns[str(key)] = series_of(name, values, depth)
+    return pl.DataFrame(columns)
 
 
-def series_of(name: str, values: list[Any]) -> pl.Series:
+def series_of(name: str, values: list[Any], depth: int = 0) -> pl.Series:
     """A column of any Python values. Where their types differ, it holds their text."""
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, _LISTS) for kind in kinds):
+        if depth >= DEEPEST_NESTING:
+            raise too_deep(name)
         lists = [each if each is None or isinstance(each, _LISTS) else [each] for each in values]
-        texts = [None if each is None else [*map(text_or_none, each)] for each in lists]
-        return pl.Series(name, texts, pl.List(pl.String))
+        members = [member for each in lists if each is not None for member in each]
+        if any(isinstance(each, dict) and each for each in members):
+            records = [each if isinstance(each, dict) else {} for each in members]
+            flat = from_records(records, name, depth + 2).to_struct()
+        else:
+            flat = (
+                series_of(name, members, depth + 1)
+                if list in map(type, members)
+                else pl.Series([*map(text_or_none, members)], dtype=pl.String)
+            )
+        owners = pl.Series(
+            np.repeat(np.arange(len(lists)), [0 if each is None else len(each) for each in lists])
+        )
+        grouped = flat.to_frame("members").group_by(owners.alias("row")).agg("members")
+        rows = pl.DataFrame(
+            {"row": np.arange(len(lists)), "given": [each is not None for each in lists]}
+        )
+        joined = rows.join(grouped, "row", "left", maintain_order="left")
+        return (
+            joined.select(pl.when("given").then(pl.col("members").fill_null([])))
+            .to_series()
+            .alias(name)
+        )
     numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
     if len(kinds) > 1 and numeric and not any(abs(each or 0) > 2**53 for each in values):
         return pl.Series(name, values, pl.Float64, strict=False)
@@ -75,7 +114,13 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
                 columns.append(part)
                 names.append(field_name(column.name, part.name) if nested else part.name)
         frame = pl.DataFrame(dict(zip(distinct_names(names), columns, strict=True)))
-    return renamed(frame, frame.columns)
+    # Parquet keeps a UUID as 16 bytes.
+    uuids = (
+        column.bin.encode("hex").str.replace(r"(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+        for column in frame
+        if column.dtype == pl.Binary and (column.bin.size() == 16).all()
+    )
+    return renamed(frame.with_columns(uuids), frame.columns)
 
 
 def field_name(record: str, field: str) -> str:

@@ -6,17 +6,17 @@ import polars as pl
 from likemind._core.arrays import Codes, Floats
 from likemind._core.keys import pair_keys
 from likemind._core.words import name_words, spaced
-from likemind.data.frames.names import ITEM_NOUNS, USER_NOUNS, is_code
+from likemind.data.frames.names import ITEM_NOUNS, USER_NOUNS, is_code, is_personal
 from likemind.data.frames.table import Table
 from likemind.data.ids import Coded
 
 _ITEM_WORDS = frozenset((*ITEM_NOUNS, "brand", "manufacturer", "genre", "category", "subcategory"))
 _USER_WORDS = frozenset((*USER_NOUNS, "gender", "sex", "occupation", "country"))
-# Free text, outcomes and personal details say nothing about an occasion that is still to come.
+# Free text and outcomes say nothing about an occasion that is still to come.
 _NEVER_WORDS = frozenset(
     spaced(
         "review comment comments text note notes remark remarks summary feedback sentiment status "
-        "url link email phone address ip split fold"
+        "url link split fold impression"
     )
 )
 _MOST_CONTEXT_VALUES = 50
@@ -31,7 +31,7 @@ def is_candidate(table: Table, name: str) -> bool:
     column = table.frame[name]
     if not table.headed or is_code(name) or not _NEVER_WORDS.isdisjoint(name_words(name)):
         return False
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+    if is_personal(name) or column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
         return False
     sample = column.head(100_000).drop_nulls().head(1000).cast(pl.String)
     return (

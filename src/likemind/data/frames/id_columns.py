@@ -9,6 +9,7 @@ from likemind.data.ids import Coded, as_ids
 _PLAIN_NUMBER = r"^(0|[1-9]\d*)$"
 _MANY_ITEMS = 20
 _ID_MARKERS = (*MISSING, "none")
+GUESTS = ("0", "-1", "guest", "anonymous", "unknown", "(not set)", "null", "none", "undefined")
 # Spreadsheets write a number of 12 digits or more so, and its last digits are lost.
 ROUNDED = r"^\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)$"
 

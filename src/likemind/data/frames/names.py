@@ -1,5 +1,6 @@
 """The usual names of columns, and how strongly each points to a role."""
 
+import re
 from functools import cache, lru_cache
 
 from likemind._core.words import name_key, name_words, spaced
@@ -26,7 +27,7 @@ _OCCASIONS = (
 _COUNTS = (
     "count counts cnt plays playcount listens listencount clicks clickcount views viewcount "
     "purchases purchasecount frequency freq times visits clicked purchased bought liked watched "
-    "isclick click like"
+    "isclick click like hours minutes playtime hoursplayed playtimeforever"
 )
 _OTHER_DATES = frozenset(
     spaced(
@@ -34,6 +35,12 @@ _OTHER_DATES = frozenset(
         "expiry expires first last account join joined registration registered launch publish "
         "published publication cancelled return refund dwell watch play load lead run"
     )
+)
+_PERSONAL = re.compile(
+    r"e ?mail|phone|address|street|stra(ß|ss)e|billing|passw|(vor|nach)name"
+    r"|(first|last|sur|full|user|nick|middle|display|profile|contact|recipient) ?name"
+    r"|(customer|client|buyer|reviewer|shipping|ship) ?name"
+    r"|\b(mobile|tel|telefon|fax|addr|company|payment|card|cc|iban|bic|vat|ssn|ip)\d?\b"
 )
 
 
@@ -62,7 +69,7 @@ _RANKED = {
     ],
     "item": [
         "item",
-        f"{_ids(ITEM_NOUNS)} iid",
+        f"{_ids(ITEM_NOUNS)} iid itemsid productsid",
         f"sku asin isbn {_ids('sku')} {_each('product item lineitem', 'sku')}",
         " ".join(f"{noun} {noun}s" for noun in ITEM_NOUNS if noun != "stock"),
         f"{_ids(_LESSER_ITEM_NOUNS)} parentasin isbn13 ean upc gtin barcode variantsku pid",
@@ -90,7 +97,7 @@ _RANKED = {
         "event",
         "eventtype eventname",
         "action actiontype behavior behaviour behaviortype behaviourtype interactiontype "
-        "activitytype",
+        "activitytype feedbacktype",
     ],
     "quantity": [
         "quantity",
@@ -108,7 +115,8 @@ _RANKED = {
     "price": [
         "price",
         "unitprice priceperunit priceeach pricepaid preis einzelpreis stückpreis prix precio",
-        f"{_each('item product lineitem sale sales selling purchase', 'price')} itemunitprice",
+        _each("item product lineitem variant sale sales selling purchase itemunit", "price"),
+        "regularprice retailprice listprice",
     ],
     "fold": ["fold"],
     "title": [
@@ -191,7 +199,12 @@ def best_named(role: str, names: list[str]) -> list[str]:
 
 def is_count(name: str) -> bool:
     """Whether 0 means that nothing happened, which it does not on an order line."""
-    return rank("quantity", name) not in (0, 1)
+    return rank("quantity", name) not in (0, 1) and not re.search("quantit|qty", name.lower())
+
+
+def is_personal(name: str) -> bool:
+    """Whether a column about a user or an order holds a name, an address or payment details."""
+    return bool(_PERSONAL.search(" ".join(name_words(name))))
 
 
 def is_code(name: str) -> bool:

@@ -28,6 +28,8 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     format: str | None = None
+    guest: str | int | None = None
+    hash_emails: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.context, str):

@@ -7,8 +7,7 @@ import polars as pl
 
 from likemind._core.arrays import Doubles
 from likemind._core.errors import LikemindError, unknown_name
-from likemind._core.words import listed, name_key
-from likemind.data.bulk import taken
+from likemind._core.words import listed, name_key, spaced
 from likemind.data.frames.names import ROLES, WEAKEST, best_named, is_code, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.outliers import HIGHEST_USUAL_RATING, wild_values
@@ -21,7 +20,7 @@ Roles = dict[str, str]
 _ALIASES = {"timestamp": "time", "date": "time", "type": "event", "count": "quantity"}
 _OF_ITEMS = ("title", "category")
 _VAGUE_EVENTS = ("type", "interaction", "activity", "kind")
-_VAGUE_AMOUNTS = ("value", "label", "rate", "grade", "vote", "preference", "weight", "strength")
+_VAGUE_AMOUNTS = spaced("value label rate grade vote preference weight strength feedback")
 _BARE = {"user", "item", "time", "fold", "session"}
 _MOST_UNNAMED_COLUMNS = 7
 _HIGHEST_RATING = 100
@@ -53,6 +52,16 @@ def recognise(table: Table, options: ReadOptions, wanted: Collection[str] = ROLE
         if column in roles.values() and role not in _OF_ITEMS:
             raise LikemindError(f"{table.name}: the column {column!r} cannot have two roles.")
         roles[role] = column
+    declared = {
+        role: name for role, name in table.roles.items() if role not in given and role in wanted
+    }
+    given |= declared
+    claimed = {*roles.values(), None}
+    roles |= {
+        role: name
+        for role, name in declared.items()
+        if name and (name not in claimed or role in _OF_ITEMS)
+    }
     reserved = {table.find(name) for name in options.context or ()} | set(roles.values())
     free = [name for name in table.frame.columns if name not in reserved]
     open_roles = [role for role in wanted if role not in given]
@@ -65,6 +74,11 @@ def recognise(table: Table, options: ReadOptions, wanted: Collection[str] = ROLE
         roles["session"] = roles["user"]
     if "user" not in roles or "item" not in roles:
         raise _no_column(table, roles)
+    if "title" in open_roles and name_key(title := roles.get("title", "")) == "name":
+        # A bare `Name` may be the customer's.
+        head = table.frame.head(10_000)
+        if head.n_unique([roles["user"], title]) < head.n_unique([roles["item"], title]):
+            del roles["title"]
     return {role: roles[role] for role in (*ROLES, "clock") if role in roles}
 
 
@@ -172,7 +186,7 @@ def _distinct_amounts(column: pl.Series) -> Doubles:
     """A wild rating must not make ratings look like counts."""
     coded = Coded.of(column)
     values = rough_numbers(coded.values.cast(pl.String)).to_numpy()
-    wild = wild_values(taken(np.append(values, np.nan), coded.codes))
+    wild = wild_values(np.append(values, np.nan)[coded.codes])
     return np.setdiff1d(values[~np.isnan(values)], wild)
 
 
@@ -186,10 +200,19 @@ def _no_column(table: Table, roles: Roles) -> LikemindError:
     )
     free = [name for name in names if name not in roles.values() or name == roles.get("basket")]
     numeric = sum(Sample(table.frame[name]).has_numbers() for name in free[-9:])
-    if table.from_file and len(names) > 3 and numeric > 1:
-        message += " (For a matrix of users by items, add --matrix.)"
-    if len(free) >= len(lacking):
-        likely = sorted(free, key=lambda name: not is_code(name))
+    lists = [
+        name
+        for name in free
+        if table.frame[name].dtype == pl.List(pl.String) or Sample(table.frame[name]).has_id_lists()
+    ]
+    if lacking == ["item"] and lists:
+        option = table.column_option({"item": lists[0]})
+        message += f" {lists[0]} holds lists of items: to read a row for each, add {option}"
+    elif len(names) > 3 and numeric >= min(len(free), 9) - 1 > 1:
+        message += " For a matrix of users by items, add --matrix."
+        message += " For a list of items on each line, add --format sequences, sessions or baskets."
+    elif len(free) >= len(lacking):
+        likely = sorted(free, key=lambda name: (not is_code(name), name != roles.get("basket")))
         option = table.column_option(dict(zip(lacking, likely, strict=False)))
         message += f" Name the right one, as with {option}"
     elif table.separator and len(names) == 1:

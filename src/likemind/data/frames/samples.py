@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from likemind.data.events import is_known_type
+from likemind.data.feedback import is_known_type
 from likemind.data.frames.outliers import HIGHEST_USUAL_RATING
 from likemind.data.frames.values import NO_VALUE, blank_as_null
 
@@ -51,6 +51,11 @@ class Sample:
         values = rough_numbers(self.text)
         stars = (values.abs() <= HIGHEST_USUAL_RATING) & (values % 0.5 == 0)
         return stars.sum() == len(self.text) > 0
+
+    def has_id_lists(self) -> bool:
+        """Whether cells hold several ids each, under a name such as `items` or `History`."""
+        is_plural = self.text.name.lower().endswith(("s", "history", "list", "sequence"))
+        return is_plural and self.mostly(r"^\W*([\w-]*\d[\w-]*[\s,;|'\"]+)+[\w-]*\d[\w-]*\W*$")
 
     def has_event_types(self) -> bool:
         """Whether any is a type that we know."""

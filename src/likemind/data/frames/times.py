@@ -12,15 +12,22 @@ import polars as pl
 from dateutil import parser, tz
 
 from likemind._core.arrays import Doubles
-from likemind.data.bulk import bounds, taken, to_array
 from likemind.data.frames.options import ReadOptions
+from likemind.data.frames.outliers import bounds
 from likemind.data.frames.samples import WORKBOOK_DAY
 from likemind.data.frames.table import Table
 from likemind.data.frames.values import NO_VALUE, blank_as_null, numbers, require_single_values
 from likemind.data.ids import Coded
 from likemind.data.implicit import SECONDS_PER_DAY
 
-_NO_TIME = (*NO_VALUE, "0000-00-00", "0000-00-00 00:00:00")
+# With the zero times of MySQL and Go.
+_NO_TIME = (
+    *NO_VALUE,
+    "0000-00-00",
+    "0000-00-00 00:00:00",
+    "0001-01-01t00:00:00z",
+    "0001-01-01 00:00:00 +0000 utc",
+)
 # Splits off the minutes and seconds, which leaves dateutil few distinct days and hours to parse.
 _MOMENT = (
     r"^(?<day>.*?)(?:[\s,:]+|T|_)(?<hour>\d\d?):(?<minute>[0-5]\d)"
@@ -80,7 +87,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
     ignore = table.column_option({"time": "none"})
     problem = f"is not a date or a time. To leave the column out, add {ignore}."
     refuse(cells.is_not_null() & pl.Series(~np.isfinite(found)), problem)
-    return taken(np.append(found, np.nan), coded.codes)
+    return np.append(found, np.nan)[coded.codes]
 
 
 def _uniform(text: pl.Series, table: Table) -> Doubles | None:
@@ -107,11 +114,11 @@ def _uniform(text: pl.Series, table: Table) -> Doubles | None:
 
 
 def _from_moments(column: pl.Series) -> Doubles:
-    return to_array(column, np.float64, lambda part: part.dt.epoch("us").to_numpy() / 1e6)
+    return np.asarray(column.dt.epoch("us").to_numpy() / 1e6)
 
 
 def _from_numbers(column: pl.Series, table: Table) -> Doubles:
-    values: Doubles = to_array(column, np.float64)
+    values: Doubles = column.cast(pl.Float64).to_numpy(writable=True)
     if column.null_count() == len(column):
         return values
     low, high = bounds(values)
@@ -149,7 +156,11 @@ def _from_text(
             f"Add {day_first} or {month_first}.",
         )
     # dateutil would read GMT+2 as POSIX does, as two hours behind.
-    zones = parts["zone"].str.replace(r"(GMT|UTC) ?([+-])", "$2").str.replace(r"[(\[].*", "")
+    zones = (
+        parts["zone"]
+        .str.replace(r"(GMT|UTC) ?([+-])", "$2")
+        .str.replace(r"[(\[].*|(\d) \p{L}+$", "$1")
+    )
     hours = Coded.of(("1970-01-01 " + parts["hour"] + ":00 " + zones).fill_null("1970-01-01"))
     minute, second = (
         parts[name].str.replace(",", ".").cast(pl.Float64).fill_null(0)

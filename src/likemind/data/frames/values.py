@@ -1,11 +1,9 @@
 """Numbers and labels, as people and spreadsheets spell them."""
 
-import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Floats
 from likemind._core.tables import unescaped
-from likemind.data.bulk import bounds, taken, to_array
 from likemind.data.frames.table import Table
 from likemind.data.ids import Coded, as_text
 
@@ -13,7 +11,7 @@ from likemind.data.ids import Coded, as_text
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "(null)", "<na>", "\\n", "?", "-", "--"),
     *("undefined", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-    "(no genres listed)",
+    *("(no genres listed)", "(not set)"),
 )
 NO_VALUE = (*MISSING, "none", "nil", ".", "\N{EN DASH}", "\N{EM DASH}")
 _LARGEST = 1e30  # sums of them must fit in single precision
@@ -39,7 +37,11 @@ def labels(table: Table, name: str) -> Coded:
     """A column of categories. Spellings that differ only in form are the commonest of them."""
     require_single_values(table, name)
     coded = Coded.of(table.frame[name])
-    text = blank_as_null(tidy(as_text(coded.values), table))
+    spelt = tidy(as_text(coded.values), table)
+    text = blank_as_null(spelt)
+    # Among codes such as EU and APAC, NA is North America or Namibia.
+    if text.str.contains("^[A-Z]{2,5}$").all() and text.str.contains("^[A-Z]{2,4}$").any():
+        text = spelt.zip_with(spelt.eq_missing("NA"), text)
     forms = text.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
     if forms.drop_nulls().is_in(["true", "false"]).all():
         text = forms
@@ -66,24 +68,13 @@ def numbers(table: Table, name: str, decimal: str | None, small: bool = False) -
 
 def amounts(table: Table, name: str, role: str, decimal: str | None) -> Floats:
     """Ratings or quantities in single precision, with NaN where there is none. Read-only."""
-    column = table.frame[name]
-    if column.dtype.is_numeric():
-        plain = column.cast(pl.Float64) if column.dtype.is_decimal() else column
-        is_ready = plain.dtype == pl.Float32 and plain.n_chunks() == 1
-        values: Floats = plain.to_numpy() if is_ready else to_array(plain, np.float32)
-        checked = values
-    else:
-        coded, parsed, wrong = _spelt_numbers(table, name, decimal, small=role == "rating")
-        if wrong.any():
-            ignore = f" To leave the column out, add {table.column_option({role: 'none'})}"
-            table.refuse(
-                name, coded.rows_with(wrong), f"is not a number.{ignore if wrong.all() else ''}"
-            )
-        checked = np.append(parsed.cast(pl.Float32).to_numpy(), np.float32("nan"))
-        values = taken(checked, coded.codes)
-    if max(map(abs, bounds(checked))) > _LARGEST:
-        table.refuse(name, np.abs(values) > _LARGEST, "is too large.")
-    return values
+    values, wrong = parse_numbers(table, name, decimal, small=role == "rating")
+    if wrong is not None:
+        optional = role == "price" or not values.count()
+        advice = f" To leave the column out, add {table.column_option({role: 'none'})}"
+        table.refuse(name, wrong, f"is not a number.{advice * optional}")
+    table.refuse(name, values.cast(pl.Float64).abs() > _LARGEST, "is too large.")
+    return values.cast(pl.Float32).to_numpy()
 
 
 def parse_numbers(
@@ -98,15 +89,6 @@ def parse_numbers(
         if column.is_finite().all():
             return column, None
         return column.set(~column.is_finite().fill_null(True), None), column.is_infinite()
-    coded, values, wrong = _spelt_numbers(table, name, decimal, small)
-    rows = coded.positions()
-    return values.gather(rows), wrong.gather(rows) if wrong.any() else None
-
-
-def _spelt_numbers(
-    table: Table, name: str, decimal: str | None, small: bool
-) -> tuple[Coded, pl.Series, pl.Series]:
-    """The column's distinct cells, the number in each, and which hold something else."""
     require_single_values(table, name)
     coded = Coded.of(table.frame[name])
     text = blank_as_null(tidy(coded.values.cast(pl.String), table), NO_VALUE)
@@ -122,7 +104,8 @@ def _spelt_numbers(
     bare = bare.str.replace_all(group, "", literal=True).zip_with(grouped, bare)
     values = bare.str.replace(point, ".", literal=True).cast(pl.Float64, strict=False)
     wrong = text.is_not_null() & ~values.is_finite().fill_null(False)
-    return coded, values.set(wrong, None), wrong
+    rows = coded.positions()
+    return values.set(wrong, None).gather(rows), wrong.gather(rows) if wrong.any() else None
 
 
 def _bare_numbers(text: pl.Series) -> pl.Series:
