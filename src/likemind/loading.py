@@ -140,6 +140,7 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     )
     if ready is None:
         plausibility.check(intake, options)
+        intake.contents.notes += tuple(plausibility.hints(intake))
     ordered = main.format in LINE_FORMATS or (ready is not None and ready.ordered)
     data = Dataset.of(intake.contents, name=name, ordered=ordered)
     if ready is not None:

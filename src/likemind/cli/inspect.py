@@ -40,7 +40,7 @@ def run(
     summary = summarise(reading.data, reading.intake)
     if set_aside is not None:
         nothing = pl.DataFrame(schema={"file": pl.String, "line": pl.Int64, "reason": pl.String})
-        rows = nothing if reading.intake is None else reading.intake.sieve.frame()
+        rows = nothing if reading.intake is None else reading.intake.rejected.frame()
         write_table(rows, set_aside)
         notice(f"Wrote the rows that were set aside, {len(rows):,} in all, to {set_aside}.")
     if json:

@@ -15,6 +15,7 @@ from likemind.data.frames.id_columns import GUESTS
 from likemind.data.frames.names import is_code, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles
+from likemind.data.frames.samples import Sample
 from likemind.io.sequences import line_format_advice
 
 _LEAST_ROWS = 50  # fewer prove nothing
@@ -30,6 +31,24 @@ def check(reading: DatasetBuilder, options: ReadOptions) -> None:
             raise LikemindError(
                 f"{table.name} is probably misread: {seen}. {advice}To read it as it is, add {keep}"
             )
+
+
+def hints(reading: DatasetBuilder) -> Iterator[str]:
+    """A note for each role that a column left out could fill."""
+    table, offered = reading.table, set(reading.roles)
+    if {"rating", "quantity", "event"} & offered:
+        offered |= {"rating", "quantity"}
+    for name in reading.unused:
+        sample = Sample(table.frame[name])
+        is_amount = sample.has_numbers() and not is_code(name) and not sample.has_epochs()
+        looks = {
+            "time": sample.has_dates() or (sample.has_epochs() and not is_code(name)),
+            "event": sample.has_event_types(),
+            "quantity": is_amount and not sample.has_ratings(),
+        }
+        for role in (role for role in looks if looks[role] and role not in offered):
+            offered.add(role)
+            yield f"If {name} holds each row's {role}, add {table.column_option({role: name})}."
 
 
 def _other_column(reading: DatasetBuilder, role: str) -> str:
@@ -54,7 +73,7 @@ def _doubts(reading: DatasetBuilder, options: ReadOptions) -> Iterator[tuple[str
     """The role in doubt, what was seen, and any advice better than to try another column."""
     table, roles, data = reading.table, reading.roles, reading.contents
     rows = data.rows
-    for reason, count in reading.sieve.counts().items():
+    for reason, count in reading.rejected.counts().items():
         role = next((role for role in ("user", "item", "rating", "event") if role in reason), None)
         is_asked = role == "rating" and (options.scale or options.context is not None)
         is_asked = is_asked or (role == "user" and options.guest is not None)

@@ -10,7 +10,7 @@ from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.words import listed, name_key, spaced
 from likemind.data.frames.names import ROLES, WEAKEST, best_named, is_code, rank
 from likemind.data.frames.options import ReadOptions
-from likemind.data.frames.outliers import HIGHEST_USUAL_RATING, wild_values
+from likemind.data.frames.outliers import HIGHEST_USUAL_RATING, rating_outliers
 from likemind.data.frames.samples import Sample, rough_numbers
 from likemind.data.frames.table import Table
 from likemind.data.ids import Coded
@@ -186,7 +186,7 @@ def _distinct_amounts(column: pl.Series) -> Doubles:
     """A wild rating must not make ratings look like counts."""
     coded = Coded.of(column)
     values = rough_numbers(coded.values.cast(pl.String)).to_numpy()
-    wild = wild_values(np.append(values, np.nan)[coded.codes])
+    wild = rating_outliers(np.append(values, np.nan)[coded.codes])
     return np.setdiff1d(values[~np.isnan(values)], wild)
 
 
