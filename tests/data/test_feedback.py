@@ -67,8 +67,7 @@ def test_a_story_ends_the_same_in_a_file_and_sent_to_any_model(story):
     data = lm.Dataset({"user": [1] * len(types), "item": [0] * len(types), "event": types})
     assert outcome(data.histories) == STORIES[story]
     for name, columns in TRAINED_ON.items():
-        if (name, story) != ("ratings", "dislike purchase"):
-            assert outcome(told(table(**columns), types)) == STORIES[story], name
+        assert outcome(told(table(**columns), types)) == STORIES[story], name
 
 
 def test_a_removal_undoes_only_the_cart():
@@ -124,3 +123,16 @@ def test_a_type_that_the_data_lacks_keeps_its_name():
     found = told(table(**TRAINED_ON["views"]), ["refund", "Purchse"])
     assert [found.event_types[code] for code in found.rows.event] == ["return", "purchse"]
     assert unknown_types(["buy", "Purchse", "shared"], ["shared"]) == ["purchse"]
+
+
+def test_a_dislike_or_a_return_reaches_models_of_ratings_as_the_lowest_rating():
+    data = table(**TRAINED_ON["ratings"])
+    assert told(data, ["dislike"]).ratings.data.tolist() == [1]
+    assert told(data, ["rating", "return"], rating=[5, np.nan]).ratings.data.tolist() == [1]
+    assert told(data, ["rating", "dislike"], rating=[2, np.nan]).ratings.data.tolist() == [2]
+
+
+def test_one_view_does_not_turn_stored_counts_into_rejections():
+    counts = [*[1] * 30, 2, 40, None]
+    rows = {"user": range(33), "item": [1] * 33, "event": [*["rating"] * 32, "view"]}
+    assert len(lm.Dataset(rows | {"rating": counts}).history.data) == 33

@@ -10,7 +10,7 @@ import polars as pl
 from likemind._core.arrays import Doubles, Floats
 from likemind.data.entities import Entities
 from likemind.data.feedback import low_rating_limit, weights_of
-from likemind.data.frames.outliers import bounds, time_span
+from likemind.data.frames.outliers import LEAST_ROWS, bounds, time_span
 from likemind.data.implicit import DEFAULT_SCALE, ImplicitRatings, explicit_ratings
 from likemind.data.interactions import Interactions
 
@@ -73,12 +73,13 @@ class Contents:
         # The few ratings of a log, or only the good ones of a table, may not span five stars.
         few = not self.is_rating_table and low >= 1
         limit = low_rating_limit(min(low, 1), max(high, 5) if few else high)
-        if self.rows.rating is None or "rating" in self.event_types or high <= 1 > low:
+        if self.rows.rating is None or high <= 1 > low:
             return limit
         # Numbers that are mostly "low" are counts, such as of plays, and reject nothing.
         ratings = explicit_ratings(self.rows)
         low_ones, others = np.count_nonzero(ratings <= limit), np.count_nonzero(ratings > limit)
-        return -np.inf if low_ones > others else limit
+        too_few = "rating" in self.event_types and low_ones < LEAST_ROWS
+        return -np.inf if low_ones > others and not too_few else limit
 
     @property
     def has_order(self) -> bool:

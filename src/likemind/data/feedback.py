@@ -112,7 +112,7 @@ def standing_interest(
     """Of sorted rows: those whose interest still stands, and the pairs that end up rejected."""
     stands, rejected = np.zeros(len(kinds), np.bool_), np.zeros(len(starts) - 1, np.bool_)
     for pair in range(len(rejected)):
-        since = carts_since = np.int64(starts[pair])
+        since = carts_since = int(np.int64(starts[pair]))
         bought = carted = 0.0
         for row in range(since, starts[pair + 1]):
             kind, quantity = kinds[row], quantities[row]

@@ -88,10 +88,16 @@ class Histories:
 
     @cached_property
     def ratings(self) -> Sparse:
-        """Users x items: the pairs that have a rating."""
-        if self.data.rows.rating is None:
+        """Users x items: the pairs that have a rating. One that was rejected has a low one."""
+        rows, data = self.rows, self.data
+        if data.rows.rating is None or rows.rating is None:
             return Sparse.empty(*self.shape)
-        return self.rows.rating_matrix(self.shape)
+        if self._standing is not None and self._standing[1].any():
+            # Models of ratings can hear a dislike or a return only as the lowest rating.
+            rejected = self._standing[1].repeat(np.diff(rows.pair_starts))
+            rejected &= ~np.isin(rows.pair_keys(), rows.pair_keys()[rows.rating < data.low_rating])
+            rows = replace(rows, rating=np.where(rejected, np.float32(data.scale[0]), rows.rating))
+        return rows.rating_matrix(self.shape)
 
     @cached_property
     def seen(self) -> Sparse:
@@ -203,18 +209,11 @@ class Histories:
         if added.event is None and types:
             strongest = data.event_weights.argmax() if data.event_types else 0
             columns["event"] = np.full(size, strongest, np.int32)
-        elif added.event is not None:
-            kinds = self._kinds_of(types)[added.event]
-            if data.is_rating_table and (kinds == Kind.REJECTION).any():
-                # Models of ratings can hear a dislike only as the lowest rating.
-                given = columns.get("rating", np.float32(np.nan))
-                lowest = np.float32(data.scale[0])
-                columns["rating"] = np.where(kinds == Kind.REJECTION, lowest, given)
-            if added.quantity is not None or old.quantity is not None:
-                given = np.float32(np.nan) if added.quantity is None else added.quantity
-                # An undoing without a quantity undoes all, so its NaN stays.
-                lacking = np.isnan(given) & (kinds < Kind.REMOVE)
-                columns["quantity"] = np.where(lacking, np.float32(1), given)
+        elif added.event is not None and (added.quantity is not None or old.quantity is not None):
+            given = np.float32(np.nan) if added.quantity is None else added.quantity
+            # An undoing without a quantity undoes all, so its NaN stays.
+            lacking = np.isnan(given) & (self._kinds_of(types)[added.event] < Kind.REMOVE)
+            columns["quantity"] = np.where(lacking, np.float32(1), given)
         return Interactions(**columns)
 
     def _times(self, rows: Interactions, first_added: int, clean: bool) -> Doubles:

@@ -55,7 +55,7 @@ class ImplicitRatings:
 
 def implied_ratings(strength: Floats, scale: tuple[float, float]) -> Floats:
     low, high = scale
-    return high - (high - low) * np.exp2(-strength / _STRENGTH_AT_MID_SCALE)
+    return np.asarray(high - (high - low) * np.exp2(-strength / _STRENGTH_AT_MID_SCALE))
 
 
 def explicit_ratings(rows: Interactions) -> Floats:

@@ -41,7 +41,7 @@ class Interactions:
     def columns(self) -> dict[str, Any]:
         return {name: each for name in _COLUMNS if (each := getattr(self, name)) is not None}
 
-    def take(self, rows: Positions | Mask | slice) -> "Interactions":
+    def take(self, rows: np.ndarray | slice) -> "Interactions":
         if isinstance(rows, slice):
             return Interactions(**{name: column[rows] for name, column in self.columns().items()})
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
@@ -89,7 +89,14 @@ class Interactions:
     @cached_property
     def time_order(self) -> Indices:
         """In sorted rows, the positions that order each user's by time, then by arrival."""
-        return _order_within(self.user, self._clocks())
+        if self.arrival is None or len(self) < _MANY_ROWS:
+            return _order_within(self.user, self._clocks())
+        order = _stable_order(self.user, self.arrival).astype(np.uint32)
+        if self.time is None:
+            return order
+        times = self.time[order]
+        in_order = (times[1:] >= times[:-1]) | (self.user[1:] != self.user[:-1])
+        return order if in_order.all() else order[_order_within(self.user, [times])]
 
     def arrival_order(self) -> Positions:
         """The positions that put the rows back in the order in which they came."""

@@ -71,7 +71,7 @@ def load_demo(spec: str = "demo") -> Dataset:
     contents = Contents(
         rows=_simulate(settings.seed, customers, products, only_ratings),
         users=_entities("u", user_attributes),
-        items=_entities("sku-", item_attributes, title_column="title", category_column="category"),
+        items=_entities("sku-", item_attributes, "title", "category"),
         context=dict(shop.CONTEXT),
         event_types=() if only_ratings else shop.EVENT_TYPES,
         declared_scale=(1.0, 5.0),
@@ -137,9 +137,11 @@ def _simulate(
     return Interactions(user, item, rating, time, event, basket=basket, context=context)
 
 
-def _entities(prefix: str, attributes: pl.DataFrame, **roles: str) -> Entities:
+def _entities(
+    prefix: str, attributes: pl.DataFrame, title: str | None = None, category: str | None = None
+) -> Entities:
     count = len(attributes)
-    return Entities(_ids(prefix, count), attributes, np.ones(count, np.bool_), **roles)
+    return Entities(_ids(prefix, count), attributes, np.ones(count, np.bool_), title, category)
 
 
 def _ids(prefix: str, count: int) -> pl.Series:

@@ -19,7 +19,7 @@ _USUAL_TOPS = (5, 10, 100)
 _LEAST_RATINGS = 10  # to show where a scale ends
 _FAR = 3  # times the size of the other ratings
 _RARE = 0.01
-_LEAST_ROWS = 20  # to call one of them stray
+LEAST_ROWS = 20  # to tell what is usual among them
 _GAP_DAYS = (30, 365)  # a gap that cuts off stray dates is as long as the data, within these limits
 _TIME_BINS = 2**16  # of 56 days at most, over all 10,000 years that a time may have
 
@@ -52,7 +52,7 @@ def time_span(times: Doubles) -> tuple[float, float]:
     counts, edges = np.histogram(times, bins, (first, last))
     used = np.flatnonzero(counts)
     starts, ends, before = edges[used], edges[used + 1], np.cumsum(counts[used])
-    few = max(_RARE * len(times), len(times) >= _LEAST_ROWS)
+    few = max(_RARE * len(times), len(times) >= LEAST_ROWS)
     low, high = np.searchsorted(before, [few, len(times) - few - 1], side="right")
     gap = np.clip(ends[high] - starts[low], *np.multiply(_GAP_DAYS, SECONDS_PER_DAY))
     keep = [first, last]
@@ -72,7 +72,7 @@ def _beyond_stars(values: NDArray[Any], counts: Positions) -> Mask:
     for top in _USUAL_TOPS[:2]:
         outside: Mask = (values < 0) | (values > top)
         within, slips = counts[~outside].sum(), counts[outside].sum()
-        are_few = within >= _LEAST_ROWS and slips <= max(1, _RARE * within)
+        are_few = within >= LEAST_ROWS and slips <= max(1, _RARE * within)
         # On a wider scale, or among counts, the top of this one would be about as rare as they.
         fills_it = counts[values == top].sum() > 2 * slips
         if are_few and fills_it and not _tails_off(values[~outside], counts[~outside]):

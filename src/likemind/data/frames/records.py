@@ -85,7 +85,7 @@ class Records:
                 self.notes.append(f"Kept {events} without the rating, which a later one replaces.")
         if not len(superseded):
             return rows
-        origins = rows.arrival[superseded]
+        origins = rows.arrival[superseded].astype(np.intp)
         if self.usable is not None:
             origins = np.flatnonzero(self.usable)[origins]
         self.rejected.set_aside("replaced by a later rating of the same pair", origins)

@@ -139,7 +139,8 @@ def _with_histories(data: Dataset, users: Codes, new: Histories) -> Interactions
         else data.rows
     )
     columns = {name: getattr(new.rows, name) for name in old.columns()}
-    both = Interactions.concatenate([old, Interactions(**columns | {"user": users[new.rows.user]})])
+    columns["user"] = users[new.rows.user]
+    both = Interactions.concatenate([old, Interactions(**columns)])
     return both.take(run_positions(firsts, ends - firsts))
 
 
