@@ -34,7 +34,7 @@ class DatasetBuilder:
         self._attribute_tables = [*users, *items]
         self.roles = recognise(table, options)
         self._records = records = Records(table, self.roles, options)
-        self.rejected = self.sieve = records.rejected
+        self.rejected = records.rejected
         self.uses: dict[str, str] = {}  # of the columns without a role: context, user or item
         self._notes = records.notes
         self._catalogues = {

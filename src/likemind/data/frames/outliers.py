@@ -106,6 +106,3 @@ def _minus_one_means_none(values: NDArray[Any], counts: Positions) -> bool:
 def _tails_off(sizes: NDArray[Any], counts: Positions) -> bool:
     """Whether most are small, as counts are. Then a much larger one is no surprise."""
     return bool(np.average(sizes, weights=counts) < sizes.min() + np.ptp(sizes) / 3)
-
-
-wild_values = rating_outliers
