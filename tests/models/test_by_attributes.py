@@ -128,7 +128,8 @@ def test_content_lists_sum_each_items_own_neighbours():
 def test_demographic_lists_sum_the_nearest_users(user):
     others = RATED.any(axis=1) & (np.arange(USERS) != user)
     expected = nearest(similarities(DATA.users, "cosine")[user], 5, others) @ RATED
-    assert list_scores(lm.Demographic(k=5), user) == pytest.approx(expected, abs=1e-4)
+    found = list_scores(lm.Demographic(k=5, rating_power=0), user)
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_stranger_with_attributes_is_served_like_a_listed_user():

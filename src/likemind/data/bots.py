@@ -28,7 +28,7 @@ def find_bots(data: Dataset) -> Codes:
     junk = theirs.with_values(~ordinary[theirs.indices]).row_sums()
     dominant = lengths[long] ** 2 > np.square(lengths[~long]).sum()
     unlikely = (2 * junk > lengths[long]) | (lengths[long] > _RUINOUS)
-    return suspects[(dominant & unlikely) | (junk > max(ordinary.sum(), _LONG))]
+    return suspects.compress((dominant & unlikely) | (junk > max(ordinary.sum(), _LONG)))
 
 
 def without_bots(data: Dataset) -> Dataset:

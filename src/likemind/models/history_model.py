@@ -163,7 +163,7 @@ class HistoryModel(Model):
             return []
         history = self._histories(query)
         shares = self.shares(history, place)
-        codes = self.learned_items[history.indices]
+        codes = self.learned_items[history.indices].view(np.uint32)
         return history_contributions(codes, shares, self.data.items)
 
     def related(self, item: int) -> Floats:
