@@ -51,6 +51,7 @@ def test_a_misspelt_store_is_refused(cli, monkeypatch, tmp_path, model_file):
 @pytest.mark.parametrize("option", [(), ("-m",), ("--model-folder",), ("--host",), ("--store",)])
 def test_serve_prints_no_password(cli, monkeypatch, tmp_path, option):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: pytest.fail("it started"))
     # With --store, the scheme is refused before anything is connected to.
     result = cli("serve", *option, "postgress://u:se/cr@et@localhost/shop", "--port", 0)
     assert result.returncode == 1
