@@ -17,7 +17,7 @@ JSON = {"Content-Type": "application/json"}
 def test_an_event_comes_back_as_it_was_posted(serve, store_url):
     api = serve(store=store_url)
     full = VIEW | {"id": "e1", "value": 0.1, "time": "2024-05-01T10:00:00.000001Z"}
-    full |= {"basket": "order 7", "context": {"device": "phone"}}
+    full |= {"basket": "order 7", "session": "s1", "price": 2.5, "context": {"device": "phone"}}
     assert ok(api.post("/events", json=[full, full])) == {"accepted": 1, "duplicates": 1}
     assert ok(api.post("/events", json=[full, VIEW])) == {"accepted": 1, "duplicates": 1}
     assert ok(api.get("/users/u/events"))["events"][0] == full
@@ -30,6 +30,39 @@ def test_times_may_be_seconds_and_are_never_in_the_future(serve):
     *same, capped = [each["time"] for each in ok(api.get("/users/u/events"))["events"]]
     assert same == ["2023-11-14T22:13:20Z"] * 3
     assert datetime.fromisoformat(capped) <= datetime.now(UTC)
+
+
+def test_an_unknown_type_is_named(serve):
+    events = [VIEW | {"type": name} for name in ("purchse", "Buy", "return", "purchse")]
+    assert ok(serve().post("/events", json=events))["unknown_types"] == ["purchse"]
+
+
+def test_patch_merges_where_put_replaces(serve, model_file, shop, store_url):
+    api = serve(model_file=model_file, store=store_url)
+    item, original = shop.items.ids[0], shop.items.attributes.row(0, named=True)
+    ok(api.patch(f"/items/{item}", json={"attributes": {"price": 1}}))
+    ok(api.put("/users/new", json={"attributes": {"a": 1, "b": 2}}))
+    ok(api.patch("/users", json=[{"user": "new", "attributes": {"b": None, "c": 3}}]))
+    with EventStore(store_url) as store:
+        patched = store.attributes_of("item", item)
+        assert (patched["price"], patched["title"]) == (1, original["title"])
+        assert store.attributes_of("user", "new") == {"a": 1, "c": 3}
+        ok(api.put("/users/new", json={"attributes": {"d": 4}}))
+        assert store.attributes_of("user", "new") == {"d": 4}
+
+
+def test_a_deleted_event_leaves_the_lists_at_once(serve, model_file, shop, store_url):
+    api = serve(shop, model_file=model_file, store=store_url)
+    before = listed(api, "u1")
+    post(api, "u1", before[0], id="wrong/1")
+    assert before[0] not in listed(api, "u1")
+    assert ok(api.delete("/events/wrong%2F1")) == {"events": 1}
+    assert post(api, "u1", before[0], id="wrong/1") == {"accepted": 0, "duplicates": 1}
+    assert listed(api, "u1") == before
+    # The model was trained on these.
+    for event in ok(api.get("/users/u1/events"))["events"]:
+        ok(api.delete(f"/events/{event['id']}"))
+    assert listed(api, "u1") == listed(api, "nobody")
 
 
 def test_events_come_in_pages(serve):

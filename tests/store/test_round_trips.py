@@ -1,4 +1,5 @@
 import json
+import time
 from dataclasses import replace
 
 import polars as pl
@@ -212,7 +213,7 @@ def test_one_store_copies_into_another(cli, store, store_url):
     assert copy.items.sort("id").equals(original.items.sort("id"))
     assert copy.users.sort("id").equals(original.users.sort("id"))
     assert (copy.erased, copy.options) == (original.erased, original.options)
-    store.append([[Event("back", "u1", "i1", "view", time=10**15)]])
+    store.append([[Event("back", "u1", "i1", "view", time=time.time_ns() // 1000)]])
     assert "Imported 1 events" in cli("import", store_url, "--store", "backup.db").stdout
     store.erase("u1")
     cli("import", store_url, "--store", "backup.db")

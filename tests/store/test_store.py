@@ -1,4 +1,3 @@
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +9,7 @@ from likemind import LikemindError
 from likemind.store import feed, schema
 from likemind.store.database import StoreUnavailable
 from likemind.store.feed import Feed
-from likemind.store.schema import Entity, Event, digest
+from likemind.store.schema import Entity, Event
 from likemind.store.store import EventStore
 
 
@@ -52,17 +51,17 @@ def test_text_stays_text(store):
     store.append([[view(text, text, text) for text in texts]])
     assert store.append([[view(text) for text in texts]]) == [0]
     with Feed(store) as followed:
-        news = followed.news(texts, 0)
+        updates = followed.updates(texts, 0)
     for text in texts:
         assert [event for _, event in store.events_of(text, 9)] == [view(text, text, text)]
-        assert news[text].events == [view(text, text, text)]
+        assert updates[text].events == [view(text, text, text)]
 
 
 def test_a_write_changes_only_the_fields_that_it_has(store):
     store.put("item", [Entity("a", '{"price": 1}'), Entity("a", in_stock=False)])
     store.put("item", [Entity("a", '{"price": 2}')])
     store.put("user", [Entity("a", '{"age": 30}')])
-    assert store.snapshot().items.rows() == [("a", '{"price": 2}', False)]
+    assert store.snapshot().items.rows() == [("a", '{"price": 2}', False, None)]
     assert store.attributes_of("user", "a") == {"age": 30}
 
 
@@ -73,7 +72,7 @@ def test_erasing_removes_one_user_and_no_other(store):
     assert store.erase("gone") == 2
     left = store.snapshot()
     assert (ids_in(store), list(left.users["id"]), len(left.items)) == (["2"], ["kept"], 1)
-    assert list(left.erased) == [digest("gone")]
+    assert list(left.erased.among(["gone", "kept"])) == ["gone"]
 
 
 def test_an_erased_user_is_not_left_in_the_files(tmp_path):
@@ -96,16 +95,16 @@ def test_the_feed_tells_what_changed(store, monkeypatch):
     with Feed(store) as followed:
         assert followed.changed_users(before) == {"u", "v", "w"}
         assert followed.changed_items(before) == [Entity("a", None, False)]
-        assert followed.erased(before) == {digest("x")}
-        assert followed.erased(followed.position()) == set()
-        news = followed.news(["u", "v", "w", "early"], before)
-    assert [[event.id for event in each.events] for each in news.values()] == [
+        assert list(followed.erased(before).among("uvwx")) == ["x"]
+        assert not followed.erased(followed.position())
+        updates = followed.updates(["u", "v", "w", "early"], before)
+    assert [[event.id for event in each.events] for each in updates.values()] == [
         ["2", "3"],
         ["4"],
         [],
         [],
     ]
-    assert news["w"].attributes == '{"age": 3}'
+    assert updates["w"].attributes == '{"age": 3}'
 
 
 def test_following_one_write_reads_few_rows_however_many_there_are(tmp_path):
@@ -120,7 +119,7 @@ def test_following_one_write_reads_few_rows_however_many_there_are(tmp_path):
         sqlite.set_progress_handler(lambda: steps.append(1), 1)
         assert followed.changed_users(before) == {"7"}
         assert followed.changed_items(before) == []
-        assert len(followed.news(["7"], 0)["7"].events) == 2
+        assert len(followed.updates(["7"], 0)["7"].events) == 2
     assert 0 < len(steps) < 1000
 
 
@@ -138,17 +137,6 @@ def test_a_newer_format_is_refused(store, store_url):
         connection.execute(sql.text(f"UPDATE {schema.VERSION_TABLE} SET version_num = '99'"))
     with pytest.raises(LikemindError, match=r"format 99.*Upgrade"):
         EventStore(store_url)
-
-
-def test_a_store_in_format_1_still_opens(tmp_path, request):
-    with sqlite3.connect(tmp_path / "old.db") as old:
-        old.executescript((request.path.parent / "format_1.sql").read_text())
-    with EventStore(str(tmp_path / "old.db"), create=False) as store:
-        assert store.append([[view("e1"), view("e3")]]) == [1]
-        data = store.snapshot().dataset()
-        assert list(store.snapshot().erased) == [digest("gone")]
-    assert (len(data), data.scale, data.context) == (3, (1, 5), {"device": ("phone",)})
-    assert data.items.attributes["title"].drop_nulls().to_list() == ["Kite"]
 
 
 def test_an_import_that_is_killed_leaves_the_store_as_it_was(tmp_path, python):

@@ -22,6 +22,8 @@ _COMMANDS = {
     "reproduce": "Run a paper's experiments, with its figures beside ours.",
     "import": "Add data to an event store.",
     "export": "Write out an event store.",
+    "delete": "Delete an event or a user from an event store.",
+    "restore": "Replace an event store with its backup.",
     "serve": "Collect events and serve recommendations over HTTP.",
     "releases": "List a service's releases, roll back, or pin one.",
 }

@@ -1,5 +1,6 @@
 """`likemind export`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from likemind._core.errors import LikemindError
@@ -14,6 +15,7 @@ def run(
     out: Path | None = None,
     users: Path | None = None,
     items: Path | None = None,
+    user: str | None = None,
     json: Json = False,
 ) -> None:
     """Write out a store's events, in the order of their arrival.
@@ -22,6 +24,7 @@ def run(
         out: Write the events to a .csv, .tsv, .parquet or .jsonl file, and not to stdout.
         users: Also write the users' attributes to this file.
         items: Also write the items' attributes and stock to this file.
+        user: Write only this user's events and attributes.
     """
     from likemind._core.tables import write_table
     from likemind.store.reading import read_snapshot
@@ -31,7 +34,11 @@ def run(
         raise LikemindError("--out, --users and --items each need a file of their own.")
     for path in named:
         check_destination(path, Path(store.removeprefix("sqlite:///")))
-    events, *described = read_snapshot(store).exported()
+    snapshot = read_snapshot(store)
+    if user is not None:
+        own = snapshot.events.filter(user=user), snapshot.users.filter(id=user)
+        snapshot = replace(snapshot, events=own[0], users=own[1])
+    events, *described = snapshot.exported()
     for table, destination in zip(described, (users, items), strict=True):
         if destination is not None:
             write_table(table, destination)

@@ -88,7 +88,7 @@ def queries_for(data: Dataset, people: Sequence[Person]) -> Queries:
 
 
 def _coded(data: Dataset, events: Sequence[Event]) -> Interactions:
-    _, _, items, types, ratings, quantities, times, _, contexts, _ = zip(*events, strict=True)
+    _, _, items, types, ratings, quantities, times, _, contexts, *_ = zip(*events, strict=True)
     places = {name: place for place, name in enumerate(data.event_types)}
     type_codes = {name: places.get(event_type(name), -1) for name in set(types)}
     context = None

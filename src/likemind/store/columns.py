@@ -1,4 +1,4 @@
-"""From the JSON objects that the store keeps, attributes and context, to columns."""
+"""The JSON objects that the store keeps, attributes and context: merged, and as columns."""
 
 import json
 from collections import Counter
@@ -7,7 +7,11 @@ from typing import Any
 
 import polars as pl
 
+from likemind.data.entities import Entities
+
 ROLES = ("user", "item", "event", "rating", "time", "quantity", "basket", "fold")
+# Anyone who can post events can invent context names, and each name is a column.
+_MOST_CONTEXT_NAMES = 32
 _LEAST_SHARE_OF_NUMBERS = 0.9
 
 
@@ -17,13 +21,13 @@ def context_name(name: str) -> str:
     return f"context_{name}" if is_taken else name
 
 
-def context_columns(texts: pl.Series, most: int) -> tuple[list[pl.Series], bool]:
-    """A column for each of the `most` commonest names, and whether those are all."""
+def context_columns(texts: pl.Series) -> tuple[list[pl.Series], bool]:
+    """A column for each of the commonest names, and whether those are all."""
     distinct = texts.drop_nulls().rename("text").value_counts().sort("text")
     uses: Counter[str] = Counter()
     for context, count in zip(parsed(distinct["text"]), distinct["count"], strict=True):
         uses.update(dict.fromkeys(context, count))
-    commonest = dict(uses.most_common(most))
+    commonest = dict(uses.most_common(_MOST_CONTEXT_NAMES))
     names = {context_name(name): name for name in uses if name in commonest}
     if not names:
         return [], True
@@ -36,6 +40,35 @@ def context_columns(texts: pl.Series, most: int) -> tuple[list[pl.Series], bool]
 def parsed(texts: Iterable[str | None]) -> list[dict[str, Any]]:
     """JSON objects, with an empty one for None. One call parses them faster than one for each."""
     return list(json.loads(f"[{','.join(text or '{}' for text in texts)}]"))
+
+
+def merged(
+    old: str | None,
+    old_derived: str | None,
+    new: str,
+    new_derived: str | None,
+    null_removes: bool = False,
+) -> tuple[str, str | None]:
+    """Merge attributes by name. One derived from order lines replaces only another such."""
+    values, derived = json.loads(old or "{}"), set(json.loads(old_derived or "[]"))
+    weak = json.loads(new_derived or "[]")
+    for name, value in json.loads(new).items():
+        if value is None:
+            if null_removes:
+                values.pop(name, None)
+        elif name not in weak:
+            values[name] = value
+            derived.discard(name)
+        elif name in derived or values.get(name) is None:
+            values[name] = value
+            derived.add(name)
+    return json.dumps(values), json.dumps(sorted(derived)) if derived else None
+
+
+def model_attributes(known: Entities, id_: str) -> str | None:
+    """As JSON, what a model's data says of a user or an item."""
+    code = known.code(id_) if known.attributes.width else -1
+    return None if code < 0 else known.attributes[code].write_ndjson().strip()
 
 
 def attribute_table(rows: Sequence[Mapping[str, Any]], tolerant: bool = False) -> pl.DataFrame:

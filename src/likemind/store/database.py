@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, TableValuedAlias, exc
 
 from likemind._core.errors import LikemindError
+from likemind._core.redaction import redacted
 from likemind.store.schema import FORMAT, VERSION_TABLE, events
 
 LOCK_WAIT_SECONDS = 10
@@ -26,6 +27,7 @@ class Database(ABC):
     # The statements that open a transaction. Outside one, each statement stands alone.
     begin_read: ClassVar[str]
     begin_write: ClassVar[str]
+    begin_bulk: ClassVar[str]
     path: Path | None = None  # of a database that is a local file
 
     def __init__(self, url: URL, **options: Any) -> None:
@@ -67,10 +69,10 @@ class Database(ABC):
         """The only writer until the block ends, when all of its work is on disk or none is."""
         with (
             self.connected() as connection,
-            self.turn(),
+            self.write_lock(),
             self.for_bulk(connection) if bulk else nullcontext(),
         ):
-            connection.exec_driver_sql(self.begin_write)
+            connection.exec_driver_sql(self.begin_bulk if bulk else self.begin_write)
             try:
                 yield connection
                 connection.commit()
@@ -97,8 +99,10 @@ class Database(ABC):
                 settings = config.Config(attributes={"connection": connection})
                 settings.set_main_option("script_location", "likemind.store:migrations")
                 command.upgrade(settings, str(FORMAT))
+                self.request_scrub()
+            self.scrub()
 
-    def turn(self) -> AbstractContextManager[Any]:
+    def write_lock(self) -> AbstractContextManager[Any]:
         """Whatever a writer must hold around its transaction."""
         return nullcontext()
 
@@ -106,9 +110,15 @@ class Database(ABC):
     def for_bulk(self, connection: Connection) -> AbstractContextManager[None]:
         """Whatever should come before and after a transaction of millions of rows."""
 
-    @abstractmethod
-    def scrub(self) -> None:
-        """Overwrite what remains of deleted rows, as far as that is cheap."""
+    def set_aside(self) -> Path | None:
+        """Move a local database's files, whatever their state, into a new folder."""
+        return None
+
+    def request_scrub(self) -> None:  # noqa: B027, as PostgreSQL leaves this to autovacuum
+        """Note, inside a write, that it leaves deleted data behind in the database's files."""
+
+    def scrub(self) -> None:  # noqa: B027
+        """Overwrite that data, if a scrub was requested and no reader prevents it."""
 
     @abstractmethod
     def listing(self) -> TableValuedAlias:
@@ -141,4 +151,7 @@ def listed(texts: Iterable[str]) -> dict[str, str]:
 
 
 def no_store(name: str) -> LikemindError:
-    return LikemindError(f"There is no store at {name}. Make one with `likemind import`.")
+    return LikemindError(
+        f"There is no store at {redacted(name)}. "
+        "Make one with `likemind import`, or with `likemind serve --create-store`."
+    )

@@ -1,16 +1,29 @@
 """Following a store as it changes."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sql
 from sqlalchemy import Connection, Executable, exc
 
+from likemind.data.entities import Entities
+from likemind.store.columns import merged, model_attributes
 from likemind.store.database import listed
-from likemind.store.schema import Entity, Event, entities, erasures, events
+from likemind.store.schema import (
+    Entity,
+    Event,
+    Tombstones,
+    deletions,
+    entities,
+    erasures,
+    events,
+    state,
+)
 from likemind.store.store import EventStore
-from likemind.store.writing import ENTITY_FIELDS, POSITION
+from likemind.store.writing import DELETED_FIELDS, ENTITY_FIELDS, POSITION
 
 MOST_EVENTS_PER_USER = 10_000
 
@@ -20,22 +33,27 @@ _KIND = entities.c.kind + ""
 _USERS = sql.union_all(
     sql.select(events.c.user_id).where(events.c.position > _AFTER),
     sql.select(entities.c.id).where(entities.c.position > _AFTER, _KIND == "user"),
+    sql.select(deletions.c.user_id).where(deletions.c.position > _AFTER),
 )
-_ERASED = sql.select(erasures.c.digest).where(erasures.c.position > _AFTER)
+_ERASED = sql.select(erasures.c.digest, erasures.c.time).where(erasures.c.position > _AFTER)
 _ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, _KIND == "item").order_by(
     entities.c.position, entities.c.id
 )
 
 
-class News(NamedTuple):
-    """One user's events beyond a position, and their attributes."""
+class UserUpdate(NamedTuple):
+    """What the store adds to a model's knowledge of one user."""
 
-    events: list[Event]
+    events: list[Event]  # those beyond a position, and all on the items of `deleted`
     attributes: str | None
+    deleted: Sequence[Event] = ()  # one by one; the model may have been trained on them
+
+
+News = UserUpdate
 
 
 class Feed:
-    """It keeps one connection, so only one thread at a time may use it."""
+    """A reader of changes. It keeps one connection, so only one thread at a time may use it."""
 
     def __init__(self, store: EventStore) -> None:
         self._database = database = store.database
@@ -54,7 +72,8 @@ class Feed:
         self._events = sql.select(events).join_from(
             users, events, (events.c.user_id == users.c.value) & latest
         )
-        self._attributes = sql.select(entities.c.id, entities.c.attributes).where(
+        self._deleted = DELETED_FIELDS.where(database.among(deletions.c.user_id))
+        self._attributes = ENTITY_FIELDS.where(
             entities.c.kind == "user", database.among(entities.c.id)
         )
 
@@ -62,36 +81,56 @@ class Feed:
         return int(self._rows(POSITION)[0][0])
 
     def changed_users(self, after: int) -> set[str]:
-        return {user for (user,) in self._rows(_USERS, after=after)}
+        return {user for (user,) in self._rows(_USERS, after=after) if user is not None}
 
-    def erased(self, after: int) -> set[str]:
-        """The digests of the users deleted since then."""
-        return {key for (key,) in self._rows(_ERASED, after=after)}
+    def erased(self, after: int) -> Tombstones:
+        """The users deleted since then."""
+        times = dict(self._rows(_ERASED, after=after))
+        salts = self._rows(sql.select(state.c.salts))[0][0].split() if times else ()
+        return Tombstones(tuple(salts), times)
 
-    def changed_items(self, after: int) -> list[Entity]:
-        return list(map(Entity._make, self._rows(_ITEMS, after=after)))
+    def changed_items(self, after: int, known: Entities | None = None) -> list[Entity]:
+        """The items written since then. Order lines do not overwrite what is `known` of them."""
+        return [_entity(row, known) for row in self._rows(_ITEMS, after=after)]
 
-    def news(self, users: Sequence[str], after: int) -> dict[str, News]:
+    def updates(
+        self, users: Sequence[str], after: int, known: Entities | None = None
+    ) -> dict[str, UserUpdate]:
         parameters = listed(users)
-        by_user = defaultdict(list)
-        for row in sorted(self._rows(self._events, after=after, **parameters)):
+        rows = set(self._rows(self._events, after=after, **parameters))
+        by_user, deleted = defaultdict(list), defaultdict(list)
+        for row in self._rows(self._deleted, **parameters):
+            deleted[row.user_id].append(Event(*row))
+        for user, gone in deleted.items():
+            on_items = events.c.item_id.in_({event.item for event in gone})
+            rows.update(self._rows(events.select().where(events.c.user_id == user, on_items)))
+        for row in sorted(rows):
             by_user[row[2]].append(Event(*row[1:]))
-        attributes = dict(self._rows(self._attributes, **parameters))
-        return {user: News(by_user[user], attributes.get(user)) for user in users}
+        described = self._rows(self._attributes, **parameters)
+        attributes = {row.id: _entity(row, known).attributes for row in described}
+        return {u: UserUpdate(by_user[u], attributes.get(u), deleted[u]) for u in users}
+
+    news = updates
 
     def _rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
         with self._database.guarded():
             if self._connection is not None:
-                try:
-                    return self._connection.execute(query, parameters).all()
-                except exc.DBAPIError:
-                    self.close()  # the database may have restarted, and be well again
+                with suppress(exc.DBAPIError):  # the database may have restarted, and be well again
+                    return self._fetch(self._connection, query, parameters)
             self._connection = self._database.engine.connect()
-            try:
-                return self._connection.execute(query, parameters).all()
-            except exc.DBAPIError:
-                self.close()
-                raise
+            return self._fetch(self._connection, query, parameters)
+
+    def _fetch(self, connection: Connection, query: Executable, given: Any) -> Sequence[Any]:
+        try:
+            # Only a transaction can turn off PostgreSQL's JIT, which this one query would trigger.
+            if query is self._events and self._database.path is None:
+                connection.exec_driver_sql(self._database.begin_read)
+            rows = connection.execute(query, given).all()
+            connection.rollback()
+        except exc.DBAPIError:
+            self.close()
+            raise
+        return rows
 
     def close(self) -> None:
         if self._connection is not None:
@@ -104,3 +143,10 @@ class Feed:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _entity(row: Sequence[Any], known: Entities | None) -> Entity:
+    id_, attributes, in_stock, derived = row
+    if derived and known and (base := model_attributes(known, id_)):
+        attributes = merged(base, json.dumps(known.derived), attributes, derived)[0]
+    return Entity(id_, attributes, in_stock)

@@ -5,21 +5,13 @@ what has changed since it last looked.
 """
 
 import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
 
-FORMAT = 1
+FORMAT = 2
 VERSION_TABLE = "likemind_version"
 RATING = "rating"  # the type of event whose value is a rating
 Kind = Literal["user", "item"]
@@ -35,6 +27,9 @@ state = Table(
     Column("identity", Text, primary_key=True),
     Column("position", BigInteger, nullable=False),
     Column("options", Text, nullable=False),  # JSON: what imported data declared about itself
+    # Of the digests, between spaces. The first deletion makes one, and a copied store adds its own.
+    Column("salts", Text, nullable=False, server_default=""),
+    Column("probe", Text),  # random text that `EventStore.check_writable` writes
 )
 
 events = Table(
@@ -57,6 +52,8 @@ events = Table(
     Column("basket", Text),
     Column("context", Text),
     Column("fold", Integer),
+    Column("session", Text),
+    Column("price", Double),
     Index("likemind_events_by_id", "id", unique=True),
     Index("likemind_events_by_user", "user_id", "position"),
 )
@@ -69,6 +66,7 @@ entities = Table(
     Column("attributes", Text),
     Column("in_stock", Boolean),
     Column("position", BigInteger, nullable=False),
+    Column("derived", Text),  # JSON: the names of the attributes that came from order lines
     Index("likemind_entities_by_position", "position"),
 )
 
@@ -79,6 +77,21 @@ erasures = Table(
     Column("time", BigInteger, nullable=False),
     Column("position", BigInteger, nullable=False),
     Index("likemind_erasures_by_position", "position"),
+)
+
+# Deleted events, by the digest of their id. Of a deleted user's, only the type and the hour remain.
+deletions = Table(
+    "likemind_deletions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    *(Column(name, Text) for name in ("user_id", "item_id", "type")),
+    *(Column(name, Double) for name in ("rating", "quantity")),
+    Column("time", BigInteger),
+    Column("basket", Text),
+    Column("event_position", BigInteger),  # null if the event was deleted in another store
+    Column("position", BigInteger, nullable=False),
+    Index("likemind_deletions_by_position", "position"),
+    Index("likemind_deletions_by_user", "user_id"),
 )
 
 
@@ -95,6 +108,8 @@ class Event(NamedTuple):
     basket: str | None = None
     context: str | None = None  # a JSON object of texts
     fold: int | None = None  # of imported data that came with its own folds
+    session: str | None = None
+    price: float | None = None  # of one unit
 
 
 class Entity(NamedTuple):
@@ -105,6 +120,35 @@ class Entity(NamedTuple):
     in_stock: bool | None = None
 
 
-def digest(user: str) -> str:
-    """What is kept of a deleted user, so that older models and exports cannot bring them back."""
-    return hashlib.sha256(user.encode()).hexdigest()[:32]
+def digest(id_: str) -> str:
+    """The hash of an id, which is stored only once it is `salted`."""
+    return hashlib.sha256(id_.encode()).hexdigest()[:32]
+
+
+def salted(plain: str, salt: str) -> str:
+    return hashlib.blake2b(plain.encode(), key=salt.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Tombstones:
+    """What is kept of deleted users, so that no retry, export or older model brings them back."""
+
+    salts: tuple[str, ...] = ()
+    times: dict[str, int] = field(default_factory=dict)  # of deletion, by salted digest
+
+    def among(self, users: Iterable[str]) -> dict[str, int]:
+        """Those of the users who were deleted, with the time of their latest deletion."""
+        return {user: at for user in users if (at := self._time(digest(user)))} if self else {}
+
+    def _time(self, plain: str) -> int:
+        return max((self.times.get(salted(plain, salt), 0) for salt in self.salts), default=0)
+
+    def __contains__(self, plain: str) -> bool:
+        return self._time(plain) > 0
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __or__(self, other: "Tombstones") -> "Tombstones":
+        later = {key: at for key, at in other.times.items() if at > self.times.get(key, 0)}
+        return Tombstones(tuple(dict.fromkeys(self.salts + other.salts)), self.times | later)

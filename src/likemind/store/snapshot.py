@@ -1,6 +1,7 @@
 """A store's contents in memory, and the way between them and a `Dataset`."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,52 +13,62 @@ from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.implicit import explicit_ratings
-from likemind.store.columns import ROLES, attribute_table, context_columns, parsed
-from likemind.store.schema import RATING, Kind, digest
+from likemind.store.columns import ROLES, attribute_table, context_columns, merged, parsed
+from likemind.store.schema import RATING, Kind, Tombstones
 
 EVENT_COLUMNS = pl.Schema(
     dict.fromkeys(("id", "user", "item", "type"), pl.String)
     | {"rating": pl.Float64, "quantity": pl.Float64, "time": pl.Int64}
     | {"basket": pl.String, "context": pl.String, "fold": pl.Int32}
+    | {"session": pl.String, "price": pl.Float64}
 )
-ENTITY_COLUMNS = pl.Schema({"id": pl.String, "attributes": pl.String, "in_stock": pl.Boolean})
-# Anyone who can post events can invent context names, and each name is a column.
-_MOST_CONTEXT_NAMES = 32
+DELETED_COLUMNS = pl.Schema(list(EVENT_COLUMNS.items())[:8])  # with a digest as the id
+ENTITY_COLUMNS = pl.Schema(
+    {"id": pl.String, "attributes": pl.String, "in_stock": pl.Boolean, "derived": pl.String}
+)
 _STOCK_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_ROLES = (*ROLES, "session", "price")  # these two may also name a context
 _END_OF_TIME = 2**63 - 1
-_SAME_EVENT = ("user", "item", "time", "type", "rating", "quantity")
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    events: pl.DataFrame  # oldest first
+    """A store's events, users and items as tables."""
+
+    events: pl.DataFrame  # in order of arrival
     users: pl.DataFrame
     items: pl.DataFrame
     options: dict[str, Any] = field(default_factory=dict)
-    erased: dict[str, int] = field(default_factory=dict)  # when each digest's user was deleted
-    position: int = 0
+    erased: Tombstones = field(default_factory=Tombstones)
+    position: int = 0  # 0 unless it was read from a store
+    deleted: pl.DataFrame = field(default_factory=DELETED_COLUMNS.to_frame)
 
     @staticmethod
     def of(data: Dataset) -> "Snapshot":
         events = _events_of(data)
-        options = {
+        options: dict[str, Any] = {
             "implied types": [] if data.event_types else sorted(events["type"].unique()),
             "scale": data.declared_scale,
             "weights": data.given_weights,
             "implicit": data.implicit and vars(data.implicit),
-            "title": data.items.title_column,
-            "category": data.items.category_column,
             "numbered user": data.users.ids.dtype.is_integer(),
             "numbered item": data.items.ids.dtype.is_integer(),
         }
+        for role, name in (
+            ("title", data.items.title_column),
+            ("category", data.items.category_column),
+        ):
+            options["derived " * (name in data.items.derived) + role] = name
         declared = {name: value for name, value in options.items() if value}
         return Snapshot(events, _described(data.users), _described(data.items), declared)
 
-    def without(self, erased: Mapping[str, int]) -> "Snapshot":
-        """Less the attributes of deleted users, and whatever they did before their deletion."""
-        if not erased:
+    def user_ids(self) -> pl.Series:
+        return pl.concat([self.events["user"].unique(), self.users["id"]]).unique()
+
+    def without(self, times: Mapping[str, int]) -> "Snapshot":
+        """Less these users' attributes, and their events up to the time given for each."""
+        if not times:
             return self
-        times = _erased_among(pl.concat([self.events["user"], self.users["id"]]), erased)
         deleted = pl.col("user").replace_strict(times, default=None, return_dtype=pl.Int64)
         return replace(
             self,
@@ -68,20 +79,25 @@ class Snapshot:
     def on_top_of(self, older: "Snapshot") -> "Snapshot":
         """With whatever `older`, the data of a model, holds and this snapshot lacks."""
         # Whatever a deleted user has done since is in the store, so none of their rows is needed.
-        older = older.without(dict.fromkeys(self.erased, _END_OF_TIME))
+        older = older.without(dict.fromkeys(self.erased.among(older.user_ids()), _END_OF_TIME))
         pair = ["user", "item"]
-        lacking = older.events.join(self.events, [*pair, "time"], "anti", maintain_order="left")
-        timeless = self.events.filter(pl.col("time").is_null())
+        known = pl.concat([each.select(*pair, "time") for each in (self.events, self.deleted)])
+        lacking = older.events.join(known, [*pair, "time"], "anti", maintain_order="left")
+        timeless = known.filter(pl.col("time").is_null())
         lacking = lacking.join(timeless, pair, "anti", maintain_order="left")
 
-        def merged(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-            return old.update(new, on="id", how="full")
+        def updated(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+            # What order lines put in the store must not overwrite the model's tables.
+            both = old.drop("in_stock").join(new.drop("in_stock").drop_nulls("derived"), "id")
+            rows = [(id_, merged(*fields)[0]) for id_, *fields in both.iter_rows()]
+            mixed = pl.DataFrame(rows, {"id": pl.String, "attributes": pl.String}, orient="row")
+            return old.update(new, on="id", how="full").update(mixed, on="id")
 
         return replace(
             self,
             events=pl.concat([lacking, self.events], how="diagonal"),
-            users=merged(older.users, self.users),
-            items=merged(older.items, self.items),
+            users=updated(older.users, self.users),
+            items=updated(older.items, self.items),
             options=older.options | self.options,
         )
 
@@ -94,8 +110,8 @@ class Snapshot:
         pairs = rows.group_by("user", "item").agg(latest=time.cast(pl.Int64).max())
         kept = self.events.select("position", "user", "item", "time").join(pairs, ["user", "item"])
         kept = kept.filter(pl.col("time").is_null() | (pl.col("time") <= pl.col("latest")))
-        # A deleted user who came back is a stranger to the model, whatever it has of them.
-        kept = kept.filter(~pl.col("user").is_in(list(_erased_among(kept["user"], self.erased))))
+        # A deleted user who came back is a new user to the model, whatever it has of them.
+        kept = kept.filter(~pl.col("user").is_in(list(self.erased.among(kept["user"].unique()))))
         first = self.events.join(kept, "position", "anti").select(pl.min("position")).item()
         return self.position if first is None else int(first) - 1
 
@@ -104,8 +120,9 @@ class Snapshot:
 
         If some context has no column of its own, the column `context` holds all of it as JSON.
         """
-        context, is_whole = context_columns(self.events["context"], _MOST_CONTEXT_NAMES)
-        events = _held(self.events, "id", "user", "item", "event").hstack(context)
+        context, is_whole = context_columns(self.events["context"])
+        events = _held(self.events, "id", "user", "item", "event")
+        events = events.hstack([c.alias("context_" * (c.name in events) + c.name) for c in context])
         if not is_whole:
             events = events.with_columns(self.events["context"])
         tables = []
@@ -139,14 +156,15 @@ class Snapshot:
             events = events.with_columns(fold=None)
         # Models need a time for every row or for none, so a missing one is put before all others.
         events = events.with_columns(pl.col("time").fill_null(pl.min("time") - 1_000_000))
-        context, _ = context_columns(events["context"], _MOST_CONTEXT_NAMES)
+        context, _ = context_columns(events["context"])
         events, factors = _with_context(_held(events, "user", "item"), context)
         events, users = self._with_attributes(events, "user", self.users)
         events, items = self._with_attributes(events, "item", self.items)
-        columns: dict[str, Any] = {role: role if role in events else None for role in ROLES}
+        columns: dict[str, Any] = {role: role if role in events else None for role in _ROLES}
         for role in ("title", "category"):
-            if items is not None and self.options.get(role) in items.columns:
-                columns[role] = self.options[role]
+            name = self.options.get(role) or self.options.get(f"derived {role}")
+            if items is not None and name in items.columns:
+                columns[role] = name
         data = Dataset(
             events,
             users,
@@ -169,36 +187,14 @@ class Snapshot:
         return (low, high) if self.events["rating"].is_between(low, high).all() else None
 
 
-def beyond(events: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-    """The events that are not among `known`. Of three alike, where two are known, one is new."""
-
-    def numbered(table: pl.DataFrame) -> pl.DataFrame:
-        # A dataset holds its numbers in single precision.
-        alike = table.select(_SAME_EVENT).cast({pl.Float64: pl.Float32})
-        return alike.with_columns(copy=pl.int_range(pl.len()).over(_SAME_EVENT))
-
-    # Numbering is slow, so it is kept to the rows that could be alike.
-    moment = ["user", "time"]
-    known = known.join(events, moment, "semi")
-    doubtful = events.with_row_index().join(known, moment, "semi", maintain_order="left")
-    again = numbered(doubtful).with_columns(doubtful["index"])
-    again = again.join(numbered(known), [*_SAME_EVENT, "copy"], "semi", nulls_equal=True)
-    return events.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(again["index"].implode()))
-
-
-def _erased_among(users: pl.Series, erased: Mapping[str, int]) -> dict[str, int]:
-    """When each of those who were deleted was."""
-    if not erased:
-        return {}
-    return {user: erased[key] for user in users.unique() if (key := digest(user)) in erased}
-
-
 def _events_of(data: Dataset) -> pl.DataFrame:
-    frame = data.to_frame()
+    data = Dataset.of(data, rows=data.rows.take(data.rows.arrival_order()))
+    frame, factors = data.to_frame(aligned=True), list(data.context)
+    own = frame.width - len(factors)
+    frame, context = frame[:, :own], pl.DataFrame(dict(zip(factors, frame[:, own:], strict=True)))
     if data.rows.fold is not None:
         frame = frame.with_columns(fold=data.rows.fold)
-    absent = [pl.lit(None).alias(name) for name in ROLES if name not in frame.columns]
-    context = pl.DataFrame([frame.get_column(name) for name in data.context])
+    absent = [pl.lit(None).alias(name) for name in _ROLES if name not in frame.columns]
     events = frame.with_columns(absent).select(
         "user",
         "item",
@@ -207,9 +203,11 @@ def _events_of(data: Dataset) -> pl.DataFrame:
         rating=pl.Series(explicit_ratings(data.rows)).fill_nan(None).cast(pl.String),
         quantity=pl.col("quantity").cast(pl.Float32).fill_nan(None).cast(pl.String),
         time="time",
-        basket=pl.when(pl.col("basket") >= 0).then("basket"),
+        basket="basket",
         context=context.to_struct().struct.json_encode() if data.context else None,
         fold="fold",
+        session="session",
+        price=pl.col("price").cast(pl.Float32).fill_nan(None).cast(pl.String),
     )
     events = events.cast({name: EVENT_COLUMNS[name] for name in events.columns})
     is_order = data.rows.quantity is not None or data.rows.basket is not None
@@ -220,14 +218,19 @@ def _events_of(data: Dataset) -> pl.DataFrame:
     content = hashlib.sha256()
     for part in events.drop("fold").iter_slices(1 << 18):
         content.update(part.write_csv().encode())
-    origin = content.hexdigest()[:12]
+    origin = content.hexdigest()[:16]  # format 1 took 12 digits, and numbered the rows otherwise
 
     def named(number: pl.Expr) -> pl.Expr:
         return f"{origin}-" + number.cast(pl.String).str.zfill(len(str(len(events))))
 
+    # Codes, which stand in where the data has no names of its own, must not meet another file's.
+    unnamed = [
+        named(pl.col(role)).alias(role) for role in ("basket", "session") if role not in data.labels
+    ]
     events = events.sort("time", maintain_order=True)
-    ids, baskets = named(pl.int_range(pl.len())), named(pl.col("basket"))
-    return events.with_columns(id=ids, basket=baskets).select(EVENT_COLUMNS.names())
+    return events.with_columns(*unnamed, id=named(pl.int_range(pl.len()))).select(
+        EVENT_COLUMNS.names()
+    )
 
 
 def _described(entities: Entities) -> pl.DataFrame:
@@ -239,7 +242,9 @@ def _described(entities: Entities) -> pl.DataFrame:
         words = table["in_stock"].cast(pl.String).str.to_lowercase()
         in_stock = words.replace_strict(_STOCK_WORDS, default=None, return_dtype=pl.Boolean)
     ids = entities.ids.cast(pl.String).to_frame("id")
-    return ids.with_columns(attributes=attributes, in_stock=in_stock).filter(entities.described)
+    derived = pl.lit(json.dumps(entities.derived) if entities.derived else None, pl.String)
+    ids = ids.with_columns(attributes=attributes, in_stock=in_stock, derived=derived)
+    return ids.filter(entities.described)
 
 
 def _with_context(
@@ -252,7 +257,7 @@ def _with_context(
             names[column.name] = column.name
             continue
         # A posted name that is taken for a role would make the whole store unreadable.
-        is_plain = column.name.isidentifier() and column.name not in ("title", "category")
+        is_plain = column.name.isidentifier() and column.name not in (*_ROLES, "title", "category")
         label = column.name if is_plain else f"context {place}"
         events, names[label] = events.with_columns(column.alias(label)), column.name
     return events, names
@@ -273,5 +278,5 @@ def _attributes_beside_ids(entities: pl.DataFrame, kind: str, tolerant: bool) ->
 def _held(events: pl.DataFrame, *always: str) -> pl.DataFrame:
     """The columns `always`, and those of the other roles that hold something."""
     events = events.rename({"type": "event"}).cast({"time": pl.Datetime("us", "UTC")})
-    others = [name for name in ROLES if name not in always and events[name].count()]
+    others = [name for name in _ROLES if name not in always and events[name].count()]
     return events.select(*always, *others)

@@ -1,8 +1,9 @@
 """The event store: what users did, in the order of its arrival, and what is known about both."""
 
 import json
+import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -13,18 +14,32 @@ from sqlalchemy import ColumnElement, Connection
 
 from likemind._core.errors import LikemindError
 from likemind._core.progress import Progress
-from likemind.store.database import Database
-from likemind.store.opening import open_database
-from likemind.store.schema import Entity, Event, Kind, digest, entities, erasures, events, state
-from likemind.store.snapshot import ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot, beyond
-from likemind.store.writing import ENTITY_FIELDS, POSITION, Write
+from likemind.store.database import Database, StoreUnavailable, listed
+from likemind.store.duplicates import new_events
+from likemind.store.opening import database_at
+from likemind.store.schema import (
+    Entity,
+    Event,
+    Kind,
+    Tombstones,
+    deletions,
+    digest,
+    entities,
+    erasures,
+    events,
+    salted,
+    state,
+)
+from likemind.store.snapshot import DELETED_COLUMNS, ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot
+from likemind.store.writing import DELETED_FIELDS, ENTITY_FIELDS, POSITION, Write
 
 _ROWS_AT_ONCE = 8000  # so that the longest contexts stay under the databases' limit of 1 GB a text
+_BATCH_BYTES = 256_000  # about what a full batch of events writes
 
 
 class Imported(NamedTuple):
     events: int
-    skipped: int  # there already, or a deleted user's
+    skipped: int  # already stored, or deleted
     users: int
     items: int
 
@@ -33,11 +48,14 @@ class EventStore:
     """A write is on disk when its call returns. Any number of processes may share a store."""
 
     def __init__(self, url: str, create: bool = True) -> None:
-        self.database = database = open_database(url, create)
+        self.database = database = database_at(url, create)
+        database.upgrade(create)
+        self._write_failed = False
         with database.connected() as connection:
             self.identity: str = connection.execute(sql.select(state.c.identity)).scalar_one()
 
     def close(self) -> None:
+        self.database.scrub()
         self.database.engine.dispose()
 
     def __enter__(self) -> Self:
@@ -52,34 +70,61 @@ class EventStore:
             return write.append(batches)
 
     def put(self, kind: Kind, described: Sequence[Entity]) -> None:
+        """Replace the attributes, or set the stock, of users or items."""
         with self._writing() as write:
-            write.put(kind, described)
+            write.put(kind, [(*each, None) for each in described], "replace")
+
+    def patch(self, kind: Kind, described: Sequence[Entity], base: Mapping[str, str]) -> None:
+        """Merge attributes by name, where null removes one.
+
+        Where the store has none, they are merged into `base`, the attributes that a model has.
+        """
+        held = sql.select(entities.c.id).filter_by(kind=kind)
+        held = held.where(self.database.among(entities.c.id), entities.c.attributes.is_not(None))
+        with self._writing() as write:
+            skipped = set(write.connection.scalars(held, listed(base)))
+            skipped.update(write.erased(base) if kind == "user" else ())
+            first = [Entity(*each) for each in base.items() if each[0] not in skipped]
+            write.put(kind, [(*each, None) for each in (*first, *described)], "patch")
 
     def erase(self, user: str) -> int:
         """Delete a user's attributes and events, and count the events."""
         with self._writing() as write:
-            count = write.erase([user], {digest(user): time.time_ns() // 1000})
-        self.database.scrub()
-        return count
+            times = {write.digest(user): time.time_ns() // 1000}
+            return write.erase([user], Tombstones(write.salts, times))
+
+    def delete_event(self, id_: str) -> int:
+        """Delete an event, so that no retry or import brings it back. 0 if there is none."""
+        with self._writing() as write:
+            return write.delete(self.database.among(events.c.id), listed([id_]))
+
+    def check_writable(self) -> None:
+        """Commit a write that changes no data, or raise `StoreUnavailable`."""
+        # On a full disk, a small write can still fit into the space that a failed one left.
+        probe = secrets.token_hex(_BATCH_BYTES // 2 if self._write_failed else 4)
+        with self._writing() as write:
+            write.connection.execute(state.update().values(probe=probe))
+        self._write_failed = False
 
     def add(self, snapshot: Snapshot) -> Imported:
         """Import all that the store lacks, in one commit."""
         _refuse_unstorable(snapshot)
         with self._writing(bulk=True) as write:
             connection, erased = write.connection, _erased(write.connection)
-            kept = snapshot.without(_unheard(erased, by=snapshot.erased))
-            if unheard := _unheard(snapshot.erased, by=erased):
-                described = sql.select(entities.c.id).where(entities.c.kind == "user")
-                users = connection.scalars(sql.select(events.c.user_id).union(described))
-                write.erase([user for user in users if digest(user) in unheard], unheard)
-            new = kept.events
-            if new["time"].count():
-                overlap = events.c.time.between(new["time"].min(), new["time"].max())
+            kept = snapshot.without(_erased_later(snapshot.user_ids(), erased, snapshot.erased))
+            new, deleted = kept.events, _read_deleted(connection)
+            self._copy_deletions(write, snapshot, erased, deleted)
+            if len(new) and write.position:
+                first, last = new["time"].min(), new["time"].max()
+                overlap = events.c.time.is_(None) | events.c.time.between(first or 0, last or 0)
                 known = _read_events(self.database, connection, write.position, overlap)
-                new = beyond(new, known)
+                known = pl.concat([known, deleted.drop_nulls("user")], how="diagonal")
+                new = new_events(new, known)
             added = write.append_frame(new.select(EVENT_COLUMNS.names()))
-            write.put("user", list(map(Entity._make, kept.users.iter_rows())))
-            write.put("item", list(map(Entity._make, kept.items.iter_rows())))
+            # A copy of a store, such as a backup, must also lose the attributes that were removed.
+            how: Any = "replace" if snapshot.position else "import"
+            write.put("user", kept.users.rows(), how)
+            write.put("item", kept.items.rows(), how)
             options = json.dumps(_options(connection) | snapshot.options)
             connection.execute(state.update().values(options=options))
         return Imported(added, len(snapshot.events) - added, len(kept.users), len(kept.items))
@@ -91,7 +136,8 @@ class EventStore:
             users, items = (_read_entities(connection, kind) for kind in ("user", "item"))
             everything = _read_events(self.database, connection, position, sql.true())
             options, erased = _options(connection), _erased(connection)
-        return Snapshot(everything, users, items, options, erased, position)
+            deleted = _read_deleted(connection)
+        return Snapshot(everything, users, items, options, erased, position, deleted)
 
     def position(self) -> int:
         with self.database.connected() as connection:
@@ -128,37 +174,101 @@ class EventStore:
             return list(dict.fromkeys(connection.scalars(query)))
 
     def activity(self, after: int, until: int, span: int) -> list[tuple[int | None, str, int]]:
-        """The events between two positions, counted by type in periods of `span` microseconds."""
-        period = (events.c.time // sql.literal_column(str(span), sql.BigInteger)).label("period")
-        query = sql.select(period, events.c.type, sql.func.count())
-        query = query.where(events.c.position.between(after + 1, until))
+        """How the number of events changed between two positions, by period and type.
+
+        A period is `span` microseconds, in whole hours. Deletions count as negative.
+        """
+        wanted, gone = (after + 1, until), deletions.c.position > after
+        changes = (
+            sql.union_all(
+                *(
+                    sql.select(
+                        table.c.time, table.c.type, sql.literal_column(change).label("change")
+                    ).where(rows)
+                    for table, change, rows in (
+                        (events, "1", events.c.position.between(*wanted)),
+                        (deletions, "1", gone & deletions.c.event_position.between(*wanted)),
+                        (
+                            deletions,
+                            "-1",
+                            deletions.c.position.between(*wanted)
+                            & (deletions.c.event_position > 0),
+                        ),
+                    )
+                )
+            )
+            .subquery()
+            .c
+        )
+        period = (changes.time // sql.literal_column(str(span), sql.BigInteger)).label("period")
+        total = sql.func.sum(changes.change)
+        query = sql.select(period, changes.type, total).group_by(period, changes.type)
         with self.database.connected() as connection:
-            return list(connection.execute(query.group_by(period, events.c.type)))
+            return list(connection.execute(query.having(total != 0)))
+
+    def _copy_deletions(
+        self, write: Write, source: Snapshot, erased: Tombstones, deleted: pl.DataFrame
+    ) -> None:
+        """Delete here the users and events that were deleted in another store."""
+        new = source.deleted.join(deleted, "id", "anti")
+        if new.is_empty() and erased | source.erased == erased:
+            return
+        scalars, among, keys = write.connection.scalars, self.database.among, set(new["id"])
+        write.salts = (erased | source.erased).salts
+        theirs = sql.select(events.c.id).where(among(events.c.user_id))
+        held = scalars(theirs, listed(new["user"].drop_nulls().unique()))
+        ids = [
+            id_ for id_ in held if any(salted(digest(id_), salt) in keys for salt in write.salts)
+        ]
+        write.delete(among(events.c.id), listed(ids))
+        write.bury([(*row, None) for row in new.iter_rows()])
+        described = sql.select(entities.c.id).where(entities.c.kind == "user")
+        users = scalars(
+            sql.select(events.c.user_id).union(described, sql.select(deletions.c.user_id))
+        )
+        times = (erased | source.erased).times.items() - erased.times.items()
+        write.erase(
+            _erased_later(filter(None, users), source.erased, erased), Tombstones(times=dict(times))
+        )
 
     @contextmanager
     def _writing(self, bulk: bool = False) -> Iterator[Write]:
-        with self.database.writing(bulk) as connection:
-            write = Write(self.database, connection)
-            yield write
-            write.finish()
+        try:
+            with self.database.writing(bulk) as connection:
+                write = Write(self.database, connection)
+                yield write
+                write.finish()
+        except StoreUnavailable:
+            self._write_failed = True
+            raise
+        self.database.scrub()
 
 
 def _options(connection: Connection) -> dict[str, Any]:
     return dict(json.loads(connection.execute(sql.select(state.c.options)).scalar_one()))
 
 
-def _erased(connection: Connection) -> dict[str, int]:
-    return dict(connection.execute(sql.select(erasures.c.digest, erasures.c.time)).all())
+def _erased(connection: Connection) -> Tombstones:
+    salts = connection.execute(sql.select(state.c.salts)).scalar_one().split()
+    times = connection.execute(sql.select(erasures.c.digest, erasures.c.time)).all()
+    return Tombstones(tuple(salts), dict(times))
 
 
-def _unheard(erased: dict[str, int], by: dict[str, int]) -> dict[str, int]:
-    return {key: at for key, at in erased.items() if at > by.get(key, 0)}
+def _erased_later(users: Iterable[str], one: Tombstones, other: Tombstones) -> dict[str, int]:
+    """The users whose latest deletion `one` has and `other` lacks, with its time."""
+    theirs = other.among(times := one.among(users))
+    return {user: at for user, at in times.items() if at > theirs.get(user, 0)}
 
 
 def _read_entities(connection: Connection, kind: Kind) -> pl.DataFrame:
-    query = ENTITY_FIELDS.filter_by(kind=kind).order_by(entities.c.position, entities.c.id)
-    columns = list(zip(*connection.execute(query), strict=True))
-    return pl.DataFrame(columns, ENTITY_COLUMNS, orient="col")
+    query = ENTITY_FIELDS.filter_by(kind=kind)
+    rows = connection.execute(query.order_by(entities.c.position, entities.c.id))
+    return pl.DataFrame(list(zip(*rows, strict=True)), ENTITY_COLUMNS, orient="col")
+
+
+def _read_deleted(connection: Connection) -> pl.DataFrame:
+    rows = connection.execute(DELETED_FIELDS)
+    return pl.DataFrame(list(zip(*rows, strict=True)), DELETED_COLUMNS, orient="col")
 
 
 def _read_events(
@@ -193,7 +303,7 @@ def _read_events(
 
 def _refuse_unstorable(snapshot: Snapshot) -> None:
     """PostgreSQL holds no NUL in text and indexes no long text. Both databases refuse alike."""
-    texts = [snapshot.events[name] for name in ("user", "item", "type")]
+    texts = [snapshot.events[name] for name in ("user", "item", "type", "basket", "session")]
     for column in (*texts, snapshot.users["id"], snapshot.items["id"]):
         unfit = column.filter(column.str.contains("\x00") | (column.str.len_bytes() > 2000))
         if len(unfit):

@@ -1,20 +1,38 @@
 """The changes that one transaction can make to a store."""
 
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, Literal
 
 import polars as pl
 import sqlalchemy as sql
-from sqlalchemy import Connection
+from sqlalchemy import Column, ColumnElement, Connection
 
 from likemind._core.progress import Progress
+from likemind.store.columns import merged
 from likemind.store.database import Database, listed
-from likemind.store.schema import Entity, Event, Kind, entities, erasures, events, state
+from likemind.store.schema import (
+    Event,
+    Kind,
+    Tombstones,
+    deletions,
+    digest,
+    entities,
+    erasures,
+    events,
+    salted,
+    state,
+)
 
 POSITION = sql.select(state.c.position)
-ENTITY_FIELDS = sql.select(entities.c.id, entities.c.attributes, entities.c.in_stock)
-_UPDATE_STATE = state.update()
+ENTITY_FIELDS = sql.select(
+    entities.c.id, entities.c.attributes, entities.c.in_stock, entities.c.derived
+)
+DELETED_FIELDS = sql.select(*deletions.columns.values()[:8])  # the first fields of an `Event`
+_STATE, _UPDATE_STATE = sql.select(state.c.position, state.c.salts), state.update()
 _ROWS_AT_ONCE = 50_000
+_HOUR = 3600 * 10**6
 
 
 class Write:
@@ -22,19 +40,25 @@ class Write:
 
     def __init__(self, database: Database, connection: Connection) -> None:
         self._database, self.connection = database, connection
-        self.position: int = connection.execute(POSITION).scalar_one()
+        position, salts = connection.execute(_STATE).one()
+        self.position: int = position
+        self.salts = tuple(salts.split())  # none until the first deletion
 
     def finish(self) -> None:
-        self.connection.execute(_UPDATE_STATE, {"position": self.position})
+        changed = {"position": self.position, "salts": " ".join(self.salts)}
+        self.connection.execute(_UPDATE_STATE, changed)
 
     def append(self, batches: Sequence[Sequence[Event]]) -> list[int]:
-        """Add the events whose id is new, and count those of each batch."""
-        taken = self._known([event.id for batch in batches for event in batch])
+        """Add the events that are neither stored nor deleted, and count those of each batch."""
+        ids = [event.id for batch in batches for event in batch]
+        taken = self._known(ids) | self._deleted(deletions.c.position, ids).keys()
+        erased = self.erased({event.user for batch in batches for event in batch})
         rows, counts = [], []
         for batch in batches:
             start = self.position
             for event in batch:
-                if event.id not in taken:
+                is_erased = event.user in erased and (event.time or 0) <= erased[event.user]
+                if event.id not in taken and not is_erased:
                     taken.add(event.id)
                     self.position += 1
                     rows.append((self.position, *event))
@@ -57,29 +81,75 @@ class Write:
                 progress.advance(len(part))
         return self.position - start
 
-    def put(self, kind: Kind, described: Sequence[Entity]) -> None:
+    def put(
+        self, kind: Kind, rows: Sequence[Sequence[Any]], how: Literal["replace", "patch", "import"]
+    ) -> None:
+        """Write rows of id, attributes, stock and the names of the derived attributes."""
         self.position += 1
         named = (entities.c.kind == kind) & self._database.among(entities.c.id)
-        ids = listed(entity.id for entity in described)
-        before = self.connection.execute(ENTITY_FIELDS.where(named), ids)
-        latest = {id_: (attributes, in_stock) for id_, attributes, in_stock in before}
-        for id_, attributes, in_stock in described:
-            old = latest.get(id_, (None, None))
-            latest[id_] = attributes or old[0], old[1] if in_stock is None else in_stock
+        ids = listed(row[0] for row in rows)
+        stored = ENTITY_FIELDS.where(named)
+        latest = {row[0]: tuple(row[1:]) for row in self.connection.execute(stored, ids)}
+        for id_, attributes, in_stock, derived in rows:
+            old, old_stock, old_derived = latest.get(id_, (None, None, None))
+            if in_stock is None or (old_stock is not None and '"in_stock"' in (derived or "")):
+                in_stock = old_stock
+            if attributes is None:
+                attributes, derived = old, old_derived
+            elif how == "patch" or (how == "import" and old):
+                attributes, derived = merged(old, old_derived, attributes, derived, how == "patch")
+            latest[id_] = attributes, in_stock, derived
         self.connection.execute(entities.delete().where(named), ids)
-        rows = ((kind, id_, *fields, self.position) for id_, fields in latest.items())
-        self._database.insert(self.connection, entities, rows)
+        written = ((kind, id_, *row[:2], self.position, row[2]) for id_, row in latest.items())
+        self._database.insert(self.connection, entities, written)
 
-    def erase(self, users: Sequence[str], times: dict[str, int]) -> int:
-        """Delete these users, note when each digest's user was deleted, and count the events."""
-        self.position += 1
-        execute, among = self.connection.execute, self._database.among
-        ids, keys = listed(users), listed(times)
+    def erased(self, users: Collection[str]) -> dict[str, int]:
+        """Those of the users who were deleted, with the time of their latest deletion."""
+        return self._deleted(erasures.c.time, users)
+
+    def erase(self, users: Iterable[str], tombstones: Tombstones) -> int:
+        """Delete these users, keep these tombstones, and count the events."""
+        execute, among, ids = self.connection.execute, self._database.among, listed(users)
+        self.salts = tuple(dict.fromkeys(self.salts + tombstones.salts))
+        count = self.delete(among(events.c.user_id), ids)
+        anonymous = dict.fromkeys(("user_id", "item_id", "rating", "quantity", "basket"))
+        hour = deletions.c.time // _HOUR * _HOUR  # for the dashboard's counts
+        execute(
+            deletions.update().where(among(deletions.c.user_id)).values(**anonymous, time=hour), ids
+        )
         execute(entities.delete().where(entities.c.kind == "user", among(entities.c.id)), ids)
-        execute(erasures.delete().where(among(erasures.c.digest)), keys)
-        rows = ((key, at, self.position) for key, at in times.items())
+        execute(erasures.delete().where(among(erasures.c.digest)), listed(tombstones.times))
+        rows = ((key, at, self.position) for key, at in tombstones.times.items())
         self._database.insert(self.connection, erasures, rows)
-        return execute(events.delete().where(among(events.c.user_id)), ids).rowcount
+        return count
+
+    def delete(self, which: ColumnElement[bool], parameters: dict[str, str]) -> int:
+        """Delete events for good, and count them."""
+        self.position += 1
+        self._database.request_scrub()
+        found = self.connection.execute(events.select().where(which), parameters).all()
+        self.bury([(self.digest(row.id), *row[2:9], row.position) for row in found])
+        self.connection.execute(events.delete().where(which), parameters)
+        return len(found)
+
+    def bury(self, rows: Sequence[Sequence[Any]]) -> None:
+        """Add the rows, less their position, that `deletions` lacks."""
+        held = sql.select(deletions.c.digest).where(self._database.among(deletions.c.digest))
+        known = set(self.connection.scalars(held, listed(row[0] for row in rows)))
+        new = ((*row, self.position) for row in rows if row[0] not in known)
+        self._database.insert(self.connection, deletions, new)
+
+    def digest(self, id_: str) -> str:
+        self.salts = self.salts or (secrets.token_hex(16),)
+        return salted(digest(id_), self.salts[0])
+
+    def _deleted(self, value: Column[int], ids: Collection[str]) -> dict[str, int]:
+        """The highest `value` for each id whose digest is in that column's table."""
+        if not (keys := {salted(digest(id_), salt): id_ for salt in self.salts for id_ in ids}):
+            return {}
+        key = value.table.c.digest
+        query = sql.select(key, value).where(self._database.among(key)).order_by(value)
+        return {keys[found]: at for found, at in self.connection.execute(query, listed(keys))}
 
     def _known(self, ids: list[str]) -> set[str]:
         return set(self.connection.scalars(self._database.known_ids, listed(ids)))

@@ -4,40 +4,122 @@ import json
 import secrets
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Request
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from likemind.data.events import event_type
+from likemind.data.feedback import event_type, unknown_types
 from likemind.service.errors import BadField
 from likemind.service.limits import MOST_IN_A_BATCH
 from likemind.service.messages import (
-    Deleted,
-    Events,
-    ItemUpdate,
-    NamedItemUpdate,
-    NamedUserUpdate,
-    NewEvent,
-    Stored,
-    StoredEvent,
-    Updated,
-    UserUpdate,
+    Attributes,
+    Context,
+    Id,
+    Name,
+    Time,
+    Value,
     as_datetime,
     as_microseconds,
 )
+from likemind.service.messages import Body as Message
 from likemind.service.routes import PathId, ThisWorker
-from likemind.store.schema import RATING, Entity, Event
+from likemind.service.worker import Worker
+from likemind.store.columns import model_attributes
+from likemind.store.schema import RATING, Entity, Event, Kind
 
 router = APIRouter(tags=["Collecting"])
 _BATCH = Body(max_length=MOST_IN_A_BATCH)
+_ATTRIBUTES = "PUT replaces all earlier ones. PATCH merges by name, and null removes one."
 
 
-@router.post("/events")
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class NewEvent(Message):
+    model_config = _example(user="u1", item="sku-1", type="view")
+
+    id: Id | None = Field(None, description="Makes a retry harmless: an id is stored only once.")
+    user: Id
+    item: Id
+    type: Name = Field(description="Such as view, cart, purchase or rating.")
+    value: Value | None = Field(None, description="The rating, or for other types a quantity.")
+    time: Time | None = Field(None, description="ISO 8601, or seconds since 1970. By default, now.")
+    basket: Id | None = Field(None, description="Ties together the lines of one order.")
+    session: Id | None = Field(None, description="Ties together the events of one visit.")
+    price: Annotated[Value, Field(ge=0)] | None = Field(None, description="Of one unit.")
+    context: Context | None = None
+
+
+class UserUpdate(Message):
+    model_config = _example(attributes={"age": 34})
+
+    attributes: Attributes = Field(description=_ATTRIBUTES)
+
+
+class ItemUpdate(Message):
+    model_config = _example(in_stock=True)
+
+    attributes: Attributes | None = Field(None, description=_ATTRIBUTES)
+    in_stock: StrictBool | None = Field(None, description="If left out, it stays as it was.")
+
+
+class NamedUserUpdate(UserUpdate):
+    model_config = _example(user="u1", attributes={"age": 34})
+
+    user: Id
+
+
+class NamedItemUpdate(ItemUpdate):
+    model_config = _example(item="new-1", attributes={"title": "Kite", "category": "toys"})
+
+    item: Id
+
+
+class Stored(BaseModel):
+    accepted: int = Field(description="How many were new.")
+    duplicates: int = Field(description="How many were stored before, or deleted.")
+    unknown_types: list[str] = Field(
+        [], description="Types that are neither built in nor given a weight. They count as views."
+    )
+
+
+class Updated(BaseModel):
+    updated: int
+
+
+class Deleted(BaseModel):
+    events: int = Field(description="How many events were deleted.")
+
+
+class StoredEvent(BaseModel):
+    id: str
+    user: str
+    item: str
+    type: str
+    value: float | None
+    time: datetime | None
+    basket: str | None
+    session: str | None = None
+    price: float | None = None
+    context: dict[str, str]
+
+
+class Events(BaseModel):
+    events: list[StoredEvent]
+    next: str | None = Field(description="The cursor of the next page, if there is one.")
+
+
+@router.post("/events", response_model_exclude_defaults=True)
 async def post_events(worker: ThisWorker, events: Annotated[list[NewEvent], _BATCH]) -> Stored:
     """Store all of these events or none. The answer comes only once they are on disk."""
-    scale = worker.live.model.data.declared_scale if worker.live else None
+    data = worker.live.model.data if worker.live else None
+    scale, weights = (None, {}) if data is None else (data.declared_scale, data.given_weights)
     accepted = await worker.writes.submit(_as_rows(events, scale)) if events else 0
-    return Stored(accepted=accepted, duplicates=len(events) - accepted)
+    unknown = unknown_types({event.type for event in events}, list(weights))
+    return Stored(accepted=accepted, duplicates=len(events) - accepted, unknown_types=unknown)
 
 
 def _as_rows(events: Sequence[NewEvent], scale: tuple[float, float] | None) -> list[Event]:
@@ -60,23 +142,30 @@ def _as_rows(events: Sequence[NewEvent], scale: tuple[float, float] | None) -> l
             when = min(as_microseconds(event.time), when)
         known = event.context and {key: text for key, text in event.context.items() if text}
         context = json.dumps(known) if known else None
-        rows.append(
-            Event(
-                event.id or f"{batch}-{place}",
-                event.user,
-                event.item,
-                event.type,
-                rating,
-                quantity,
-                when,
-                event.basket,
-                context,
-            )
+        row = Event(
+            event.id or f"{batch}-{place}",
+            event.user,
+            event.item,
+            event.type,
+            rating,
+            quantity,
+            when,
+            event.basket,
+            context,
+            session=event.session,
+            price=event.price,
         )
+        rows.append(row)
     return rows
 
 
-@router.get("/users/{user:id}/events")
+@router.delete("/events/{event:id}")
+async def delete_event(worker: ThisWorker, event: PathId) -> Deleted:
+    """Delete one event, by the id that `GET /users/{user}/events` shows. A retry stays out."""
+    return Deleted(events=await worker.in_store(worker.store.delete_event, event))
+
+
+@router.get("/users/{user:id}/events", response_model_exclude_defaults=True)
 async def user_events(
     worker: ThisWorker,
     user: PathId,
@@ -98,6 +187,8 @@ async def user_events(
             value=event.quantity if event.rating is None else event.rating,
             time=None if event.time is None else as_datetime(event.time),
             basket=event.basket,
+            session=event.session,
+            price=event.price,
             context={key: text for key, text in json.loads(event.context or "{}").items() if text},
         )
         for _, event in found[:n]
@@ -105,44 +196,57 @@ async def user_events(
     return Events(events=events, next=str(found[n - 1][0]) if len(found) > n else None)
 
 
-@router.put("/users/{user:id}")
-async def put_user(worker: ThisWorker, user: PathId, update: UserUpdate) -> Updated:
-    """Set a user's attributes."""
-    await worker.in_store(worker.store.put, "user", [_entity(user, update.attributes)])
-    return Updated(updated=1)
-
-
-@router.put("/users")
-async def put_users(worker: ThisWorker, users: Annotated[list[NamedUserUpdate], _BATCH]) -> Updated:
-    """Set the attributes of many users, in one commit."""
-    described = [_entity(each.user, each.attributes) for each in users]
-    await worker.in_store(worker.store.put, "user", described)
-    return Updated(updated=len(users))
-
-
 @router.delete("/users/{user:id}")
 async def delete_user(worker: ThisWorker, user: PathId) -> Deleted:
-    """Delete a user's events and attributes. Every route then treats them as a stranger."""
+    """Delete a user's events and attributes. Every route then treats them as a new user."""
     deleted = await worker.in_store(worker.store.erase, user)
     await worker.current()
     return Deleted(events=deleted)
 
 
+@router.put("/users/{user:id}")
+@router.patch("/users/{user:id}", name="patch_user")
+async def put_user(request: Request, user: PathId, update: UserUpdate) -> Updated:
+    """Set a user's attributes."""
+    return await _update(request, "user", [(user, update.attributes, None)])
+
+
+@router.put("/users")
+@router.patch("/users", name="patch_users")
+async def put_users(request: Request, users: Annotated[list[NamedUserUpdate], _BATCH]) -> Updated:
+    """Set the attributes of many users, in one commit."""
+    return await _update(request, "user", [(each.user, each.attributes, None) for each in users])
+
+
 @router.put("/items/{item:id}")
-async def put_item(worker: ThisWorker, item: PathId, update: ItemUpdate) -> Updated:
+@router.patch("/items/{item:id}", name="patch_item")
+async def put_item(request: Request, item: PathId, update: ItemUpdate) -> Updated:
     """Add or change an item. One that is out of stock appears in no list."""
-    described = [_entity(item, update.attributes, update.in_stock)]
-    await worker.in_store(worker.store.put, "item", described)
-    return Updated(updated=1)
+    return await _update(request, "item", [(item, update.attributes, update.in_stock)])
 
 
 @router.put("/items")
-async def put_items(worker: ThisWorker, items: Annotated[list[NamedItemUpdate], _BATCH]) -> Updated:
+@router.patch("/items", name="patch_items")
+async def put_items(request: Request, items: Annotated[list[NamedItemUpdate], _BATCH]) -> Updated:
     """Add or change many items, in one commit."""
-    described = [_entity(each.item, each.attributes, each.in_stock) for each in items]
-    await worker.in_store(worker.store.put, "item", described)
-    return Updated(updated=len(items))
+    return await _update(request, "item", [(i.item, i.attributes, i.in_stock) for i in items])
 
 
-def _entity(id_: str, attributes: dict[str, Any] | None, in_stock: bool | None = None) -> Entity:
-    return Entity(id_, None if attributes is None else json.dumps(attributes), in_stock)
+async def _update(request: Request, kind: Kind, rows: list[tuple[str, Any, Any]]) -> Updated:
+    worker: Worker = request.app.state.worker
+    given = [
+        Entity(id_, None if new is None else json.dumps(new), stock) for id_, new, stock in rows
+    ]
+    if request.method == "PUT":
+        await worker.in_store(worker.store.put, kind, given)
+        return Updated(updated=len(rows))
+    base = {}  # a model file may describe those whom the store does not
+    if worker.live:
+        known = getattr(worker.live.model.data, f"{kind}s")
+        base = {
+            i: text
+            for i, new, _ in rows
+            if new is not None and (text := model_attributes(known, i))
+        }
+    await worker.in_store(worker.store.patch, kind, given, base)
+    return Updated(updated=len(rows))
