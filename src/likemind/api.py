@@ -42,7 +42,8 @@ class Results(results.Results):
 
     def write(self, folder: PathLike) -> Path:
         """Write the report, its tables and figures, and the results. Gives the report's path."""
-        output = OutputFolder(folder, origin=f"{self.data.fingerprint} {self.command}")
+        figures = self.table.select(self.metric_names).rows()
+        output = OutputFolder(folder, origin=f"{self.data.fingerprint} {self.command} {figures}")
         with output.publishing() as staging:
             self.save(staging / SAVED)
             write_table(self.flat_table(), staging / "results.csv")

@@ -80,10 +80,11 @@ def test_nothing_that_changed_is_served_from_the_cache(ratings, tmp_path, fits, 
     assert not is_fitted_anew()
 
 
-def test_an_edited_model_of_ones_own_runs_again(python, tmp_path):
+def test_a_model_of_ones_own_runs_again_after_an_edit_to_what_it_imports(python, tmp_path):
     script = """
 import numpy as np
 import likemind as lm
+from helper import RATING
 
 class Constant(lm.Model):
     name = "constant"
@@ -94,8 +95,9 @@ results = lm.benchmark(DATA, "constant", split="holdout", metrics="mae", out="ou
 print(results.table.filter(model="constant")["mae"].item())
 """.replace("DATA", repr(DATA))
     errors = []
-    for rating in "14":
-        (tmp_path / "own.py").write_text(script.replace("RATING", rating))
+    (tmp_path / "own.py").write_text(script)
+    for rating in ("1", "4.0"):
+        (tmp_path / "helper.py").write_text(f"RATING = {rating}")
         errors.append(float(python("own.py").stdout))
     assert errors[0] > errors[1]
 

@@ -79,6 +79,28 @@ def test_the_split_last_says_that_it_trains_on_later_rows():
     assert "other users' later rows" in results.protocol[0]
 
 
+@pytest.mark.parametrize("fault", ["date", "rating", "bot"])
+def test_one_stray_row_or_user_leaves_the_figures_as_they_were(ratings, fault):
+    frame = ratings.to_frame()["user", "item", "rating", "time"]
+    row = frame.head(1).with_columns(user=pl.lit("stray"))
+    strays = {
+        "date": row.with_columns(pl.col("time").dt.replace(year=2099, day=1)),
+        "rating": row.with_columns(pl.col("rating") * 0 + 10),
+        "bot": pl.concat([row] * 3000).with_columns(item=pl.int_range(3000).cast(pl.String)),
+    }
+    clean, dirty = (
+        lm.benchmark(rows, "popular:half_life=60", split="time").table.sort("model")
+        for rows in (frame, pl.concat([frame, strays[fault]]))
+    )
+    for metric in ("rmse", "ndcg@10"):
+        found, expected = (each.filter(model="bias")[metric] for each in (dirty, clean))
+        assert found.item() == pytest.approx(expected.item(), rel=0.05)
+    recent = [
+        each.filter(model="popular:half_life=60")["ndcg@10"].item() for each in (dirty, clean)
+    ]
+    assert recent[0] == pytest.approx(recent[1], rel=0.05)
+
+
 def kept(folder):
     found = [lm.Results.load(path) for path in folder.rglob("results.likemind")]
     assert len(list(folder.rglob("report.html"))) == len(found)

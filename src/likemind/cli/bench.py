@@ -85,8 +85,10 @@ def run(
     from likemind.experiments.plan import Options, expand_models
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
-    flags = {"split": split, "metrics": metric, "tune": tune, "sample": sample, "seed": seed}
-    flags |= {"seeds": seeds, "trec": trec, "runs": runs} | asdict(relevance or RelevanceOptions())
+    flags: dict[str, Any] = {"split": split, "metrics": metric, "tune": tune, "sample": sample}
+    flags |= {"seed": seed, "seeds": seeds, "trec": trec, "runs": runs} | asdict(
+        relevance or RelevanceOptions()
+    )
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:
         given.pop("split", None)

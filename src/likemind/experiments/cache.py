@@ -10,6 +10,8 @@ import json
 import os
 import platform
 import re
+import site
+import sys
 import zipfile
 from dataclasses import dataclass
 from functools import cache
@@ -126,5 +128,12 @@ def _package_digest() -> str:
 
 @cache
 def _class_digest(kind: Any) -> str:
-    """Of the file as it was when the class first ran, which an edit since then does not change."""
-    return f"{kind.__qualname__} {file_digest(Path(inspect.getfile(kind)))}"
+    """Of the class's file and the user's other code, as they were when the class first ran."""
+    own = Path(inspect.getfile(kind))
+    installed = tuple({sys.prefix, sys.base_prefix, site.getusersitepackages(), str(_PACKAGE)})
+    loaded = (
+        vars(each).get("__file__") for each in [*sys.modules.values()] if inspect.ismodule(each)
+    )
+    helpers = {Path(name) for name in loaded if name and not name.startswith(installed)}
+    others = sorted(path for path in helpers.union(own.parent.glob("*.py")) if path.is_file())
+    return f"{kind.__qualname__} {[file_digest(path) for path in (own, *others)]}"

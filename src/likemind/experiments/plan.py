@@ -130,7 +130,7 @@ def make_plan(
     """Only a run without named models takes shortcuts of its own accord."""
     candidates = expand_models(models)
     metrics = _metrics(whole, options.metrics or default_metrics(whole))
-    whole = without_bots(whole)
+    rows, whole = len(whole), without_bots(whole)
     data = _sampled(whole, options, has_limit=not models, has_test=test is not None)
     protocol = choose_protocol(
         data,
@@ -172,7 +172,7 @@ def make_plan(
         candidates=_missing_baselines(metrics, candidates) + runnable,
         named=bool(models),
         choices=choices,
-        shortcuts=list(_shortcuts(whole, data, left_out)),
+        shortcuts=list(_shortcuts(rows - len(whole), whole, data, left_out)),
         left_out=left_out,
         refused=refused,
     )
@@ -185,7 +185,11 @@ def _sampled(data: Dataset, options: Options, has_limit: bool, has_test: bool) -
     return sample_of_users(data, rows, options.seed)
 
 
-def _shortcuts(whole: Dataset, data: Dataset, left_out: dict[str, str]) -> Iterator[str]:
+def _shortcuts(
+    bot_rows: int, whole: Dataset, data: Dataset, left_out: dict[str, str]
+) -> Iterator[str]:
+    if bot_rows:
+        yield f"Left out {bot_rows:,} rows of users whose histories look like those of bots."
     if data is not whole:
         yield (
             f"Used a random {len(data) / len(whole):.1%} of the data: all {len(data):,} rows of "

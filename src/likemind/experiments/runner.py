@@ -122,6 +122,8 @@ def _protocol_notes(plan: Plan, folds: Sequence[FoldFacts]) -> Iterator[str]:
     )
     if plan.has_ratings and data.implicit is not None:
         yield "Ratings are inferred from events, on each side of the split from its rows alone."
+    if plan.has_ratings and data.rows.time is not None:
+        yield "Each rating is predicted at its test row's time. Without it, errors can be larger."
     if plan.has_ratings and data.context:
         yield "Each rating is predicted in the context of its test row."
     if relevance.threshold is not None and any(m.label in _AT_THRESHOLD for m in plan.metrics):
