@@ -30,7 +30,7 @@ def run(
         out: Write a .csv, .tsv, .parquet or .jsonl file.
     """
     from likemind.loading import read_pairs
-    from likemind.models.saving import load_model
+    from likemind.zoo import load_model
 
     check_destination(out, model, Path(pairs))
     loaded = load_model(model, memory_map=True)

@@ -49,8 +49,8 @@ def run(
     """
     import polars as pl
 
-    from likemind.models.saving import load_model
     from likemind.pipeline.batches import write_parts
+    from likemind.zoo import load_model
 
     check_destination(out, model)
     if explain and (similar_to or not (user or history or attribute)):

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from likemind._core.errors import LikemindError
 from likemind._core.files import check_writable
+from likemind._core.words import counted
 from likemind.cli.cluster_options import LOCAL, ClusterOptions
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
@@ -29,19 +30,23 @@ def run(
         out: The model file to write.
         model: A spec, such as item-knn:k=40.
     """
+    from likemind import zoo
     from likemind._core.archive import is_archive
-    from likemind.models import registry
+    from likemind.data.bots import find_bots
 
-    untrained = registry.model(model)
+    untrained = zoo.model(model)
     options = options or DataOptions()
     check_writable(out)
     if out.exists() and out.stat().st_size and not is_archive(out):
         raise LikemindError(f"{out} exists and is not a model. Choose another name.")
     with cluster.connected():
-        trained = untrained.fit(options.load(data))
+        trained = untrained.fit(dataset := options.load(data))
         trained.save(out)
+    notes = list(trained.notes)
+    if bots := len(find_bots(dataset)):
+        notes.insert(0, f"Left out {counted(bots, 'user')} whose history looks like a bot's.")
     if json:
-        print_json({"model": trained.spec, "out": out, "notes": trained.notes})
+        print_json({"model": trained.spec, "out": out, "notes": notes})
     else:
-        for line in (*trained.notes, f"Saved {trained.spec} to {out}."):
+        for line in (*notes, f"Saved {trained.spec} to {out}."):
             print(printable(line))

@@ -20,29 +20,19 @@ from likemind._core.progress import Progress
 from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.ensembles.stack import Lineup, Stack
+from likemind.ensembles.stack import Candidates, Stack
 from likemind.ensembles.validation import Validation
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
-from likemind.experiments.lineup import TOO_SLOW, Size, default_lineup, estimated_seconds
+from likemind.experiments.lineup import TOO_SLOW, auto_candidates, default_lineup
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
 from likemind.models import registry
 from likemind.models.base import Model
+from likemind.models.selection import DataSize
 
-# Each starts with a cheap model that suits any data, and goes on from the likeliest to help.
-_FOR_RATINGS = (
-    *("bias", "bayesian-fm", "bayesian-fm:ordinal=true", "item-knn", "mf", "user-knn"),
-    *("frequentist", "content"),
-)
-_FOR_LISTS = (
-    *("popular", "recurrent", "ease", "ials", "slim", "bpr", "rp3beta", "item-knn", "user-knn"),
-    *("content", "segment"),
-)
-_WITH_RECENCY = ("popular", "ease", "ials")
 _HALF_LIVES_IN_SPAN = 6
-_SELF_TUNING = ("bayesian-fm", "mf", "recurrent")
 _TUNED_MODELS, _MOST_TRIALS = 2, 16
 _LARGE_CATALOGUE = 5000  # items
 _FARTHEST_BEHIND = 0.25  # as a share of the best value: tuning makes up no more
@@ -65,34 +55,44 @@ class AutoSettings(ValidationSettings):
 
 
 class Auto(Stack):
-    """Looks at the data, then picks, tunes and blends the models that suit it."""
+    """Looks at the data, then picks, tunes and blends the models that suit it.
+
+    Example:
+        >>> model = lm.Auto(goal="lists", seconds=0.01).fit(lm.load("demo:rows=2000"))
+        >>> len(model.recommend(["u1"], n=3))
+        3
+    """
 
     name = "auto"
     settings: AutoSettings
 
-    def lineup(self, data: Dataset, validation: Validation) -> Lineup:
+    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
         deadline = time.monotonic() + (self.settings.seconds or math.inf)
         goals = self.goals(data)
         self.findings.insert(0, _data_in_words(data, self.for_repeats))
         _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
         if validation.is_sample:
             left_out["user-knn"] = TOO_SLOW  # to serve, since each answer searches all users
-        named = _FOR_RATINGS + _FOR_LISTS
+        half_life = _half_life(data, validation.folds)
+        specs = {kind: auto_candidates(kind, data, half_life) for kind in goals}
+        named = {spec for each in specs.values() for spec in each}
         if slow := [name for name, why in left_out.items() if why == TOO_SLOW and name in named]:
             self.findings.append(f"Left out as slow on this data: {', '.join(slow)}.")
-        lineup = {}
+        chosen = {}
         for kind, goal in goals.items():
-            candidates = map(registry.model, _candidates(kind, data, validation.folds))
+            candidates = map(registry.model, specs[kind])
             models = [model for model in candidates if model.name not in left_out]
             if folds := validation.usable(kind):
-                contest = _Contest(validation, folds, goal, deadline, self.settings, self.findings)
-                models = contest.run(models)
-            lineup[kind] = models
-        return lineup
+                search = _ModelSearch(
+                    validation, folds, goal, deadline, self.settings, self.findings
+                )
+                models = search.run(models)
+            chosen[kind] = models
+        return chosen
 
 
 @dataclass
-class _Contest:
+class _ModelSearch:
     """The search for the best models by one metric."""
 
     validation: Validation
@@ -156,13 +156,13 @@ class _Contest:
         return best.model if improved else None
 
     def _budget(self, model: Model) -> int:
-        if model.name in _SELF_TUNING or not free_space(model):
+        if model.selection is None or not model.selection.tune or not free_space(model):
             return 0
         if self.settings.trials is not None:
             return self.settings.trials
         if self.validation.is_sample:
             return 0  # the best penalties for a sample are not the best for all the data
-        cost = estimated_seconds(model.name, Size.of(self.folds[0].train)) * len(self.folds)
+        cost = model.selection.seconds(DataSize.of(self.folds[0].train)) * len(self.folds)
         return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / _MOST_TRIALS))
 
 
@@ -188,19 +188,11 @@ def _measured(
     return float(np.mean([result.value(goal.name) for result in results]))
 
 
-def _candidates(kind: str, data: Dataset, folds: Sequence[Fold]) -> list[str]:
-    if kind == "rating":
-        return list(_FOR_RATINGS)
-    specs = list(_FOR_LISTS)
-    if data.rows.time is None or not folds:
-        return specs
-    # Runs of items in time order add rows, which pays only where users outnumber items anyway.
-    if len(data.users) > np.count_nonzero(data.popularity):
-        specs.append("ease:locality=0.5")
-    days = (data.end_time - data.rows.time.min()) / SECONDS_PER_DAY
-    if days and _looks_ahead(folds[0]):
-        specs += [f"{name}:half_life={days / _HALF_LIVES_IN_SPAN:.3g}" for name in _WITH_RECENCY]
-    return specs
+def _half_life(data: Dataset, folds: Sequence[Fold]) -> float | None:
+    """The one to try, in days, where validation looks ahead in time."""
+    if data.rows.time is None or not folds or not _looks_ahead(folds[0]):
+        return None
+    return (data.end_time - data.start_time) / SECONDS_PER_DAY / _HALF_LIVES_IN_SPAN or None
 
 
 def _looks_ahead(fold: Fold) -> bool:

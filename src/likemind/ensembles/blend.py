@@ -5,8 +5,9 @@ s(u, i) = d * log(1 + users of i) + the sum over m of b(m) * z_m(u, i)
 
 z_m is m's score, rescaled for each user so that their top 20 items average 1 and the 50th is 0.
 b and d come from a softmax regression of the held-out choices, with no b below 0: first among the
-members' top items, and then among the 30 that this ranks highest. An item that no member scores is
-left to the fallback.
+members' top items, and then among the 30 that this ranks highest. A list ranks the top 50 of each
+member and of popularity, or more if it is long. An item that no member scores is left to the
+fallback.
 
 If one model alone does as well on the held-out rows, it gets all the weight. The members that
 count are then fitted again on all the rows.
@@ -14,7 +15,7 @@ count are then fitted again on all the rows.
 
 from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
-from likemind.ensembles.stack import Lineup, Stack
+from likemind.ensembles.stack import Candidates, Stack
 from likemind.ensembles.validation import Validation
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.models import registry
@@ -31,7 +32,13 @@ class BlendSettings(ValidationSettings):
 
 
 class Blend(Stack):
-    """Any models, weighted by how well they predict held-out training data."""
+    """Any models, weighted by how well they predict held-out training data.
+
+    Example:
+        >>> model = lm.Blend(models=("popular", "item-knn"), goal="lists")
+        >>> len(model.fit(lm.load("demo:rows=2000")).recommend(["u1"], n=3))
+        3
+    """
 
     name = "blend"
     settings: BlendSettings
@@ -52,8 +59,8 @@ class Blend(Stack):
     def predicts_ratings(self) -> bool:
         return super().predicts_ratings and any(model.predicts_ratings for model in self._models())
 
-    def lineup(self, data: Dataset, validation: Validation) -> Lineup:
-        lineup = {"rating": [each for each in self._models() if each.predicts_ratings]}
-        lineup["list"] = self._models()
-        wanted = [kind for kind in self.goals(data) if lineup[kind]]
-        return {kind: lineup[kind] for kind in wanted or ["list"]}
+    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
+        models = {"rating": [each for each in self._models() if each.predicts_ratings]}
+        models["list"] = self._models()
+        wanted = [kind for kind in self.goals(data) if models[kind]]
+        return {kind: models[kind] for kind in wanted or ["list"]}

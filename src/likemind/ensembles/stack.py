@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Floats
+from likemind._core.arrays import Codes, Floats
 from likemind._core.progress import steps
-from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
-from likemind.ensembles.kernels import add_standard_scores
+from likemind.ensembles.scaling import DEPTH, blended, standard_scores
 from likemind.ensembles.validation import Validation
 from likemind.ensembles.weighing import (
-    ListEvidence,
-    RatingEvidence,
+    ListValidation,
+    RatingValidation,
     Weights,
     joined,
     learn_weights,
     log_popularity,
-    standard_scores,
 )
 from likemind.experiments.lineup import sample_of_users
 from likemind.experiments.self_validation import SelfValidating
@@ -27,12 +25,15 @@ from likemind.kernels.lists.scores import Scores
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.needs import RATINGS, Need
-from likemind.pipeline.inference import score_table
+from likemind.models.state import SavedModel
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.retrieval import retrievals
+from likemind.pipeline.scorer import Retrieval, Stages, Tags, batch_size
 
 MOST_ROWS_TO_CHOOSE_ON = 3_000_000
-Lineup = dict[str, list[Model]]  # the members for "rating" and for "list"
+Candidates = dict[str, list[Model]]  # the members for "rating" and for "list"
 
 
 class _Mix(NamedTuple):
@@ -53,8 +54,15 @@ class Stack(SelfValidating):
     popularity_weight: float
     for_repeats: bool
     findings: list[str]
+    scores_every_item: bool  # and not only the members' candidates, as first-release files do
 
-    def lineup(self, data: Dataset, validation: Validation) -> Lineup:
+    state_version = 2
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        saved.state["scores_every_item"] = True
+
+    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
         """Untrained models. Without folds, the first of each kind is used alone."""
         raise NotImplementedError
 
@@ -62,7 +70,7 @@ class Stack(SelfValidating):
         return [RATINGS] if self.settings.goal == "ratings" and not data.has_ratings else []
 
     def learn(self, data: Dataset) -> None:
-        self.findings = []
+        self.findings, self.scores_every_item = [], False
         mixes = self._choose(data)
         ratings, lists = (mixes.get(kind, _Mix({}, 0.0)) for kind in ("rating", "list"))
         specs = list(ratings.weights | lists.weights)
@@ -76,14 +84,14 @@ class Stack(SelfValidating):
         sample = sample_of_users(data, MOST_ROWS_TO_CHOOSE_ON, self.settings.seed)
         folds = self.validation_folds(sample)
         validation = Validation(folds, is_sample=sample is not data)
-        self.for_repeats = folds[0].judging.repeats if folds else bool(self.settings.repeats)
+        self.for_repeats = folds[0].relevance.repeats if folds else bool(self.settings.repeats)
         if validation.is_sample:
             self.findings.append(
                 f"Models were compared on a random {sample.has_history.sum():,} users, with "
                 f"{len(sample):,} rows. The chosen ones then learned from all rows."
             )
-        lineup = self.lineup(data, validation)
-        return {kind: self._weigh(kind, models, validation) for kind, models in lineup.items()}
+        candidates = self._candidates(data, validation)
+        return {kind: self._weigh(kind, models, validation) for kind, models in candidates.items()}
 
     def _weigh(self, kind: str, models: list[Model], validation: Validation) -> _Mix:
         folds = validation.usable(kind)
@@ -91,7 +99,7 @@ class Stack(SelfValidating):
             why = "" if folds else ": too few rows could be held out to compare models"
             self.findings.append(f"{kind.title()}s come from {models[0].spec} alone{why}.")
             return _Mix({models[0].spec: 1.0}, 0.0)
-        gather: Any = RatingEvidence.gather if kind == "rating" else ListEvidence.gather
+        gather: Any = RatingValidation.gather if kind == "rating" else ListValidation.gather
         parts = [gather([validation.fitted(each, fold) for each in models], fold) for fold in folds]
         weights, alone = learn_weights(joined(parts), len(models))
         self.findings.append(_in_words(kind, models, weights, alone))
@@ -106,7 +114,7 @@ class Stack(SelfValidating):
         ratings = np.full(len(pairs), self.rating_intercept, np.float32)
         answered = np.zeros(len(pairs), np.bool_)
         for member, weight in self._counted(self.rating_weights):
-            estimates = member.estimates(queries, pairs)
+            estimates = Pipeline(member).ratings(queries, pairs)
             ratings += weight * estimates.ratings
             answered |= estimates.from_model
         return np.where(answered, ratings, np.float32(np.nan))
@@ -125,29 +133,40 @@ class Stack(SelfValidating):
             return self._only_ranker.score(queries)
         if not self.list_weights.any():
             return super().score(queries)
-        total = np.tile(self._popularity_scores, (len(queries), 1))
-        seen, scored = self._seen(queries), np.zeros(total.shape, np.bool_)
-        for member, weight in self._counted(self.list_weights):
-            add_standard_scores(score_table(member, queries), seen, weight, total, scored)
-        if not scored.all():
-            total[~scored] = -np.inf
-        return total
-
-    def _seen(self, queries: Queries) -> Sparse:
-        shape = len(queries), len(self.data.items)
-        return Sparse.empty(*shape) if self.for_repeats else queries.history
+        return self._rank(retrievals(self._rankers, queries), None)
 
     @property
-    def batch_size(self) -> int:
-        return super().batch_size if self._only_ranker is None else self._only_ranker.batch_size
+    def _rankers(self) -> list[Model]:
+        return [member for member, _ in self._counted(self.list_weights)]
+
+    def _rank(self, found: Sequence[Retrieval], items: Codes | None) -> Floats:
+        weights = self.list_weights[self.list_weights != 0]
+        total, scored = blended(found, weights, items, self.for_repeats)
+        total += self._popularity_scores if items is None else self._popularity_scores[items]
+        total[~scored] = -np.inf
+        return total
+
+    @property
+    def tags(self) -> Tags:
+        tags = Tags(repeats=self.for_repeats)
+        if (only := self._only_ranker) is not None:
+            return tags._replace(batch_size=batch_size(only), stages=only.tags.stages)
+        if self.scores_every_item or not self._rankers:
+            return tags
+        # The same candidates as those on which the weights were learned.
+        stages = Stages(self._rankers, DEPTH, self._rank, with_popular=True)
+        return tags._replace(batch_size=min(map(batch_size, self._rankers)), stages=stages)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         if self._only_ranker is not None:
             return self._only_ranker.contributions(query, item)
-        parts = []
+        parts, items = [], np.array([[item]], np.int32)
         for member, weight in self._counted(self.list_weights):
-            standard = standard_scores(score_table(member, query), self._seen(query))[0, item]
-            parts.append(Contribution(_main_reason(member, query, item), float(weight * standard)))
+            (found,) = retrievals([member], query)
+            share = weight * standard_scores(found, items, self.for_repeats)[0, 0]
+            scored = found.at(items)[0, 0] > -np.inf
+            reason = _main_reason(member, query, item) if scored else f"{member.name}: no opinion"
+            parts.append(Contribution(reason, float(share)))
         if self.popularity_weight:
             parts.append(
                 Contribution("an allowance for popularity", float(self._popularity_scores[item]))
@@ -164,10 +183,6 @@ class Stack(SelfValidating):
         return self.settings.goal != "lists"
 
     @property
-    def recommends_repeats(self) -> bool:
-        return self.for_repeats
-
-    @property
     def notes(self) -> Sequence[str]:
         return self.findings
 
@@ -176,8 +191,6 @@ class Stack(SelfValidating):
 
 
 def _main_reason(member: Model, query: Queries, item: int) -> str:
-    if not score_table(member, query)[0, item] > -np.inf:
-        return f"{member.name}: no opinion"
     parts = member.contributions(query, item)
     strongest = max(parts, key=lambda part: part.contribution, default=None)
     return f"{strongest.reason} ({member.name})" if strongest else f"the score from {member.name}"

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from likemind.ensembles.weighing import are_known
 from likemind.evaluation.fold import Fold
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
@@ -18,7 +17,7 @@ class Validation:
         """The folds that can tell models apart, for "rating" or for "list"."""
         if kind == "rating":
             return [f for f in self.folds if f.train.has_ratings and len(f.rating_test.ratings)]
-        return [fold for fold in self.folds if are_known(fold.list_test.queries).any()]
+        return [fold for fold in self.folds if not fold.list_test.queries.cold_start.all()]
 
     def fitted(self, model: Model, fold: Fold) -> Model:
         """Each model is fitted once on each fold, however often it is judged."""

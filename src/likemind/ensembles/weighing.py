@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import optimize, special
 
 from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
 from likemind._core.pool import map_chunks, serial_blas
-from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
-from likemind.ensembles.kernels import DEPTH, FLOOR, add_standard_scores
+from likemind.ensembles.scaling import DEPTH, FLOOR, standard_scores
 from likemind.evaluation.fold import Fold, ListTest
 from likemind.models.base import Model
-from likemind.pipeline.inference import best_of, score_table
-from likemind.pipeline.queries import Queries
+from likemind.pipeline import Pipeline
+from likemind.pipeline.retrieval import candidates, in_order, retrievals
+from likemind.pipeline.scorer import Ranking, batch_size
 
 _JUDGED, _CONTENDERS = 10, 30
-_SCORES_PER_BATCH = 1 << 20  # of each member
 _FAR_BEHIND = np.float32(1000)
 _DISCOUNTS = 1 / np.log2(np.arange(_JUDGED) + 2)
 # A member with less weight, or a blend with less gain, is not worth its time to train and to serve.
@@ -30,35 +28,24 @@ class Weights(NamedTuple):
     loss: float  # on the held-out rows: RMSE, or minus nDCG@10
 
 
-def standard_scores(table: Floats, seen: Sparse) -> Floats:
-    """On a scale where the best 20 unseen items of a row average 1, and the 50th is 0."""
-    standard = np.zeros(table.shape, np.float32)
-    add_standard_scores(table, seen, np.float32(1), standard, np.zeros(table.shape, np.bool_))
-    return standard
-
-
-def are_known(queries: Queries) -> Mask:
-    """Who has a history or attributes. The others get the popular items from every model."""
-    known: Mask = (queries.history.lengths() > 0) | queries.described
-    return known
-
-
 def log_popularity(data: Dataset) -> Floats:
     return np.log1p(data.popularity)
 
 
-class RatingEvidence(NamedTuple):
+class RatingValidation(NamedTuple):
     predictions: Floats  # held-out rows x members
     ratings: Floats
 
     @staticmethod
-    def gather(members: Sequence[Model], fold: Fold) -> "RatingEvidence":
+    def gather(members: Sequence[Model], fold: Fold) -> "RatingValidation":
         test = fold.rating_test
-        columns = [member.estimates(test.queries, test.pairs).ratings for member in members]
-        return RatingEvidence(np.column_stack(columns), test.ratings)
+        columns = [Pipeline(member).ratings(test.queries, test.pairs).ratings for member in members]
+        return RatingValidation(np.column_stack(columns), test.ratings)
 
     def fit(self, used: Mask) -> Weights:
         """Least squares, with no weight below 0."""
+        from scipy import optimize  # slow to import
+
         table = self.predictions[:, used].astype(np.float64)
         ratings = self.ratings.astype(np.float64)
         weights = np.zeros(len(used), np.float32)
@@ -70,7 +57,7 @@ class RatingEvidence(NamedTuple):
         return Weights(weights, intercept, float(np.sqrt(np.mean(errors**2, dtype=np.float64))))
 
 
-class ListEvidence(NamedTuple):
+class ListValidation(NamedTuple):
     """For each list, the items in the top 50 of any member, or of popularity."""
 
     features: Floats  # lists x candidates x (members, then log popularity)
@@ -78,34 +65,31 @@ class ListEvidence(NamedTuple):
     gains: Floats  # a hit's share of the list's ideal DCG
 
     @staticmethod
-    def gather(members: Sequence[Model], fold: Fold) -> "ListEvidence":
-        test, repeats = fold.list_test, fold.judging.repeats
+    def gather(members: Sequence[Model], fold: Fold) -> "ListValidation":
+        test, repeats = fold.list_test, fold.relevance.repeats
         popularity = log_popularity(fold.train)
+        popular = Ranking(fold.train.popular_order, popularity)
         for member in members:
-            member.prepare()
+            Pipeline(member).prepare()
 
-        def of_batch(start: int, stop: int) -> ListEvidence:
+        def of_batch(start: int, stop: int) -> ListValidation:
             queries = test.queries.block(start, stop)
-            tables = [score_table(member, queries) for member in members]
-            ranked = *tables, np.tile(popularity, (len(queries), 1))
-            tops = [best_of(table, queries, DEPTH, repeats)[0] for table in ranked]
-            items = np.sort(np.hstack(tops), axis=1)
-            real = np.diff(items, axis=1, prepend=-1) > 0
-            # The candidates hold each member's best items, which are all that sets its scale.
-            raw = [np.where(real, np.take_along_axis(table, items, 1), -np.inf) for table in tables]
-            columns = [standard_scores(scores, Sparse.empty(*items.shape)) for scores in raw]
-            gains = _gains(test, start, np.where(real, items, -1))
-            features, known = np.stack([*columns, popularity[items]], axis=-1), are_known(queries)
-            return ListEvidence(features[known], real[known], gains[known])
+            found = retrievals(members, queries)
+            tops = [each.best(DEPTH, repeats)[0] for each in found]
+            items = candidates([*tops, in_order(popular, queries.item_filter(repeats), DEPTH)[0]])
+            columns = [standard_scores(each, items, repeats) for each in found]
+            real, gains, known = items >= 0, _gains(test, start, items), ~queries.cold_start
+            features = np.stack([*columns, popularity[items]], axis=-1)
+            return ListValidation(features[known], real[known], gains[known])
 
-        size = min(max(_SCORES_PER_BATCH // len(popularity), 16), 256)
+        size = min(map(batch_size, members))
         return joined(map_chunks(of_batch, len(test.queries), size, "Scoring held-out users"))
 
     def fit(self, used: Mask) -> Weights:
         """A first fit finds each list's best candidates, and a second puts those in order."""
         best = self._ranked(self._regress(used))[:, :_CONTENDERS]
         kept = np.arange(len(best))[:, None], best
-        weights = ListEvidence(self.features[kept], self.real[kept], self.gains[kept])._regress(
+        weights = ListValidation(self.features[kept], self.real[kept], self.gains[kept])._regress(
             used
         )
         return self.judge(weights[:-1], float(weights[-1]))
@@ -123,6 +107,8 @@ class ListEvidence(NamedTuple):
 
     def _regress(self, used: Mask) -> Floats:
         """Softmax regression of the hits among each list's candidates, with no member below 0."""
+        from scipy import optimize, special
+
         columns, totals = np.append(used, True), self.gains.sum(axis=1)
         real = self.real & (totals > 0)[:, None]
         table, gains = self.features[real][:, columns], self.gains[real]
@@ -153,22 +139,20 @@ def _gains(test: ListTest, start: int, items: Codes) -> Floats:
     return gains
 
 
-Evidence = TypeVar("Evidence", RatingEvidence, ListEvidence)
+ValidationScores = TypeVar("ValidationScores", RatingValidation, ListValidation)
 
 
-def joined(parts: Sequence[Evidence]) -> Evidence:
+def joined(parts: Sequence[ValidationScores]) -> ValidationScores:
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def learn_weights(evidence: RatingEvidence | ListEvidence, count: int) -> tuple[Weights, Weights]:
+def learn_weights(scores: RatingValidation | ListValidation, count: int) -> tuple[Weights, Weights]:
     """The weights of the blend, and those of its best member alone, which win if about as good."""
     with serial_blas():
-        alone = min(
-            map(evidence.judge, np.eye(count, dtype=np.float32)), key=lambda each: each.loss
-        )
-        blended = evidence.fit(np.ones(count, np.bool_))
+        alone = min(map(scores.judge, np.eye(count, dtype=np.float32)), key=lambda each: each.loss)
+        blended = scores.fit(np.ones(count, np.bool_))
         worthwhile = blended.members > _LEAST_SHARE * blended.members.sum()
         if worthwhile.any() and not worthwhile.all():
-            blended = evidence.fit(worthwhile)
+            blended = scores.fit(worthwhile)
     is_better = blended.members.any() and alone.loss - blended.loss > _LEAST_GAIN * abs(alone.loss)
     return (blended if is_better else alone), alone

@@ -113,7 +113,7 @@ class Conformance:
         for history in ([], ["no such item"]):
             assert model.recommend(history=history).drop("user").equals(unknown_user)
 
-    def test_a_stranger_is_served_from_a_history(self, model: Model) -> None:
+    def test_a_new_user_is_served_from_a_history(self, model: Model) -> None:
         history = {"i0": 5, "i3": 5, "i6": 4, "i9": 5, "i1": 1}
         lists = model.recommend(history=history, attributes={"region": "region 0"}, repeats=False)
         assert len(lists) == 10

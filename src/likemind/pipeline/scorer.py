@@ -91,8 +91,13 @@ class Scorer(Protocol):
 
 
 def batch_size(model: Scorer) -> int:
-    """How many queries the model scores at once. 2**18 scores take 1 MB, a core's L2 cache."""
-    return model.tags.batch_size or min(max((1 << 18) // len(model.data.items), 32), 512)
+    """How many queries the model scores at once."""
+    return model.tags.batch_size or default_batch_size(model.data)
+
+
+def default_batch_size(data: Dataset) -> int:
+    """A table of 2**18 scores takes 1 MB, which stays in a core's cache."""
+    return min(max((1 << 18) // len(data.items), 32), 512)
 
 
 def top_items(table: Scores, rules: ItemFilter, n: int) -> tuple[Codes, Floats]:

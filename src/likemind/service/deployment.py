@@ -13,10 +13,9 @@ from likemind._core.arrays import Mask
 from likemind.data.interactions import Interactions
 from likemind.models.base import Model
 from likemind.models.needs import CATEGORIES
-from likemind.models.saving import load_model
 from likemind.pipeline import Pipeline
 from likemind.pipeline.catalogue import Catalogue, ContentIndex
-from likemind.pipeline.inputs import situation
+from likemind.pipeline.context import situation
 from likemind.pipeline.results import MODEL_SOURCE
 from likemind.profiles.extractor import ProfileExtractor
 from likemind.service.errors import blaming
@@ -26,6 +25,7 @@ from likemind.service.releases import Release
 from likemind.store.columns import attribute_table, context_name, parsed
 from likemind.store.feed import Feed
 from likemind.store.schema import Entity, digest
+from likemind.zoo import load_model
 
 _MOST_CACHED_USERS = 10_000
 # Beyond this many changes, forgetting everyone is quicker than asking whom they concern.
@@ -100,9 +100,12 @@ class Deployment:
         data, catalogue = self.model.data, self.catalogue
         pipeline, queries = Pipeline(self.model, catalogue), queries_for(data, people)
         if catalogue.new_codes:
-            queries = replace(
-                queries, unknown_items=[dict.fromkeys(each.new_items, False) for each in people]
-            )
+            unknown = [each.new_items for each in people]
+            unknown = [
+                each if isinstance(each, Mapping) else dict.fromkeys(each, False)
+                for each in unknown
+            ]
+            queries = replace(queries, unknown_items=unknown)
         if request.context or request.time is not None:
             with blaming("context"):
                 given = named_as_columns(request.context)

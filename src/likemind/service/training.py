@@ -13,7 +13,7 @@ from likemind import zoo
 from likemind._core.errors import LikemindError
 from likemind._core.files import atomic_write
 from likemind.models.base import Model
-from likemind.service.catalogue import MOST_NEW_ITEMS
+from likemind.pipeline.catalogue import MOST_NEW_ITEMS
 from likemind.service.checking import Verdict, check, measure
 from likemind.service.config import Config
 from likemind.service.releases import Attempt, Record, Release, Releases, digest_of, stamp_of

@@ -14,9 +14,9 @@ from likemind._core.pool import serial_blas
 from likemind.service.activity import Activity
 from likemind.service.batching import Batcher
 from likemind.service.config import Config
-from likemind.service.listing import Ranked, Wish, rank_each
-from likemind.service.live import Live
+from likemind.service.deployment import Deployment
 from likemind.service.metrics import Metrics
+from likemind.service.paging import PageRequest, RankedList
 from likemind.service.people import Stranger
 from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
@@ -40,7 +40,7 @@ class Worker:
         self.releases = Releases.of(config, self.store)
         self.metrics = Metrics()
         self.activity = Activity(self.store)
-        self.live: Live | None = None
+        self.live: Deployment | None = None
         self.store_is_up = True
         self.writes = Batcher(self._append)
         self.lists = Batcher(self._rank)
@@ -77,7 +77,7 @@ class Worker:
         running.cancel()
         raise StoreUnavailable("The store did not answer in time.")
 
-    async def current(self, users: Sequence[str] = ()) -> Live | None:
+    async def current(self, users: Sequence[str] = ()) -> Deployment | None:
         """The live model, which has every acknowledged write if the store answers.
 
         It holds these users until the caller next waits, so ask it for them at once.
@@ -91,7 +91,7 @@ class Worker:
                 await self._refresh_from_network(live, users)
             return live
 
-    def _refresh_from_file(self, live: Live, users: Sequence[str]) -> None:
+    def _refresh_from_file(self, live: Deployment, users: Sequence[str]) -> None:
         """No writer can hold up this read, and it takes less time than a change of threads."""
         try:
             live.refresh(self._feed, users)
@@ -100,7 +100,7 @@ class Worker:
         else:
             self._note_store(None)
 
-    async def _refresh_from_network(self, live: Live, users: Sequence[str]) -> None:
+    async def _refresh_from_network(self, live: Deployment, users: Sequence[str]) -> None:
         def finish(refreshing: asyncio.Future[None]) -> None:
             self._refreshing = None
             self._note_store(refreshing.exception())
@@ -122,10 +122,10 @@ class Worker:
         self.store_is_up = is_up
 
     async def _rank(
-        self, asked: list[tuple[str | Stranger, Wish]]
-    ) -> Sequence[Ranked | Exception | None]:
+        self, asked: list[tuple[str | Stranger, PageRequest]]
+    ) -> Sequence[RankedList | Exception | None]:
         live = await self.current([who for who, _ in asked if isinstance(who, str)])
-        return [None] * len(asked) if live is None else rank_each(live, asked)
+        return [None] * len(asked) if live is None else live.lists(asked)
 
     async def _append(self, batches: list[list[Event]]) -> list[int]:
         try:
@@ -151,9 +151,9 @@ class Worker:
         if release is None or (self.live and self.live.release.file == release.file):
             return
 
-        def load() -> Live:
+        def load() -> Deployment:
             with Feed(self.store) as feed:
-                return Live.open(release, self.releases.folder, feed)
+                return Deployment.open(release, self.releases.folder, feed)
 
         # Requests that hold the old model finish with it.
         self.live = await run_in_threadpool(load)

@@ -6,7 +6,7 @@ spread(u) is the distance between the base model's best and 50th best score for 
 boost suit every model. With `mode=prune`, the other items are left out instead.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,22 +14,22 @@ from pydantic import field_validator
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.settings import Range, setting
-from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
-from likemind.kernels.lists.ranking import ItemFilter
-from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, write_top
-from likemind.models import registry
+from likemind.kernels.lists.scores import Scores
+from likemind.models import lookup
 from likemind.models.base import Model
 from likemind.models.hybrid.profiled import ProfiledModel
 from likemind.models.needs import Need
-from likemind.pipeline.inference import best_of, checked_scores, score_table
+from likemind.models.selection import Selection
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.retrieval import retrievals, score_table
+from likemind.pipeline.scorer import Retrieval, Stages, Tags, batch_size, default_batch_size
 from likemind.profiles.behaviour_kernels import favoured
 from likemind.profiles.extractor import ProfileSettings
 
 _SPREAD_PLACES = 50
-_LARGE_CATALOGUE, _SHORTLIST_LENGTHS = 8192, 5
+_LARGE_CATALOGUE = 8192
 
 
 class ProfileRerankSettings(ProfileSettings):
@@ -47,116 +47,87 @@ class ProfileRerankSettings(ProfileSettings):
     @field_validator("base")
     @classmethod
     def _is_a_model(cls, spec: str) -> str:
-        registry.model(spec)
+        lookup.model(spec)
         return spec
 
 
 class ProfileRerank(ProfiledModel):
-    """Another model's lists, re-ranked or pruned by the user's categories of interest."""
+    """Another model's lists, re-ranked or pruned by the user's categories of interest.
+
+    Example:
+        >>> len(lm.ProfileRerank().fit(lm.load("demo:rows=2000")).recommend(["u1"], n=3))
+        3
+    """
 
     name = "profile-rerank"
+    selection = Selection(
+        lambda size: size.item_meetings / 400 + size.rows / 2 + size.cells / 200, tasks=()
+    )
     settings: ProfileRerankSettings
     base: Model
 
     @property
     def _inner(self) -> Model:
         """The base model, which is untrained before `fit`."""
-        return getattr(self, "base", None) or registry.model(self.settings.base)
+        return getattr(self, "base", None) or lookup.model(self.settings.base)
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         return super().unmet_needs(data) + self._inner.unmet_needs(data)
 
     def learn(self, data: Dataset) -> None:
         self.extract_profiles(data)
-        self.base = registry.model(self.settings.base).fit(data)
+        self.base = lookup.model(self.settings.base).fit(data)
 
     def score(self, queries: Queries) -> Scores:
         if self.settings.mode == "prune":
             return self.pruned(score_table(self.base, queries), queries)
-        base = checked_scores(self.base, queries)
-        if len(self.data.items) < _LARGE_CATALOGUE:
-            return self.reranked(dense_scores(base), queries)
-        return _Reranked(self, queries, base)
+        return self._rank(retrievals([self.base], queries), None)
 
-    def reranked(self, scores: Floats, queries: Queries) -> Floats:
-        interested, boosts = self.interests_of(queries).interested, self.boosts(scores, queries)
-        return favoured(scores, interested, self.items_by_category, boosts, False)
+    def _rank(self, found: Sequence[Retrieval], items: Codes | None) -> Floats:
+        scores, boosts = found[0].at(items), self._boosts(found[0])
+        interested = self.interests_of(found[0].queries).interested
+        if items is None:
+            return favoured(scores, interested, self.items_by_category, boosts, False)
+        categories = self.extractor.behaviour.of_items.take(items.ravel())
+        liked = interested[categories.entry_rows() // items.shape[1], categories.indices]
+        suits = categories.with_values(liked).row_sums().reshape(items.shape) > 0
+        return scores + boosts[:, None] * suits
 
-    def boosts(self, scores: Scores, queries: Queries) -> Floats:
-        items, best = best_of(scores, queries, _SPREAD_PLACES, repeats=True)
+    def _boosts(self, base: Retrieval) -> Floats:
+        items, best = base.best(_SPREAD_PLACES, repeats=True)
         spreads = best[:, 0] - np.where(items >= 0, best, best[:, :1]).min(axis=1)
         # Among equal scores, any boost will do.
         return np.where(spreads > 0, spreads, 1) * np.float32(self.settings.boost)
 
+    @property
+    def tags(self) -> Tags:
+        # On a small catalogue, one pass over every score is quicker than two stages.
+        staged = self.settings.mode == "rerank" and len(self.data.items) >= _LARGE_CATALOGUE
+        stages = Stages([self.base], _SPREAD_PLACES, self._rank, most_lift=self._boosts)
+        return self.base.tags._replace(
+            batch_size=min(batch_size(self.base), default_batch_size(self.data)),
+            same_for_everyone=False,
+            stages=stages if staged else None,
+        )
+
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        scores, found = score_table(self.base, query), self.interests_of(query)
+        (base,), found = retrievals([self.base], query), self.interests_of(query)
+        score = float(base.at(np.array([[item]], np.int32))[0, 0])
         parts = self.base.contributions(query, item)
-        parts = parts or [Contribution(f"the score from {self.base.name}", float(scores[0, item]))]
+        parts = parts or [Contribution(f"the score from {self.base.name}", score)]
         categories = self.extractor.behaviour.of_items.row(item)[0]
         liked = categories[found.interested[0, categories]]
         if interests := " and ".join(self.interest_in_words(found, each) for each in liked):
-            boost = self.boosts(scores, query)[0] if self.settings.mode == "rerank" else 0
+            boost = self._boosts(base)[0] if self.settings.mode == "rerank" else 0
             parts.append(Contribution(f"the user is interested in {interests}", float(boost)))
         return parts
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         return self.base.rate(queries, pairs)
 
-    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
-        return self.base.fallback_ratings(queries, pairs)
-
     def related(self, item: int) -> Floats | None:
         return self.base.related(item)
 
     @property
-    def fallback_name(self) -> str:
-        return self._inner.fallback_name
-
-    @property
-    def batch_size(self) -> int:
-        return min(super().batch_size, self.base.batch_size)
-
-    @property
     def predicts_ratings(self) -> bool:
         return self._inner.predicts_ratings
-
-    @property
-    def recommends_repeats(self) -> bool:
-        return self._inner.recommends_repeats
-
-
-@dataclass(frozen=True, eq=False)
-class _Reranked(Deferred):
-    """A list comes from a longer one of the base model, unless a later item could rise into it."""
-
-    model: ProfileRerank
-    queries: Queries
-    base: Scores
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.queries), len(self.model.data.items)
-
-    def table(self) -> Floats:
-        return self.model.reranked(dense_scores(self.base), self.queries)
-
-    def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
-        model, queries = self.model, self.queries
-        shape = len(queries), min(items.shape[1] * _SHORTLIST_LENGTHS, self.shape[1])
-        leaders, their_scores = np.empty(shape, np.int32), np.empty(shape, np.float32)
-        write_top(self.base, rules, leaders, their_scores)
-        interested = model.interests_of(queries).interested
-        boosts = model.boosts(self.base, queries) * interested.any(axis=1)
-
-        users, listed = np.nonzero(leaders >= 0)[0].astype(np.int32), leaders[leaders >= 0]
-        categories = model.extractor.behaviour.of_items.take(listed)
-        liked = interested[users[categories.entry_rows()], categories.indices]
-        suits = categories.with_values(liked).row_sums() > 0
-        lifted = their_scores[leaders >= 0] + boosts[users] * suits
-        write_top(Sparse.from_sorted(users, listed, lifted, self.shape), rules, items, scores)
-
-        unsure = (leaders[:, -1] >= 0) & (scores[:, -1] <= their_scores[:, -1] + boosts)
-        for row in np.flatnonzero(unsure).tolist():
-            query, own = queries.block(row, row + 1), slice(row, row + 1)
-            own_rules = rules._replace(excluded=rules.excluded.block(row, row + 1))
-            write_top(score_table(model, query), own_rules, items[own], scores[own])

@@ -12,7 +12,7 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.models.base import Model
 from likemind.models.needs import CATEGORIES
-from likemind.pipeline.inputs import ask_for_lists
+from likemind.pipeline.inputs import list_queries
 from likemind.pipeline.queries import Queries
 from likemind.profiles.behaviour_kernels import favoured
 from likemind.profiles.documents import Profile
@@ -33,7 +33,7 @@ class ProfiledModel(Model):
         """The rules classify anyone whose history the model did not train on."""
         if queries.fitted.all():
             return Interests._make(each[queries.users] for each in self.interests)
-        return self.extractor.classify(self.data, queries.rows, len(queries))
+        return self.extractor.classify(self.data, queries.interest, len(queries))
 
     @cached_property
     def items_by_category(self) -> Sparse:
@@ -53,13 +53,26 @@ class ProfiledModel(Model):
         return f"{rule_set.category} ({rule_set.reason(found.rules[0, category])})"
 
     def profile(self, user: Any = None, *, history: Any = None, attributes: Any = None) -> Profile:
-        """Of a user, of a stranger with a `history`, or of a user with more events."""
+        """Describe a user's behaviour and categories of interest.
+
+        Args:
+            user: The user's id, or None for a new user.
+            history: Their events, or their newer ones, as in `recommend`.
+            attributes: What is known of them, as in `recommend`.
+
+        Returns:
+            The profile, with the rule behind each interest.
+
+        Example:
+            >>> lm.ProfileRerank().fit(lm.load("demo:rows=2000")).profile("u1").user
+            'u1'
+        """
         data = self.data
         if (code := data.users.code(user)) < 0 and history is None and attributes is None:
             raise LikemindError(f"The model knows no user {user!r}. Give their history.")
-        _, query = ask_for_lists(data, [user], history, attributes, None, None)
+        _, query = list_queries(data, [user], history, attributes)
         ids = [data.users.ids[code] if code >= 0 else None]
-        return self.extractor.describe(data, query.rows, ids, query.attributes)[0]
+        return self.extractor.describe(data, query.interest, ids, query.attributes)[0]
 
     @property
     def notes(self) -> Sequence[str]:

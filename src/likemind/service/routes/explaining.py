@@ -30,7 +30,7 @@ class Interaction(BaseModel):
 class Profile(BaseModel):
     user: str
     attributes: dict[str, Any]
-    interactions: int = Field(description="How many the model takes into account.")
+    interactions: int = Field(description="How many of their events the model knows.")
     history: list[Interaction] = Field(description="The latest of them, the newest first.")
     interests: list[Interest]
 
@@ -63,12 +63,12 @@ async def user_profile(
 def _completed(profile: Profile, live: Deployment, person: Person, n: int) -> Profile:
     data, catalogue = live.model.data, live.catalogue
     query = person.query(data)
-    rows = query.rows
+    histories = query.histories
+    rows = histories.rows
     if not profile.attributes and query.attributes.width:
         profile.attributes = present(query.attributes.row(0, named=True))
     profile.interactions = len(rows)
-    order = np.arange(len(rows)) if rows.time is None else np.argsort(-rows.time, kind="stable")
-    latest = rows.take(order[:n])
+    latest = rows.take(histories.order[::-1][:n].astype(np.intp))
     for place, rating in enumerate(explicit_ratings(latest).tolist()):
         item, is_rated = int(latest.item[place]), not np.isnan(rating)
         untyped = "rating" if is_rated else "interaction"
@@ -76,13 +76,17 @@ def _completed(profile: Profile, live: Deployment, person: Person, n: int) -> Pr
             Interaction(
                 item=catalogue.ids[item],
                 title=catalogue.title(item),
-                type=untyped if latest.event is None else data.event_types[latest.event[place]],
+                type=untyped
+                if latest.event is None
+                else histories.event_types[latest.event[place]],
                 rating=rating if is_rated else None,
                 time=None if latest.time is None else as_datetime(round(latest.time[place] * 1e6)),
             )
         )
-    if len(rows) and (extractor := live.extractor):
-        profile.interests = list(extractor.interests_of(extractor.classify(data, rows), 0))
+    if len(query.interest) and (extractor := live.extractor):
+        profile.interests = list(
+            extractor.interests_of(extractor.classify(data, query.interest), 0)
+        )
     return profile
 
 

@@ -1,20 +1,17 @@
 """What the shop asks the service: lists, similar items and ratings."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Annotated, Any
-from urllib.parse import parse_qs
 
 import numpy as np
 from fastapi import APIRouter, Body, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from likemind.models.base import Model
-from likemind.pipeline import Pipeline, inputs
+from likemind.pipeline import Pipeline
+from likemind.pipeline.context import context_codes
 from likemind.pipeline.queries import Pairs
 from likemind.pipeline.results import MODEL_SOURCE
 from likemind.service import limits, paging
@@ -34,7 +31,7 @@ from likemind.service.messages import (
 )
 from likemind.service.paging import PageRequest, RankedList
 from likemind.service.people import Person, Stranger, queries_for
-from likemind.service.routes import PathId, ThisWorker, answer, as_json
+from likemind.service.routes import PathId, ThisWorker, answer
 from likemind.service.worker import Worker
 
 router = APIRouter(tags=["Recommending"])
@@ -51,41 +48,6 @@ async def user_recommendations(
     """A user's list, with every event that was acknowledged before the request."""
     asked = _request_in(query)
     return answer(await _document(worker, await worker.lists.submit((user, asked)), asked))
-
-
-class Shortcut:
-    """Answers the route above itself, since FastAPI's dispatch takes longer than a list does.
-
-    A request with any fault goes on to that route, which then words the error.
-    """
-
-    _ROUTE = router.routes[-1]
-    _PATH = re.compile(rf"/users/([^\x00]{{1,{limits.MOST_ID_CHARACTERS}}})/recommendations")
-
-    def __init__(self, app: ASGIApp, worker: Worker) -> None:
-        self._app, self._worker = app, worker
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "GET" or not (match := self._PATH.fullmatch(scope["path"])):
-            return await self._app(scope, receive, send)
-        try:
-            asked = _parsed_page_request(scope["query_string"])
-            ranked = await self._worker.lists.submit((match[1], asked))
-        except ValueError:
-            return await self._app(scope, receive, send)
-        scope["route"] = self._ROUTE
-        body = as_json(await _document(self._worker, ranked, asked))
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        return await send({"type": "http.response.body", "body": body})
-
-
-@lru_cache(maxsize=256)
-def _parsed_page_request(query_string: bytes) -> PageRequest:
-    given = parse_qs(query_string.decode("latin-1"), keep_blank_values=True)
-    repeated = ("where", "among", "context")
-    fields = {name: values if name in repeated else values[-1] for name, values in given.items()}
-    return _request_in(ListQuery.model_validate(fields))
 
 
 def _request_in(query: ListQuery) -> PageRequest:
@@ -199,9 +161,9 @@ def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> l
     names = {name for pair in pairs for name in pair.context}
     with blaming("context"):
         # An unknown name is refused before a column is made for each.
-        inputs.context_codes(data, named_as_columns(dict.fromkeys(names)), 1)
+        context_codes(data, named_as_columns(dict.fromkeys(names)), 1)
         given = {name: [pair.context.get(name) for pair in pairs] for name in names}
-        context = inputs.context_codes(data, named_as_columns(given), len(pairs))
+        context = context_codes(data, named_as_columns(given), len(pairs))
     ratings, from_model = np.empty(len(pairs), np.float32), np.empty(len(pairs), np.bool_)
     groups = defaultdict(list)
     for user, person in people.items():

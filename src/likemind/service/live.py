@@ -1,3 +1,0 @@
-from likemind.service.deployment import Deployment as Live
-
-__all__ = ["Live"]
