@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,11 +7,13 @@ from scipy.sparse import csr_array
 
 import likemind as lm
 from likemind._core.sparse import Sparse
-from likemind.ensembles.kernels import DEPTH, FLOOR, HEAD, add_standard_scores
-from likemind.ensembles.weighing import ListEvidence, RatingEvidence, learn_weights
+from likemind.ensembles.scaling import DEPTH, FLOOR, HEAD, blended
+from likemind.ensembles.weighing import ListValidation, RatingValidation, learn_weights
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
+from likemind.kernels.lists.ranking import ItemFilter
 from likemind.models.conformance import sample_tables
+from likemind.pipeline.scorer import Retrieval
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +38,12 @@ def test_standard_scores_follow_their_definition(width):
     table[random.random(table.shape) < np.linspace(0, 1, 40)[:, None] ** 0.3] = -np.inf
     table[random.random(table.shape) < 0.02] = np.nan
     seen = random.random(table.shape) < 0.2
-    total, scored = np.ones_like(table), np.zeros_like(seen)
-    add_standard_scores(table, Sparse.from_scipy(csr_array(seen)), np.float32(2), total, scored)
+    order = np.arange(width, dtype=np.int32)
+    rules = ItemFilter(Sparse.from_scipy(csr_array(seen)), np.ones(width, bool), order, order)
+    member = Retrieval(SimpleNamespace(item_filter=lambda _: rules), table)
+    total, scored = blended([member], np.float32([2]), None, repeats=False)
     expected = np.array(list(map(slow_standard_scores, table, seen)))
-    np.testing.assert_allclose(total, 1 + 2 * expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(total, 2 * expected, rtol=1e-4, atol=1e-4)
     assert (scored == np.isfinite(table)).all()
 
 
@@ -45,7 +51,7 @@ def test_rating_weights_recover_a_planted_mix():
     random = np.random.default_rng(0)
     predictions = random.normal(3, 1, (5000, 3)).astype(np.float32)
     ratings = predictions @ [0.7, 0.3, -0.2] + 0.6 + random.normal(0, 0.1, 5000)
-    weights, alone = learn_weights(RatingEvidence(predictions, ratings), 3)
+    weights, alone = learn_weights(RatingValidation(predictions, ratings), 3)
     assert weights.members == pytest.approx([0.7, 0.3, 0], abs=0.02)
     assert alone.members.tolist() == [1, 0, 0]
 
@@ -54,7 +60,7 @@ def test_list_weights_recover_a_planted_mix():
     random = np.random.default_rng(0)
     features = random.normal(size=(4000, 30, 4)).astype(np.float32)
     chosen = (features @ [1.5, 0.7, 0, -0.5] + random.gumbel(size=(4000, 30))).argmax(axis=1)
-    evidence = ListEvidence(
+    evidence = ListValidation(
         features, np.ones((4000, 30), bool), np.eye(30, dtype=np.float32)[chosen]
     )
     weights, _ = learn_weights(evidence, 3)
@@ -84,7 +90,7 @@ def test_a_member_is_judged_by_the_lists_that_it_really_gives(described):
     by_list = result.measurements["ndcg@10"].totals[fold.list_test.owners]
     is_new = fold.activity[fold.list_test.owners] == 0
     assert is_new.any()
-    alone = ListEvidence.gather([member], fold).judge(np.ones(1, np.float32))
+    alone = ListValidation.gather([member], fold).judge(np.ones(1, np.float32))
     assert -alone.loss == pytest.approx(by_list[described | ~is_new].mean(), abs=0.002)
 
 
@@ -102,7 +108,7 @@ def test_a_named_split_is_used_as_written_and_a_benchmark_still_judges():
     blend = lm.Blend(split=f"time:cut={cut}")
     blend.follow(choose_protocol(shop, events=["purchase"]), [])
     (fold,) = blend.validation_folds(shop)
-    assert (len(fold.train), fold.judging.events) == ((shop.rows.time < cut).sum(), ("purchase",))
+    assert (len(fold.train), fold.relevance.events) == ((shop.rows.time < cut).sum(), ("purchase",))
     assert len(lm.Blend(split="kfold:folds=3").validation_folds(shop)) == 3
 
 

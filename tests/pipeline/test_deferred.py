@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.pipeline.inference import best_of, score_table
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import best_of, score_table
 
 SPECS = (
     *("bias", "item-knn", "user-knn", "content", "demographic", "frequentist", "recurrent"),
@@ -28,7 +29,7 @@ def test_lists_are_the_best_of_the_full_table(shop, spec):
         allowed = chance < share
         open_scores = np.where(allowed, table, np.float32(-np.inf))
         items, scores = best_of(open_scores, queries, 10, repeats)
-        lists = model.lists(queries, 10, allowed, repeats)
+        lists = Pipeline(model).lists(queries, 10, allowed, repeats)
         assert lists.from_model.tolist() == (items >= 0).sum(axis=1).tolist()
         assert np.allclose(lists.scores[items >= 0], scores[items >= 0], rtol=1e-4)
         listed = np.take_along_axis(open_scores, lists.items, axis=1)

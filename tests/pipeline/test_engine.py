@@ -7,7 +7,7 @@ import pytest
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
-from likemind.pipeline import inputs
+from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.queries import Queries
 from tests.models import slow_knn
 from tests.models.test_knn import dataset, random_table
@@ -78,7 +78,7 @@ def test_ties_go_to_the_more_popular_item_and_then_by_id():
 def test_popularity_can_fade():
     day = 86_400
     rows = {"user": [1, 2, 3], "item": ["old", "old", "new"], "time": [day, day, 21 * day]}
-    lists = lm.Popular(half_life=10).fit(pl.DataFrame(rows)).recommend(["stranger"])
+    lists = lm.Popular(half_life=10).fit(pl.DataFrame(rows)).recommend(["new_user"])
     assert lists.select("item", "score").rows() == [("new", 1.0), ("old", 0.5)]
 
 
@@ -125,8 +125,10 @@ def test_a_new_rating_replaces_the_old_one():
 
 def test_blocks_of_changed_queries_keep_their_histories(shop):
     everyone = Queries(shop.data, np.arange(len(shop.data.users), dtype=np.int32))
-    strangers = Queries(shop.data, np.full(len(everyone), -1, np.int32)).with_rows(shop.data.rows)
-    assert np.array_equal(shop.lists(strangers, 5).items, shop.lists(everyone, 5).items)
+    new_users = Queries(shop.data, np.full(len(everyone), -1, np.int32)).with_rows(shop.data.rows)
+    assert np.array_equal(
+        Pipeline(shop).lists(new_users, 5).items, Pipeline(shop).lists(everyone, 5).items
+    )
 
 
 def test_similar_items_share_a_taste(shop):
@@ -192,7 +194,7 @@ def test_times_come_in_any_container(shop, time):
 
 def test_attributes_add_to_those_of_a_named_user(shop):
     for user, region in (("u1", "region 1"), ("nobody", None)):
-        _, query = inputs.ask_for_lists(shop.data, [user], None, {"age": 70}, None, None)
+        _, query = inputs.list_queries(shop.data, [user], None, {"age": 70}, None, None)
         assert query.attributes.rows(named=True) == [{"age": 70, "region": region}]
 
 

@@ -186,8 +186,7 @@ class HistoryModel(Model):
         if not queries.changed:
             return self._scaled(self._training_strengths.take(queries.users))
         half_life = self.settings.half_life
-        events = replace(self.data.histories, rows=queries.rows, count=len(queries))
-        history = events.strengths(half_life) if half_life else queries.history
+        history = queries.histories.strengths(half_life) if half_life else queries.history
         return self._scaled(preferences(history, queries, self.settings.rating_power))
 
     def _scaled(self, strength: Sparse) -> Sparse:

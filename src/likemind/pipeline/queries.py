@@ -31,15 +31,6 @@ class Queries:
     # For each query, the ids in its history that the model does not know, and if each was rejected.
     unknown_items: Sequence[Mapping[str, bool]] | None = None
 
-    def __post_init__(self) -> None:
-        if isinstance(self.own, Interactions):
-            own = Histories(self.data, self.own, len(self), self.data.event_types)
-            object.__setattr__(self, "own", own)
-
-    @property
-    def own_rows(self) -> Interactions | None:
-        return None if self.own is None else self.own.rows
-
     def __len__(self) -> int:
         return len(self.users)
 

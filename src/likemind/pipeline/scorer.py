@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.ranking import ItemFilter
 from likemind.kernels.lists.scores import Scores, scores_at, write_top
@@ -27,12 +28,18 @@ class Retrieval:
 
     queries: Queries
     scores: Scores
-    _found: dict[tuple[int, bool], tuple[Codes, Floats]] = field(default_factory=dict)
+    _found: dict[tuple[int, bool | None], tuple[Codes, Floats]] = field(default_factory=dict)
 
-    def best(self, n: int, repeats: bool) -> tuple[Codes, Floats]:
-        """The top items and their scores, whatever the request's filters. -1 pads a short row."""
+    def best(self, n: int, repeats: bool | None = None) -> tuple[Codes, Floats]:
+        """The top items, padded with -1, and their scores, whatever the request's filters.
+
+        They are those that a list with this `repeats` may hold, or for None any at all.
+        """
         if (n, repeats) not in self._found:
-            self._found[n, repeats] = top_items(self.scores, self.queries.item_filter(repeats), n)
+            rules = self.queries.item_filter(repeats is not False)
+            if repeats is None:
+                rules = rules._replace(excluded=Sparse.empty(*self.scores.shape))
+            self._found[n, repeats] = top_items(self.scores, rules, n)
         return self._found[n, repeats]
 
     def at(self, items: Codes | None) -> Floats:

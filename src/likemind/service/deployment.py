@@ -20,8 +20,8 @@ from likemind.pipeline.results import MODEL_SOURCE
 from likemind.profiles.extractor import ProfileExtractor
 from likemind.service.errors import blaming
 from likemind.service.paging import PageRequest, RankedList, entries_of
-from likemind.service.people import Person, Stranger, person_from, queries_for
 from likemind.service.releases import Release
+from likemind.service.user_state import AnonymousUser, UserState, queries_for, user_state
 from likemind.store.columns import attribute_table, context_name, parsed
 from likemind.store.feed import Feed
 from likemind.store.schema import Entity, digest
@@ -43,7 +43,7 @@ class Deployment:
         self.catalogue = Catalogue.of(data, ContentIndex.of(data.items.attributes, data))
         self._attribute_hashes: dict[str, int] = {}  # so that a change of stock alone is cheap
         self._update_catalogue(feed.changed_items(0))
-        self._people: OrderedDict[str, Person] = OrderedDict()
+        self._states: OrderedDict[str, UserState] = OrderedDict()
 
     @staticmethod
     def open(release: Release, folder: Path, feed: Feed) -> "Deployment":
@@ -53,7 +53,7 @@ class Deployment:
         first = data.rows.take(slice(1))
         added = Interactions(np.zeros(1, np.int32), first.item)
         for code in (int(first.user[0]), -1):
-            query = Person(code).query(data)
+            query = UserState(code).query(data)
             for asked in (query, query.with_rows(added)):
                 Pipeline(model).lists(asked, 10)
         if index := deployment.catalogue.index:
@@ -68,48 +68,43 @@ class Deployment:
             return None
         return getattr(self.model, "extractor", None) or ProfileExtractor.learn(data)
 
-    def person(self, who: str | Stranger) -> Person:
+    def user(self, who: str | AnonymousUser) -> UserState:
         """A user as of the last `refresh` that named them, or else as the model knows them."""
-        if isinstance(who, Stranger):
-            return who.person(self.model.data)
-        return self._people.get(who) or Person(self._code(who))
+        if isinstance(who, AnonymousUser):
+            return who.state(self.model.data)
+        return self._states.get(who) or UserState(self._code(who))
 
     def lists(
-        self, asked: Sequence[tuple[str | Stranger, PageRequest]]
+        self, asked: Sequence[tuple[str | AnonymousUser, PageRequest]]
     ) -> list[RankedList | Exception]:
         """The list for each request, or else its fault. Like requests share a call to the model."""
         answers: dict[int, RankedList | Exception] = {}
         groups = defaultdict(list)
         for place, (who, request) in enumerate(asked):
             try:
-                person = self.person(who)
+                state = self.user(who)
             except Exception as error:
                 answers[place] = error
             else:
-                groups[person.group, request.conditions].append((place, person, request))
+                groups[state.group, request.conditions].append((place, state, request))
         for members in groups.values():
-            places, people, requests = zip(*members, strict=True)
+            places, states, requests = zip(*members, strict=True)
             try:
-                lists = self._lists(people, max(requests, key=lambda request: request.depth))
+                lists = self._lists(states, max(requests, key=lambda request: request.depth))
                 answers |= zip(places, lists, strict=True)
             except Exception as error:
                 answers |= dict.fromkeys(places, error)
         return [answers[place] for place in range(len(asked))]
 
-    def _lists(self, people: Sequence[Person], request: PageRequest) -> list[RankedList]:
+    def _lists(self, states: Sequence[UserState], request: PageRequest) -> list[RankedList]:
         data, catalogue = self.model.data, self.catalogue
-        pipeline, queries = Pipeline(self.model, catalogue), queries_for(data, people)
+        pipeline, queries = Pipeline(self.model, catalogue), queries_for(data, states)
         if catalogue.new_codes:
-            unknown = [each.new_items for each in people]
-            unknown = [
-                each if isinstance(each, Mapping) else dict.fromkeys(each, False)
-                for each in unknown
-            ]
-            queries = replace(queries, unknown_items=unknown)
+            queries = replace(queries, unknown_items=[each.new_items for each in states])
         if request.context or request.time is not None:
             with blaming("context"):
                 given = named_as_columns(request.context)
-                context, time = situation(data, given, request.time, len(people))
+                context, time = situation(data, given, request.time, len(states))
             queries = replace(queries, context=context, time=time)
         lists = pipeline.lists(
             queries, request.depth, _allowed(catalogue, request), request.repeats
@@ -119,9 +114,9 @@ class Deployment:
             for row, entries in enumerate(entries_of(lists, catalogue, MODEL_SOURCE))
         ]
 
-    def similar(self, item: str, person: Person, request: PageRequest) -> RankedList:
+    def similar(self, item: str, state: UserState, request: PageRequest) -> RankedList:
         """The items most like this one, without those that the user rejected."""
-        catalogue, query = self.catalogue, person.query(self.model.data)
+        catalogue, query = self.catalogue, state.query(self.model.data)
         pipeline, allowed = Pipeline(self.model, catalogue), _allowed(catalogue, request)
         lists, source = pipeline.similar(catalogue.code(item), request.n, allowed, query)
         return RankedList(pipeline, catalogue, query, 0, entries_of(lists, catalogue, source)[0])
@@ -130,29 +125,29 @@ class Deployment:
         """Catch up with every write that was acknowledged before this call."""
         if (position := feed.position()) != self.position:
             self._catch_up(feed, position)
-        people, data = self._people, self.model.data
-        missing = [user for user in dict.fromkeys(users) if user not in people]
+        states, data = self._states, self.model.data
+        missing = [user for user in dict.fromkeys(users) if user not in states]
         if not missing:
             return
         for user, news in feed.news(missing, self.release.position).items():
-            people[user] = person_from(data, self._code(user), news)
+            states[user] = user_state(data, self._code(user), news)
         for user in users:
-            people.move_to_end(user)
-        while len(people) > max(_MOST_CACHED_USERS, len(users)):
-            people.popitem(last=False)
+            states.move_to_end(user)
+        while len(states) > max(_MOST_CACHED_USERS, len(users)):
+            states.popitem(last=False)
 
     def _catch_up(self, feed: Feed, position: int) -> None:
         if erased := feed.erased(self.position):
             self._erased |= erased
-            for user in [user for user in self._people if digest(user) in erased]:
-                del self._people[user]
+            for user in [user for user in self._states if digest(user) in erased]:
+                del self._states[user]
         if items := feed.changed_items(self.position):
             self._update_catalogue(items)
         if not 0 < position - self.position <= _MOST_CHANGES:
-            self._people.clear()
-        elif self._people:
+            self._states.clear()
+        elif self._states:
             for user in feed.changed_users(self.position):
-                self._people.pop(user, None)
+                self._states.pop(user, None)
         self.position = position
 
     def _update_catalogue(self, changed: Sequence[Entity]) -> None:

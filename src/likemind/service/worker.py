@@ -17,9 +17,9 @@ from likemind.service.config import Config
 from likemind.service.deployment import Deployment
 from likemind.service.metrics import Metrics
 from likemind.service.paging import PageRequest, RankedList
-from likemind.service.people import Stranger
 from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
+from likemind.service.user_state import AnonymousUser
 from likemind.store.database import LOCK_WAIT_SECONDS, StoreUnavailable
 from likemind.store.feed import Feed
 from likemind.store.schema import Event
@@ -122,7 +122,7 @@ class Worker:
         self.store_is_up = is_up
 
     async def _rank(
-        self, asked: list[tuple[str | Stranger, PageRequest]]
+        self, asked: list[tuple[str | AnonymousUser, PageRequest]]
     ) -> Sequence[RankedList | Exception | None]:
         live = await self.current([who for who, _ in asked if isinstance(who, str)])
         return [None] * len(asked) if live is None else live.lists(asked)

@@ -94,7 +94,7 @@ class ProfileRerank(ProfiledModel):
         return scores + boosts[:, None] * suits
 
     def _boosts(self, base: Retrieval) -> Floats:
-        items, best = base.best(_SPREAD_PLACES, repeats=True)
+        items, best = base.best(_SPREAD_PLACES)
         spreads = best[:, 0] - np.where(items >= 0, best, best[:, :1]).min(axis=1)
         # Among equal scores, any boost will do.
         return np.where(spreads > 0, spreads, 1) * np.float32(self.settings.boost)

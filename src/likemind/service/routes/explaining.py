@@ -13,8 +13,8 @@ from likemind.profiles.documents import Interest, present
 from likemind.service.deployment import Deployment
 from likemind.service.limits import MOST_ITEMS
 from likemind.service.messages import as_datetime
-from likemind.service.people import Person
 from likemind.service.routes import PathId, ThisWorker
+from likemind.service.user_state import UserState
 
 router = APIRouter(tags=["Explaining"])
 
@@ -57,12 +57,12 @@ async def user_profile(
     profile = Profile(user=user, attributes=stored or {}, interactions=0, history=[], interests=[])
     if (live := await worker.current([user])) is None:
         return profile
-    return await run_in_threadpool(_completed, profile, live, live.person(user), n)
+    return await run_in_threadpool(_completed, profile, live, live.user(user), n)
 
 
-def _completed(profile: Profile, live: Deployment, person: Person, n: int) -> Profile:
+def _completed(profile: Profile, live: Deployment, state: UserState, n: int) -> Profile:
     data, catalogue = live.model.data, live.catalogue
-    query = person.query(data)
+    query = state.query(data)
     histories = query.histories
     rows = histories.rows
     if not profile.attributes and query.attributes.width:

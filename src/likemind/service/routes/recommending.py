@@ -30,8 +30,8 @@ from likemind.service.messages import (
     Recommendations,
 )
 from likemind.service.paging import PageRequest, RankedList
-from likemind.service.people import Person, Stranger, queries_for
 from likemind.service.routes import PathId, ThisWorker, answer
+from likemind.service.user_state import AnonymousUser, UserState, queries_for
 from likemind.service.worker import Worker
 
 router = APIRouter(tags=["Recommending"])
@@ -97,7 +97,7 @@ async def anonymous_recommendations(worker: ThisWorker, request: ListRequest) ->
     asked = _page_request(
         request, where=request.where, among=request.among, context=request.context
     )
-    ranked = await worker.lists.submit((Stranger(request.history, request.attributes), asked))
+    ranked = await worker.lists.submit((AnonymousUser(request.history, request.attributes), asked))
     return answer(await _document(worker, ranked, asked))
 
 
@@ -111,8 +111,8 @@ async def similar_items(
     asked = PageRequest(n=query.n, where=where, among=query.among, details=query.details)
     ranked = None
     if (live := await worker.current([query.user] if query.user else [])) is not None:
-        person = live.person(query.user) if query.user else Person(-1)
-        ranked = await run_in_threadpool(live.similar, item, person, asked)
+        state = live.user(query.user) if query.user else UserState(-1)
+        ranked = await run_in_threadpool(live.similar, item, state, asked)
     return answer(await _document(worker, ranked, asked))
 
 
@@ -151,11 +151,13 @@ async def predicted_ratings(
     live = await worker.current(users)
     if live is None or not live.model.data.has_ratings:
         raise HTTPException(409, "No model has learned from ratings, so none can be predicted.")
-    people = {user: live.person(user) for user in users}
-    return answer({"predictions": await run_in_threadpool(_predict, live.model, people, pairs)})
+    states = {user: live.user(user) for user in users}
+    return answer({"predictions": await run_in_threadpool(_predict, live.model, states, pairs)})
 
 
-def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> list[dict[str, Any]]:
+def _predict(
+    model: Model, states: Mapping[str, UserState], pairs: list[Pair]
+) -> list[dict[str, Any]]:
     data = model.data
     items = data.items.codes([pair.item for pair in pairs])
     names = {name for pair in pairs for name in pair.context}
@@ -166,12 +168,12 @@ def _predict(model: Model, people: Mapping[str, Person], pairs: list[Pair]) -> l
         context = context_codes(data, named_as_columns(given), len(pairs))
     ratings, from_model = np.empty(len(pairs), np.float32), np.empty(len(pairs), np.bool_)
     groups = defaultdict(list)
-    for user, person in people.items():
-        groups[person.group].append(user)
+    for user, state in states.items():
+        groups[state.group].append(user)
     for users in groups.values():
         places = {user: place for place, user in enumerate(users)}
         owners = np.array([places.get(pair.user, -1) for pair in pairs], np.int32)
-        queries = queries_for(data, [people[user] for user in places])
+        queries = queries_for(data, [states[user] for user in places])
         theirs = owners >= 0
         estimates = Pipeline(model).ratings(queries, Pairs(owners, items, context).take(theirs))
         ratings[theirs], from_model[theirs] = estimates
