@@ -7,7 +7,7 @@ import pytest
 import likemind as lm
 from likemind.cli.output import printable
 from likemind.models.conformance import sample_tables
-from likemind.models.registry import BUILT_IN
+from likemind.zoo import BUILT_IN
 
 
 @pytest.fixture

@@ -23,8 +23,12 @@ def shop():
 @pytest.mark.parametrize("spec", SPECS)
 def test_lists_are_the_best_of_the_full_table(shop, spec):
     model, queries = lm.model(spec).fit(shop), Queries(shop, np.arange(100, dtype=np.int32))
-    model.prepare()
+    Pipeline(model).prepare()
     table, chance = score_table(model, queries), np.random.default_rng(0).random(len(shop.items))
+    items = np.random.default_rng(1).integers(-1, len(shop.items), (100, 300), np.int32)
+    expected = np.where(items >= 0, np.take_along_axis(table, items, axis=1), -np.inf)
+    expected[np.isnan(expected) | queries.cold_start[:, None]] = -np.inf
+    assert np.allclose(Pipeline(model).scores(queries, items), expected, rtol=1e-4, atol=1e-5)
     for repeats, share in ((False, 1), (True, 1), (False, 0.05)):
         allowed = chance < share
         open_scores = np.where(allowed, table, np.float32(-np.inf))

@@ -18,6 +18,8 @@ def run(
     user: Annotated[tuple[str, ...], Parameter(alias="-u")] = (),
     n: Annotated[int, Parameter(name=("-n", "--n"))] = 10,
     history: tuple[str, ...] = (),
+    histories: str | None = None,
+    catalogue: str | None = None,
     attribute: tuple[str, ...] = (),
     similar_to: str | None = None,
     where: tuple[str, ...] = (),
@@ -36,9 +38,12 @@ def run(
         model: A file from `likemind train`.
         user: A user to make a list for. Repeat it for more.
         n: The length of each list.
-        history: An item that a stranger, or the one named user, has had. Repeat it for more.
-        attribute: NAME=VALUE: something known about a stranger.
-        similar_to: List the items most like this one instead.
+        history: An item that a new user, or the one named user, has had. Repeat it, oldest first.
+        histories: A table of events, for a list for each of its users. With --user, its rows
+            follow those users' training rows.
+        catalogue: A table of the items as they are now: item, and any of in_stock and attributes.
+        attribute: NAME=VALUE: something known about a new user.
+        similar_to: List the items most like this one instead, without those that the user rejected.
         where: NAME=VALUE: only items with this attribute. Repeat a name to allow more values.
         context: NAME=VALUE: the situation that the lists are for.
         repeats: Allow items that the user has already had.
@@ -49,40 +54,60 @@ def run(
     """
     import polars as pl
 
+    from likemind.data.frames.options import ReadOptions
+    from likemind.io.locations import attribute_tables, tables_at
+    from likemind.pipeline import Pipeline
     from likemind.pipeline.batches import write_parts
+    from likemind.pipeline.inputs import catalogue_of
     from likemind.zoo import load_model
 
     check_destination(out, model)
     if explain and (similar_to or not (user or history or attribute)):
         raise LikemindError("--explain needs --user or --history, and no --similar-to.")
-    if similar_to is not None and (user or history or attribute or context):
+    if history and histories:
+        raise LikemindError("Give --history or --histories, not both.")
+    if explain and histories:
+        raise LikemindError("--explain takes --history, and no --histories.")
+    if similar_to is not None and (len(user) > 1 or histories or attribute or context):
         raise LikemindError(
-            "--similar-to gives one list for everyone, and takes no --user, --history, "
+            "--similar-to gives one list, and takes at most one --user, and no --histories, "
             "--attribute or --context."
         )
-    if parts and (out or user or history or attribute or similar_to):
+    if parts and (out or user or history or histories or attribute or similar_to):
         raise LikemindError("--parts writes the lists of all users, and takes the place of --out.")
     loaded = load_model(model, memory_map=True)
     filters: dict[str, list[str]] = {}
     for condition in where:
         for name, value in assignments([condition], "--where").items():
             filters.setdefault(name, []).append(value)
-    person: dict[str, Any] = {
-        "history": history or None,
+    now = None
+    if catalogue is not None:
+        tables = attribute_tables(catalogue, "item", ReadOptions())
+        now = pl.concat([table.frame for table in tables], how="diagonal_relaxed")
+    request: dict[str, Any] = {
+        "history": tables_at(histories, ReadOptions()).main.frame if histories else history or None,
+        "catalogue": catalogue_of(loaded.data, now),
         "attributes": assignments(attribute, "--attribute") or None,
         "context": assignments(context, "--context"),
     }
 
     def lists_for(users: Any) -> pl.DataFrame:
         if similar_to is not None:
-            lists = loaded.similar(similar_to, n, where=filters)
+            lists = loaded.similar(
+                similar_to,
+                n,
+                user=users and users[0],
+                where=filters,
+                history=request["history"],
+                catalogue=request["catalogue"],
+            )
         else:
-            lists = loaded.recommend(users, n, where=filters, repeats=repeats, **person)
+            lists = loaded.recommend(users, n, where=filters, repeats=repeats, **request)
         if titles:
-            items = loaded.data.items
+            items = Pipeline(loaded, request["catalogue"]).items
             lists = lists.with_columns(title=items.titles.gather(items.codes(lists["item"])))
         if explain:
-            explained = [loaded.explain(*pair, **person) for pair in lists["user", "item"].rows()]
+            explained = [loaded.explain(*pair, **request) for pair in lists["user", "item"].rows()]
             reasons = ["; ".join(part.reason for part in each.parts[:3]) for each in explained]
             lists = lists.with_columns(why=pl.Series(reasons, dtype=pl.String))
         return lists

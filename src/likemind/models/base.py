@@ -158,9 +158,7 @@ class Model(Stateful):
             raise LikemindError("There are no interactions to train on.")
         data = without_bots(data)
         for need in self.unmet_needs(data):
-            raise LikemindError(
-                f"{self.name} needs {need.name}, and the data has none. {need.remedy}"
-            )
+            raise LikemindError(f"{self.name} needs {need.name}. {need.remedy}")
         for name in list(vars(self)):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(self, name)

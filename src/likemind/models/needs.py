@@ -7,6 +7,18 @@ from likemind.data.dataset import Dataset
 
 
 class Need(NamedTuple):
+    """Something that a model cannot be fitted without.
+
+    Args:
+        name: What it is, to follow "needs".
+        is_met: Whether it is there.
+        remedy: A sentence on how to supply it.
+
+    Example:
+        >>> RATINGS.is_met(lm.Dataset({"user": [1], "item": [2]}))
+        False
+    """
+
     name: str
     is_met: Callable[[Dataset], bool]
     remedy: str
@@ -22,6 +34,12 @@ TIME = Need(
     "time",
     lambda data: data.rows.time is not None,
     "Name its column with --column time=NAME (in Python, columns={'time': NAME}).",
+)
+ORDER = Need(
+    "time or order",
+    lambda data: data.has_order,
+    "Name the time column with --column time=NAME, or read a file with one history on each line "
+    "with --format sequences or --format sessions.",
 )
 USER_ATTRIBUTES = Need(
     "user attributes",
