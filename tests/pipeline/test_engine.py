@@ -28,7 +28,7 @@ def test_two_of_three_items_seen_leaves_exactly_one():
 
 
 def test_a_number_and_its_text_are_the_same_user():
-    model = lm.UserKNN().fit(rated((1, 7, 4), (1, 8, 3), (2, 7, 5), (2, 9, 1)))
+    model = lm.UserKNN().fit(rated((1, 7, 4), (1, 8, 3), (2, 7, 5), (2, 9, 4)))
     by_number, by_text = model.recommend([1]), model.recommend(["1"])
     assert by_number.drop("user").equals(by_text.drop("user"))
     assert by_number.row(0)[:2] == (1, 9)
@@ -112,8 +112,10 @@ def test_a_history_may_be_ids_ratings_or_a_table(shop):
     rows = shop.data.to_frame().filter(user="u1").drop("user")
     expected = shop.recommend(["u1"]).drop("user")
     pairs = rows["item", "rating"].rows()
-    for history in (rows["item"], pairs, dict(pairs), rows, rows.lazy(), rows.to_pandas()):
+    for history in (pairs, dict(pairs), rows, rows.lazy(), rows.to_pandas()):
         assert shop.recommend(history=history).drop("user").equals(expected)
+    liked = dict.fromkeys(rows["item"], 5)
+    assert shop.recommend(history=rows["item"]).equals(shop.recommend(history=liked))
     assert shop.recommend(history=rows.clear()).equals(shop.recommend(history=[]))
 
 

@@ -10,7 +10,7 @@ import likemind as lm
 from likemind.pipeline.catalogue import Catalogue
 from likemind.service.deployment import with_stored_items
 from likemind.service.user_state import user_state
-from likemind.store.feed import News
+from likemind.store.feed import UserUpdate
 from likemind.store.schema import Entity
 
 SCALARS = st.sampled_from([True, 0, 2**62, -1.5, "", "7", "toys", "a red kite"])
@@ -49,7 +49,7 @@ def test_any_attributes_leave_a_usable_catalogue(shop, described, writes):
 
 @given(ATTRIBUTES)
 def test_any_attributes_of_a_user_fit_the_models_columns(shop, attributes):
-    row = user_state(shop, -1, News([], attributes)).attributes
+    row = user_state(shop, -1, UserUpdate([], attributes)).attributes
     assert (row.columns, row.height) == (shop.users.attributes.columns, 1)
 
 

@@ -317,7 +317,7 @@ class Model(Stateful):
         ids, query = inputs.list_queries(self.data, [user], history)
         allowed = inputs.allowed_items(pipeline.items, where, among)
         lists, source = pipeline.similar(pipeline.items.code(item), n, allowed, query)
-        return pipeline.to_frame(lists, ids, source).drop("user")
+        return pl.DataFrame(pipeline.to_frame(lists, ids, source).get_columns()[1:])
 
     def explain(
         self,

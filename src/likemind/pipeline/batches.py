@@ -10,6 +10,7 @@ import polars as pl
 from likemind._core.cluster import spread
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind._core.forks import require_polars
 from likemind._core.progress import Progress
 
 USERS_PER_PART = 50_000
@@ -19,6 +20,7 @@ def write_parts(
     lists_for: Callable[[pl.Series], pl.DataFrame], users: pl.Series, folder: PathLike
 ) -> int:
     """The folder appears whole or not at all. Gives the number of rows."""
+    require_polars("Writing Parquet")
     target = Path(folder).expanduser().resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise LikemindError(

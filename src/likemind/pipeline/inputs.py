@@ -9,6 +9,7 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Mask
 from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.forks import require_polars
 from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
@@ -126,6 +127,8 @@ def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
 
 def allowed_items(items: Entities, where: Mapping[str, Any] | None, among: Any) -> Mask | None:
     """The items that pass a request's filters, or None if it has none."""
+    if where:
+        require_polars("Filtering by attributes")
     allowed = items.matching(where) if where else None
     if among is None:
         return allowed
@@ -138,6 +141,7 @@ def allowed_items(items: Entities, where: Mapping[str, Any] | None, among: Any) 
 
 
 def attribute_row(data: Dataset, attributes: Mapping[str, Any]) -> pl.DataFrame:
+    require_polars("Reading attributes")
     schema = data.users.attributes.schema
     for name in attributes:
         if name not in schema:

@@ -42,7 +42,7 @@ class Deployment:
         data = model.data
         self.catalogue = Catalogue.of(data, ContentIndex.of(data.items.attributes, data))
         self._attribute_hashes: dict[str, int] = {}  # so that a change of stock alone is cheap
-        self._update_catalogue(feed.changed_items(0))
+        self._update_catalogue(feed.changed_items(0, data.items))
         self._states: OrderedDict[str, UserState] = OrderedDict()
 
     @staticmethod
@@ -129,8 +129,8 @@ class Deployment:
         missing = [user for user in dict.fromkeys(users) if user not in states]
         if not missing:
             return
-        for user, news in feed.news(missing, self.release.position).items():
-            states[user] = user_state(data, self._code(user), news)
+        for user, update in feed.updates(missing, self.release.position, data.users).items():
+            states[user] = user_state(data, self._code(user), update)
         for user in users:
             states.move_to_end(user)
         while len(states) > max(_MOST_CACHED_USERS, len(users)):
@@ -141,7 +141,7 @@ class Deployment:
             self._erased |= erased
             for user in [user for user in self._states if digest(user) in erased]:
                 del self._states[user]
-        if items := feed.changed_items(self.position):
+        if items := feed.changed_items(self.position, self.model.data.items):
             self._update_catalogue(items)
         if not 0 < position - self.position <= _MOST_CHANGES:
             self._states.clear()

@@ -22,7 +22,7 @@ from likemind.pipeline.queries import Queries
 from likemind.pipeline.request_histories import unknown_items
 from likemind.service.errors import blaming
 from likemind.store.columns import attribute_table, context_name
-from likemind.store.feed import News
+from likemind.store.feed import UserUpdate
 from likemind.store.schema import Event
 
 
@@ -56,22 +56,21 @@ class AnonymousUser(NamedTuple):
         return UserState(-1, query.own, row, query.unknown_items[0] if query.unknown_items else {})
 
 
-def user_state(data: Dataset, code: int, news: News) -> UserState:
+def user_state(data: Dataset, code: int, update: UserUpdate) -> UserState:
     state, known = UserState(code), data.users.attributes
-    if news.attributes is not None and known.width:
-        given = json.loads(news.attributes)
+    if update.attributes is not None and known.width:
+        given = json.loads(update.attributes)
         values = {name: given.get(name) for name in known.columns}
         if code < 0 or values != known.row(code, named=True):
             row = [conformed(each, known.schema[each.name]) for each in attribute_table([values])]
             state = state._replace(attributes=pl.DataFrame(row))
-    deleted = getattr(news, "deleted", ())
-    if not news.events and not deleted:
+    if not update.events and not update.deleted:
         return state
     trained = data.histories.take(np.array([code], np.int32))
-    history = _without(data, trained, deleted) if deleted else trained
-    if news.events:
-        rows, types = _coded(data, news.events)
-        if unknown := unknown_items(data, 1, rows, [each.item for each in news.events], types):
+    history = _without(data, trained, update.deleted) if update.deleted else trained
+    if update.events:
+        rows, types = _coded(data, update.events)
+        if unknown := unknown_items(data, 1, rows, [each.item for each in update.events], types):
             state = state._replace(new_items=unknown[0])
         rows = rows.take((rows.item >= 0) & ~_already_in(history, rows, types))
         history = history.append(rows, types) if len(rows) else history
