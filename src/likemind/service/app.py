@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 from starlette.types import ASGIApp, Lifespan
 
 from likemind import __version__
 from likemind.service.config import Config
-from likemind.service.errors import handle_errors, refuse_unknown_parameters
+from likemind.service.errors import handle_errors
 from likemind.service.guard import Guard, role_for
 from likemind.service.limits import MOST_BODY_BYTES
 from likemind.service.messages import Failure
@@ -47,7 +47,11 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
         lifespan=lifespan,
         openapi_url=None,  # served by `pages`: FastAPI's own pages load scripts from the internet
         servers=[{"url": "."}],  # so that the API page works behind a proxy's path prefix
-        dependencies=[Depends(refuse_unknown_parameters)],
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+        },  # the guard has metrics
         redirect_slashes=False,
         max_body_size=MOST_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.errors import LikemindError
 from likemind.store.database import StoreUnavailable
 
 _MOST_FAULTS = 20
@@ -30,24 +29,6 @@ def blaming(*place: str | int) -> Iterator[None]:
         yield
     except LikemindError as error:
         raise BadField(str(error), *place) from None
-
-
-async def refuse_unknown_parameters(request: Request) -> None:
-    """Every route's dependency. It takes the query parameters that the OpenAPI schema lists."""
-    if request.scope["query_string"]:
-        route = request.scope["route"]
-        known = _parameters(request.app, route.path_format, min(route.methods).lower())
-        for name in request.query_params:
-            if name not in known:
-                message = str(unknown_name("query parameter", _short(name), known))
-                fault = {"loc": ["query", name], "msg": message, "type": "extra_forbidden"}
-                raise RequestValidationError([fault])
-
-
-@lru_cache(maxsize=256)
-def _parameters(app: FastAPI, path: str, method: str) -> list[str]:
-    operation = app.openapi()["paths"].get(path, {}).get(method, {})
-    return [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
 
 
 def failure(status: int, detail: Any, headers: Mapping[str, str] | None = None) -> Response:

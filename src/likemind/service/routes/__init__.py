@@ -1,14 +1,74 @@
 """The routes, by topic, and what they share."""
 
-from typing import Annotated, Any
+from collections.abc import Callable, Coroutine
+from functools import cache, lru_cache
+from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Depends, FastAPI, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.datastructures import QueryParams
 
+from likemind._core.errors import unknown_name
 from likemind.service.limits import MOST_ID_CHARACTERS
 from likemind.service.messages import WITHOUT_NUL
 from likemind.service.worker import Worker
+
+Query = TypeVar("Query", bound=BaseModel)
+
+
+class Route(APIRoute):
+    """Every router's `route_class`. It refuses query parameters that the schema does not list."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle, path, method = super().get_route_handler(), self.path_format, min(self.methods)
+
+        async def checked(request: Request) -> Response:
+            _refuse_unknown(request.app, path, method.lower(), request.scope["query_string"])
+            return await handle(request)
+
+        return checked
+
+
+@lru_cache(maxsize=256)
+def _refuse_unknown(app: FastAPI, path: str, method: str, query_string: bytes) -> None:
+    listed = app.openapi()["paths"].get(path, {}).get(method, {}).get("parameters", ())
+    known = [each["name"] for each in listed if each["in"] == "query"]
+    if unknown := [name[:100] for name in QueryParams(query_string) if name not in known]:
+        message = str(unknown_name("query parameter", unknown[0], known))
+        raise RequestValidationError(
+            [{"loc": ["query", unknown[0]], "msg": message, "type": "extra_forbidden"}]
+        )
+
+
+@cache
+def query_schema(kind: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads its query with `parse_query`."""
+    fields = kind.model_json_schema()["properties"]
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "schema": each, "description": each["description"]}
+            for name, each in fields.items()
+        ]
+    }
+
+
+@lru_cache(maxsize=256)
+def parse_query(kind: type[Query], query_string: bytes) -> Query:
+    """For the busiest route: FastAPI's reading of a query model takes longer than a list does."""
+    given, fields = QueryParams(query_string), {}
+    for each in query_schema(kind)["parameters"]:
+        if values := given.getlist(each["name"]):
+            is_list = each["schema"].get("anyOf", [each["schema"]])[0].get("type") == "array"
+            fields[each["name"]] = values if is_list else values[-1]
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        faults = [each | {"loc": ("query", *each["loc"])} for each in error.errors()]
+        raise RequestValidationError(faults) from None
 
 
 class _AnyText(PathConvertor):

@@ -12,11 +12,11 @@ from likemind._core.errors import LikemindError
 from likemind.service.activity import Timeline
 from likemind.service.metrics import Latency
 from likemind.service.releases import Attempt, Release, Task
-from likemind.service.routes import ThisWorker
+from likemind.service.routes import Route, ThisWorker
 from likemind.service.worker import Worker
 from likemind.store.database import StoreUnavailable
 
-router = APIRouter(tags=["Operating"])
+router = APIRouter(tags=["Operating"], route_class=Route)
 _Version = Annotated[int | None, Query(description="One of the `releases` of `GET /status`.")]
 
 

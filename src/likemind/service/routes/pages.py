@@ -11,9 +11,9 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 from likemind.report.page import render
-from likemind.service.routes import ThisWorker
+from likemind.service.routes import Route, ThisWorker
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, route_class=Route)
 _POLICY = (
     "default-src 'none'; script-src 'self' {script}; style-src 'self' {style}; connect-src 'self'; "
     "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
