@@ -28,6 +28,7 @@ from .zoo import BayesianFM as BayesianFM
 from .zoo import Bias as Bias
 from .zoo import Blend as Blend
 from .zoo import ClassicEASE as ClassicEASE
+from .zoo import ClassicFrequentist as ClassicFrequentist
 from .zoo import ClassicItemKNN as ClassicItemKNN
 from .zoo import ClassicSLIM as ClassicSLIM
 from .zoo import ClassicUserKNN as ClassicUserKNN

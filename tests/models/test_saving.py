@@ -1,11 +1,16 @@
 import json
 import zipfile
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 import pytest
+from scipy import sparse
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
+from likemind.models.state import SUBCLASSES
 
 
 @pytest.fixture(scope="module")
@@ -76,9 +81,7 @@ def test_a_failed_save_leaves_the_old_file(model, saved, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved]
 
 
-def test_state_that_would_be_lost_is_refused(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("likemind.models.state.SUBCLASSES", {})
-
+def test_state_that_would_be_lost_is_refused(model, tmp_path, plugins):
     class Forgetful(lm.Model):
         name = "forgetful"
 
@@ -97,3 +100,131 @@ def test_a_loaded_model_can_be_fitted_again(model, tmp_path):
     blend.save(tmp_path / "blend.model")
     again = lm.load_model(tmp_path / "blend.model").fit(model.data)
     assert again.recommend().equals(blend.recommend())
+
+
+@pytest.fixture
+def plugins():
+    """Forgets the model classes that a test defines."""
+    before = dict(SUBCLASSES)
+    yield
+    SUBCLASSES.clear()
+    SUBCLASSES.update(before)
+
+
+@pytest.fixture
+def round_trip(model, plugins, tmp_path):
+    class Holder(lm.Model):
+        name = "holder"
+        value: Any
+
+    def saved_and_loaded(value):
+        holder = Holder().fit(model.data)
+        holder.value = value
+        holder.save(tmp_path / "holder.model")
+        return lm.load_model(tmp_path / "holder.model").value
+
+    return saved_and_loaded
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.eye(2, dtype=np.float32),
+        np.array(["a", "bc"]),
+        np.float32(0.1),
+        "0.npy",
+        b"\x00\xff",
+        float("nan"),
+        {(1, "a"): [np.arange(2), None], 2: {3}},
+        {"member": "0.npy"},
+        (1, [2, (3,)]),
+        pl.Series("name", ["a"]),
+        pl.DataFrame({"a": [1]}),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_an_attribute_annotated_any_comes_back_as_it_was(round_trip, value):
+    assert repr(round_trip(value)) == repr(value)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix])
+def test_a_scipy_matrix_keeps_its_class(round_trip, kind):
+    loaded = round_trip(kind([[0, 2], [3, 0]]))
+    assert (type(loaded), loaded.toarray().tolist()) == (kind, [[0, 2], [3, 0]])
+
+
+@dataclass
+class Pair:
+    first: int
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(object(), "get_state"), (np.array([{}]), "Python objects"), ([Pair(1)], "must name Pair")],
+)
+def test_what_could_not_be_loaded_is_refused_when_saving(round_trip, value, message):
+    with pytest.raises(lm.LikemindError, match=f"Holder.value cannot be saved.*{message}"):
+        round_trip(value)
+
+
+@pytest.mark.parametrize("memory_map", [False, True])
+def test_a_model_saves_another_librarys_object(model, plugins, tmp_path, memory_map):
+    from sklearn.decomposition import TruncatedSVD
+
+    class Wrapped(lm.Model):
+        name = "wrapped"
+
+        def learn(self, data):
+            self.svd = TruncatedSVD(4, random_state=0).fit(data.history.to_scipy())
+
+        def score(self, queries):
+            return self.svd.inverse_transform(self.svd.transform(queries.history.to_scipy()))
+
+        def get_state(self):
+            return {"fitted": vars(self.svd)}
+
+        def set_state(self, state):
+            self.svd = TruncatedSVD()
+            vars(self.svd).update(state["fitted"])
+
+    fitted = Wrapped().fit(model.data)
+    fitted.save(tmp_path / "m")
+    loaded = lm.load_model(tmp_path / "m", memory_map=memory_map)
+    assert loaded.recommend().equals(fitted.recommend())
+
+
+def test_a_model_migrates_its_own_state_and_settings(model, plugins, tmp_path):
+    class OldSettings(lm.Settings):
+        size: int = 1
+        power: int = 1
+
+    class Old(lm.Model):
+        name = "versioned"
+        settings: OldSettings
+        counts: np.ndarray = np.arange(3)
+
+    Old(size=5).fit(model.data).save(tmp_path / "old")
+
+    class NewSettings(lm.Settings):
+        k: int = 1
+        power: int = 2
+
+    class New(lm.Model):
+        name = "versioned"
+        settings: NewSettings
+        totals: np.ndarray
+
+    with pytest.raises(lm.LikemindError, match=r"no 'totals'.*state_version"):
+        lm.load_model(tmp_path / "old")
+
+    def migrate(saved):
+        saved.state["totals"] = saved.state.pop("counts")
+        saved.settings["k"] = saved.settings.pop("size")
+
+    New.state_version, New.migrate = 2, staticmethod(migrate)
+    loaded = lm.load_model(tmp_path / "old")
+    assert (loaded.spec, loaded.totals.tolist()) == ("versioned:k=5,power=1", [0, 1, 2])
+    loaded.save(tmp_path / "new")
+    New.state_version = 1
+    with pytest.raises(lm.LikemindError, match=r"state version 2.*Upgrade"):
+        lm.load_model(tmp_path / "new")

@@ -10,6 +10,7 @@ from likemind.profiles.analyzer import GroupSettings, form_groups
 from likemind.profiles.behaviour import Behaviour
 from likemind.profiles.behaviour_kernels import earlier_rows
 from likemind.profiles.extractor import Interests, ProfileExtractor, ProfileSettings
+from likemind.profiles.rules import Condition, Rule
 
 ITEMS = pl.DataFrame(
     {"item": range(40), "category": ["horror"] * 10 + ["poetry"] * 10 + ["travel"] * 20}
@@ -35,7 +36,7 @@ def test_features_are_counts_and_percentages():
         ("a", "view", None),
         ("a", "purchase", 5),
         ("b", "view", 3),
-        ("c", "view", 1),
+        ("c", "view", 4),
     ]
     frame = pl.DataFrame(rows, ["item", "event", "rating"], orient="row").with_columns(user=1)
     data = lm.Dataset(frame, items=items).with_implicit_ratings()
@@ -48,9 +49,9 @@ def test_features_are_counts_and_percentages():
         "purchase events in y": 1,
         "% of view events in y": 50,
         "view events in y": 2,
-        "rating of y less own mean": 2,
+        "rating of y less own mean": 1,
     }
-    assert features[0, :, 0].tolist() == [67, 2, 100, 1, 75, 3, 1]
+    assert features[0, :, 0].tolist() == [67, 2, 100, 1, 75, 3, 0]
     assert not features[:, :, 1].any()
 
 
@@ -156,3 +157,44 @@ def test_users_in_several_groups_or_in_none(settings, members, searched):
     groups = form_groups(found, GroupSettings(**settings))
     names = np.array([*"abc*"])
     assert [["".join(names[row]) for row in mask] for mask in groups] == [members, searched]
+
+
+def test_rules_that_do_not_beat_the_majority_assign_no_interest():
+    random = np.random.default_rng(0)
+    pairs = {"user": np.arange(400).repeat(20), "item": random.integers(40, size=8000)}
+    data = lm.Dataset(pairs, items=ITEMS)
+    checked, as_published = (
+        ProfileExtractor.learn(data, ProfileSettings(validated=validated, min_leaf=2))
+        for validated in (True, False)
+    )
+    weak = [each.quality.accuracy <= each.quality.majority_accuracy for each in checked.rule_sets]
+    assert as_published.classify(data).interested[:, weak].any()
+    found = checked.classify(data)
+    assert not found.interested[:, weak].any()
+    assert not found.probabilities[:, weak].any()
+    assert "do not beat the majority" in " ".join(checked.notes)
+
+
+def test_an_interest_shows_the_users_own_value(readers, tmp_path):
+    lines = [f"{user},{int(user % 6 >= 3)}" for user in range(24)]
+    extractor = learn(readers, tmp_path, "\n".join(["user,horror", *lines]))
+    [interest] = next(extractor.profiles(readers, [4])).interests
+    assert interest.rule == "rule 2: % of items in horror is above 33 (theirs: 50)"
+
+
+def test_rules_print_plain_numbers():
+    conditions = Condition("a", "<=", -0.0, 0), Condition("b", ">", 0.00001, 0)
+    assert str(Rule(conditions, "yes", (1234567.0, 20000.0))) == (
+        "If a is at most 0 and b is above 0.00001: yes (1,254,567 covered, 20,000 wrong)"
+    )
+
+
+def test_impressions_and_returned_items_are_no_interest(readers, tmp_path):
+    rows = readers.to_frame().with_columns(event=pl.lit("purchase"), time=1e9)
+    horror = pl.DataFrame({"item": range(8)}).with_columns(time=1e9)
+    shown = horror.with_columns(user=0, event=pl.lit("impression"))
+    returned = horror.with_columns(user=5, event=pl.lit("return"), time=1e9 + 60)
+    data = lm.Dataset(pl.concat([rows, shown, returned], how="diagonal_relaxed"), items=ITEMS)
+    lines = [f"{user},{int(user % 6 >= 3)}" for user in range(6, 30)]
+    found = learn(data, tmp_path, "\n".join(["user,horror", *lines])).classify(data)
+    assert found.interested[[0, 4, 5], 0].tolist() == [False, True, False]

@@ -1,11 +1,12 @@
 """Typed, frozen settings: the one source of specs, help, reference docs and search spaces."""
 
+import copy
 import inspect
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.specs import split_outside_parentheses, unwrap
@@ -97,6 +98,16 @@ class Settings(BaseModel):
             if key in given or getattr(saved, key) != field.get_default(call_default_factory=True)
         }
         return cls.model_construct(named, **dict(saved))
+
+    @classmethod
+    def with_defaults(cls, name: str, /, **defaults: Any) -> type[Self]:
+        """A subclass with other defaults, for a variant of a model. Bind it to `name` globally."""
+        fields: dict[str, Any] = {}
+        for key, default in defaults.items():
+            field = copy.copy(cls.model_fields[key])
+            field.default = default
+            fields[key] = field.annotation, field
+        return create_model(name, __base__=cls, __module__=cls.__module__, **fields)
 
     @classmethod
     def signature(cls) -> inspect.Signature:

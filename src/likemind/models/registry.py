@@ -10,7 +10,7 @@ from likemind.models.bayesian_fm.model import BayesianFM
 from likemind.models.factorization.bpr import BPR
 from likemind.models.factorization.ials import IALS
 from likemind.models.factorization.mf import MF
-from likemind.models.frequentist.model import Frequentist
+from likemind.models.frequentist.model import ClassicFrequentist, Frequentist
 from likemind.models.hybrid.profile_rerank import ProfileRerank
 from likemind.models.hybrid.segment import Segment
 from likemind.models.hybrid.upe import UPE
@@ -52,6 +52,7 @@ FAMILIES: tuple[type[Model], ...] = (
     ClassicItemKNN,
     ClassicEASE,
     ClassicSLIM,
+    ClassicFrequentist,
 )
 BUILT_IN = [*(kind.name for kind in FAMILIES), "blend", "auto"]
 

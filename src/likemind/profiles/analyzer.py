@@ -29,7 +29,7 @@ class GroupSettings(ProfileSettings):
 def form_groups(
     found: Interests, settings: GroupSettings, sizes: np.ndarray | None = None
 ) -> Groups:
-    """For people who come later, `sizes` are those of the groups that they search."""
+    """Whose group each user is in and searches. For new users, pass the trained groups' `sizes`."""
     count, categories = found.interested.shape
     users = np.arange(count)
     likeliest = np.argsort(-found.probabilities, axis=1, kind="stable").T[: settings.most_groups]

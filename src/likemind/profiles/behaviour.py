@@ -19,7 +19,7 @@ _UNTYPED = ""
 
 @dataclass(frozen=True, eq=False)
 class Behaviour:
-    """Which features there are."""
+    """The features that the rules may test."""
 
     categories: tuple[str, ...]
     of_items: Sparse  # items x categories
@@ -28,15 +28,14 @@ class Behaviour:
 
     @staticmethod
     def of(data: Dataset, categories: tuple[str, ...]) -> "Behaviour":
-        rows = data.rows
+        rows = data.interest
         if rows.event is None:
             # Without types, the events say more than the items only where pairs repeat.
             types: tuple[str, ...] = (_UNTYPED,) * (len(rows) > len(data.history.indices))
         else:
-            types = data.event_types
-            if len(types) > _MOST_EVENT_TYPES:
-                commonest = np.argsort(-np.bincount(rows.event), kind="stable")[:_MOST_EVENT_TYPES]
-                types = tuple(types[code] for code in sorted(commonest))
+            counts = np.bincount(rows.event)
+            commonest = np.argsort(-counts, kind="stable")[:_MOST_EVENT_TYPES]
+            types = tuple(data.event_types[code] for code in sorted(commonest) if counts[code])
         rated = data.has_ratings and (
             rows.inferred is None or not np.isnan(explicit_ratings(rows)).all()
         )
@@ -51,7 +50,7 @@ class Behaviour:
         return [Column(name) for name in names]
 
     def features(self, data: Dataset, rows: Interactions, count: int) -> Doubles:
-        """Categories x features x users, from the sorted rows of `count` users, numbered from 0."""
+        """Categories x features x users, from sorted rows of interest of `count` users."""
         places = {name: place for place, name in enumerate(self.event_types)}
         codes = np.array(
             [places.get(name, -1) for name in data.event_types or [_UNTYPED]], np.int32

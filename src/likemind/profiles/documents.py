@@ -16,7 +16,6 @@ from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike, atomic_write
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
-from likemind.data.interactions import Interactions
 from likemind.io.xml_files import parse_xml, record_of
 
 FORMAT = 1
@@ -42,19 +41,13 @@ class Profile:
 
 def transactions(data: Dataset) -> pl.DataFrame:
     """The rows as the users made them, without inferred ratings, and with times in ISO 8601."""
-    frame = data.to_frame()
+    frame = data.to_frame(aligned=True)
     if "rating" in frame:
         ratings = pl.Series(explicit_ratings(data.rows)).fill_nan(None)
         frame = frame.with_columns(rating=ratings)
     # By way of text, or 4.1 would become 4.0999999046.
     exact = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)
     return frame.with_columns(exact, pl.col(pl.Datetime).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ"))
-
-
-def interactions(data: Dataset, rows: Interactions) -> list[dict[str, Any]]:
-    """These rows as a profile holds them."""
-    frame = transactions(Dataset.of(data, rows=rows)).drop("user")
-    return [present(row) for row in frame.iter_rows(named=True)]
 
 
 def present(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +62,18 @@ def document_format(path: PathLike) -> str:
 
 
 def write_transactions(data: Dataset, path: PathLike) -> None:
-    rows = map(present, transactions(data).iter_rows(named=True))
+    """Write the interactions as a document that `likemind.load` reads.
+
+    Args:
+        data: The dataset.
+        path: A file whose name ends in `.json` or `.xml`.
+
+    Example:
+        >>> write_transactions(lm.load("demo:users=20"), "log.xml")
+        >>> len(lm.load("log.xml").users)
+        20
+    """
+    rows = map(present, transactions(data)[data.rows.arrival_order()].iter_rows(named=True))
     _write(path, "transactions", rows, lambda row: _record("transaction", row))
 
 
@@ -78,7 +82,19 @@ def write_profiles(profiles: Iterable[Profile], path: PathLike) -> None:
 
 
 def read_profiles(path: PathLike) -> list[Profile]:
-    """What `write_profiles` wrote, in either format."""
+    """Read what `likemind profiles --write-profiles` wrote.
+
+    Args:
+        path: The JSON or XML file.
+
+    Returns:
+        Each profile, with its `user`, `attributes`, `interactions` and `interests`.
+
+    Example:
+        >>> write_profiles([Profile("ann", {"age": 30}, (), ())], "profiles.json")
+        >>> read_profiles("profiles.json")[0].attributes
+        {'age': 30}
+    """
     suffix = document_format(path)
     try:
         content = Path(path).expanduser().read_bytes()

@@ -19,10 +19,11 @@ from likemind._core.sparse import row_starts
 from likemind._core.words import listed
 from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
+from likemind.data.histories import Histories
 from likemind.data.ids import as_ids
 from likemind.data.interactions import Interactions
 from likemind.profiles.behaviour import Behaviour, categories_by_use
-from likemind.profiles.documents import Interest, Profile, interactions, present
+from likemind.profiles.documents import Interest, Profile, present, transactions
 from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels
 from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
 
@@ -51,6 +52,9 @@ class ProfileSettings(Settings):
     most_categories: int = setting(
         100, "Without a file, only so many of the most chosen categories get rules.", ge=1
     )
+    validated: bool = setting(
+        True, "Whether rules must beat the majority answer on held-out users to assign interests."
+    )
     seed: int = setting(0, "Chooses the sampled and the held-out users.", ge=0, lt=2**63)
 
 
@@ -70,11 +74,14 @@ class RuleSet:
     category: str
     rules: RuleList
     quality: Quality
+    trusted: bool = True  # if not, it assigns no interest
 
-    def reason(self, rule: int) -> str:
-        """Why a user to whom this rule applies has their class."""
+    def reason(self, rule: int, features: Doubles | None = None) -> str:
+        """Why a user to whom this rule applies has their class, with their own `features`."""
+        names = [column.name for column in self.rules.columns]
+        own = None if features is None else dict(zip(names, features, strict=True))
         *passed, fired = self.rules.rules[: rule + 1]
-        why = fired.premise or " and ".join(each.denial for each in passed)
+        why = fired.describe(own) or " and ".join(each.describe(own, met=False) for each in passed)
         return f"rule {rule + 1}: {why or 'it holds for everyone'}"
 
 
@@ -114,7 +121,7 @@ class ProfileExtractor:
 
         count = len(behaviour.categories)
         rule_sets = map_chunks(learn_one, count, 1, "Learning rules") if count else []
-        notes += _one_class_notes(behaviour.categories, examples)
+        notes += _notes(rule_sets, examples)
         return ProfileExtractor(behaviour, tuple(rule_sets), tuple(notes))
 
     @property
@@ -129,8 +136,8 @@ class ProfileExtractor:
     def classify(
         self, data: Dataset, rows: Interactions | None = None, count: int = 1
     ) -> Interests:
-        """Every user of `data`, or else `count` people, from sorted rows whose user is 0 and up."""
-        rows, count = (data.rows, len(data.users)) if rows is None else (rows, count)
+        """Every user of `data`, or else users 0 to `count - 1` from their rows of interest."""
+        rows, count = (data.interest, len(data.users)) if rows is None else (rows, count)
         shape = count, len(self.rule_sets)
         found = Interests(
             np.zeros(shape, bool), np.zeros(shape, np.float32), np.zeros(shape, np.int32)
@@ -141,6 +148,8 @@ class ProfileExtractor:
             block = replace(block, user=block.user - np.int32(start))
             features = self.behaviour.features(data, block, stop - start)
             for place, rule_set in enumerate(self.rule_sets):
+                if not rule_set.trusted:
+                    continue
                 verdicts = rule_set.rules.apply(features[place])
                 found.interested[start:stop, place] = verdicts.classes
                 found.probabilities[start:stop, place] = verdicts.probabilities[:, 1]
@@ -165,38 +174,47 @@ class ProfileExtractor:
             block = codes[start : start + _PROFILES_AT_ONCE]
             attributes = data.users.attributes.select(pl.all().gather(block))
             named = data.users.ids.gather(block).to_list()
-            yield from self.describe(data, data.rows_of(block), named, attributes, latest)
+            yield from self.describe(data, data.histories.take(block), named, attributes, latest)
 
     def describe(
         self,
         data: Dataset,
-        rows: Interactions,
+        histories: Histories | Interactions,
         ids: list[Any],
         attributes: pl.DataFrame,
         latest: int | None = None,
     ) -> list[Profile]:
-        """The profiles of people whose sorted `rows` have their place in `ids` as the user."""
-        found = self.classify(data, rows, len(ids))
-        rows = rows if latest is None else _latest(rows, latest)
-        done, starts = interactions(data, rows), row_starts(rows.user, len(ids))
+        """A profile for each of these histories."""
+        if isinstance(histories, Interactions):
+            histories = Histories(data, histories, len(ids), data.event_types)
+        found = self.classify(data, histories.interest, len(ids))
+        features = self.behaviour.features(data, histories.interest, len(ids))
+        rows = histories.rows if latest is None else _latest(histories.rows, latest)
+        shown = Dataset.of(data, rows=rows, event_types=histories.event_types)
+        done = [present(row) for row in transactions(shown).drop("user").iter_rows(named=True)]
+        starts = row_starts(rows.user, len(ids))
         described = attributes.to_dicts() or [{}] * len(ids)
         return [
             Profile(
                 user,
                 present(described[place]),
                 tuple(done[starts[place] : starts[place + 1]]),
-                self.interests_of(found, place),
+                self.interests_of(found, place, features[:, :, place]),
             )
             for place, user in enumerate(ids)
         ]
 
-    def interests_of(self, found: Interests, row: int) -> tuple[Interest, ...]:
-        """One user's categories of interest, the likeliest first."""
+    def interests_of(
+        self, found: Interests, row: int, features: Doubles | None = None
+    ) -> tuple[Interest, ...]:
+        """One user's categories of interest, the likeliest first. `features` are theirs."""
         return tuple(
             Interest(
                 self.categories[place],
                 round(float(found.probabilities[row, place]), 4),
-                self.rule_sets[place].reason(int(found.rules[row, place])),
+                self.rule_sets[place].reason(
+                    found.rules[row, place], None if features is None else features[place]
+                ),
             )
             for place in np.argsort(-found.probabilities[row], kind="stable")
             if found.interested[row, place]
@@ -221,7 +239,8 @@ def _examples(
     else:
         expert = read_labels(labels, data)
         behaviour = Behaviour.of(data, expert.categories)
-        features = behaviour.features(data, data.rows_of(expert.users), len(expert.users))
+        rows = data.histories.take(expert.users).interest
+        features = behaviour.features(data, rows, len(expert.users))
         examples, notes, why = Examples(features, expert.labels), list(expert.notes), "unlabelled"
     if left_out := sorted(set(used) - set(behaviour.categories)):
         notes.append(f"No rules for the categories that are {why}: {listed(left_out)}.")
@@ -253,15 +272,21 @@ def _rule_set(
     majority = labels[taught].mean() > 0.5
     hits = (truth[said], said[truth], said == truth, truth == majority, truth)
     shares = (float(each.mean()) if len(each) else None for each in hits)
-    return RuleSet(category, rules, Quality(len(truth), *shares))
+    beats_majority = not len(truth) or (said == truth).sum() > (truth == majority).sum()
+    trusted = bool(beats_majority or not settings.validated)
+    return RuleSet(category, rules, Quality(len(truth), *shares), trusted)
 
 
-def _one_class_notes(categories: tuple[str, ...], examples: Examples) -> list[str]:
+def _notes(rule_sets: list[RuleSet], examples: Examples) -> list[str]:
     has_yes, has_no = ((examples.labels == label).any(axis=1) for label in (1, 0))
-    cases = (("No", "nobody", ~has_yes), ("Every", "everyone", has_yes & ~has_no))
-    return [
-        f"{which} labelled user is interested in {listed(compress(categories, affected))}, so the "
-        f"rules say that {who} is."
-        for which, who, affected in cases
-        if affected.any()
-    ]
+    trusted = np.array([each.trusted for each in rule_sets], np.bool_)
+    cases = {
+        "The rules for {} do not beat the majority answer on held-out users, so they assign no "
+        "interest.": has_yes & ~trusted,
+        "No labelled user is interested in {}, so the rules say that nobody is.": ~has_yes,
+        "Every labelled user is interested in {}, so the rules say that everyone is.": (
+            has_yes & ~has_no & trusted
+        ),
+    }
+    names = [each.category for each in rule_sets]
+    return [text.format(listed(compress(names, of))) for text, of in cases.items() if of.any()]

@@ -57,7 +57,7 @@ def derived_examples(
 
     def cut_histories(start: int, stop: int) -> tuple[Doubles, Doubles, Doubles]:
         """Earlier features, and the numbers of later items inside and outside each category."""
-        rows, count = data.rows_of(users[start:stop]), stop - start
+        rows, count = data.histories.take(users[start:stop]).interest, stop - start
         # Items of one moment, or of data without time, come in a random order.
         times = np.zeros(len(rows)) if rows.time is None else rows.time
         draws = uniform_pairs(seed, rows.user + np.int32(start), rows.item)
@@ -75,9 +75,7 @@ def derived_examples(
 
 
 def read_labels(source: Any, data: Dataset) -> ExpertLabels:
-    """From a file or a table of `user`, `category` and perhaps `interested`, or of `user` and a
-    column for each category. Without `interested`, what a user is not listed with counts as no.
-    """
+    """From a long table (user, category and perhaps interested) or a wide one, or its file."""
     table = _table(source)
     user_column = [*best_named("user", table.frame.columns), *table.frame.columns][0]
     ids = read_ids(table, user_column, "user", data.users.ids)
@@ -86,10 +84,10 @@ def read_labels(source: Any, data: Dataset) -> ExpertLabels:
     if not known.any():
         raise LikemindError(f"None of the users in {table.name} has interactions in the data.")
     notes = []
-    if strangers := table.frame[user_column].filter(~known).unique(maintain_order=True).to_list():
+    if unknown := table.frame[user_column].filter(~known).unique(maintain_order=True).to_list():
         notes.append(
-            f"Ignored {counted(len(strangers), 'user')} in {table.name} without interactions in "
-            f"the data: {listed(map(str, strangers), 5)}."
+            f"Ignored {counted(len(unknown), 'user')} in {table.name} without interactions in "
+            f"the data: {listed(map(str, unknown), 5)}."
         )
 
     entries, default = _entries(table, user_column, pl.Series("user", users))

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from pydantic import TypeAdapter
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from likemind._core.arrays import Doubles
 from likemind._core.errors import LikemindError, unknown_name
@@ -28,11 +29,24 @@ class PARTSettings(Settings):
     confidence: float = setting(0.25, "Lower values prune more.", gt=0, le=0.5)
 
 
-class PART:
+class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ordered list of if-then rules, from numeric and nominal columns with missing values.
 
     A Polars Enum or a pandas Categorical declares the order of its values, which settles ties.
-    Other text is in sorted order.
+    Other text is in sorted order. Every `frame` is a Polars or pandas table, a dict of columns or
+    a 2-D array.
+
+    Args:
+        min_leaf: The fewest rows that two branches of a test must have.
+        confidence: Lower values prune more. At most 0.5.
+
+    Example:
+        >>> rules = lm.PART().fit({"books": [0, 1, 2, 7, 8, 9]}, ["no"] * 3 + ["yes"] * 3)
+        >>> print(rules)
+        1. If books is at most 2: no (3 covered, 0 wrong)
+        2. Otherwise: yes (3 covered, 0 wrong)
+        >>> rules.predict({"books": [5]}).tolist(), rules.apply({"books": [5]}).tolist()
+        (['yes'], [1])
     """
 
     def __init__(self, min_leaf: float = 2, confidence: float = 0.25) -> None:
@@ -41,7 +55,7 @@ class PART:
         self._checked_settings()
 
     def fit(self, frame: Any, labels: Any) -> Self:
-        """Learn from a table or a 2-D array. Rows without a label are left out."""
+        """Learn from `frame` and a label for each row, and return self. Null labels are skipped."""
         settings = self._checked_settings()
         table, labels = _as_table(frame), _as_series(labels)
         if not table.width or len(table) != len(labels):
@@ -71,7 +85,7 @@ class PART:
         return self._verdicts(frame).rules
 
     def score(self, frame: Any, labels: Any) -> float:
-        """The share of the labelled rows that are classified correctly."""
+        """The accuracy on the rows of `frame` that have one of `labels`."""
         labels = _as_series(labels)
         correct = self.predict(frame) == labels.to_numpy()
         return float(correct[labels.is_not_null().to_numpy()].mean())
@@ -90,9 +104,6 @@ class PART:
     def classes_(self) -> np.ndarray:
         return np.array(self.rule_list.classes)
 
-    def __repr__(self) -> str:
-        return f"PART(min_leaf={self.min_leaf}, confidence={self.confidence})"
-
     def __str__(self) -> str:
         return repr(self) if self._rule_list is None else str(self._rule_list)
 
@@ -102,10 +113,12 @@ class PART:
         return {"kind": _KIND, "format": FORMAT, "settings": settings, **asdict(self.rule_list)}
 
     def save(self, path: PathLike) -> None:
+        """Write `to_dict` to `path` as JSON."""
         write_text(path, json.dumps(self.to_dict(), indent=1))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """The fitted classifier that `save` wrote to `path`."""
         try:
             saved = json.loads(Path(path).expanduser().read_bytes())
             if saved["kind"] != _KIND or saved["format"] > FORMAT:
@@ -123,23 +136,8 @@ class PART:
     def _verdicts(self, frame: Any) -> Verdicts:
         return self.rule_list.apply(_values(_as_table(frame), list(self.rule_list.columns)))
 
-    # What scikit-learn's tools ask of a classifier. Its base classes take a second to import.
-
-    def get_params(self, deep: bool = True) -> dict[str, float]:
-        return {"min_leaf": self.min_leaf, "confidence": self.confidence}
-
-    def set_params(self, **settings: float) -> Self:
-        PARTSettings.parse("PART", settings)
-        vars(self).update(settings)
-        return self
-
     def __sklearn_is_fitted__(self) -> bool:
         return self._rule_list is not None
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
-
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
 
 def _as_table(frame: Any) -> pl.DataFrame:

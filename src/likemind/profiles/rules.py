@@ -1,6 +1,6 @@
 """Ordered lists of rules: learning them with PART, applying them and putting them into words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -18,6 +18,11 @@ _MANY_VALUES_PER_ROW = 0.3
 _WORDS = {"<=": "is at most", ">": "is above", "=": "is"}
 
 
+def plain_number(value: float) -> str:
+    """Without an exponent, a negative zero or rounding noise."""
+    return np.format_float_positional(value + 0.0, precision=15, fractional=False, trim="-")
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -31,9 +36,13 @@ class Condition:
     value: float | str
     missing_share: float  # how far a row that lacks the value meets the condition
 
-    def __str__(self) -> str:
-        value = self.value if isinstance(self.value, str) else f"{self.value:.15g}"
-        return f"{self.column} {_WORDS[self.op]} {value}"
+    def describe(self, row: Mapping[str, float] | None = None) -> str:
+        """In words, with the value of `row` beside the threshold."""
+        value = self.value if isinstance(self.value, str) else plain_number(self.value)
+        own = f" (theirs: {plain_number(row[self.column])})" if row else ""
+        return f"{self.column} {_WORDS[self.op]} {value}{own}"
+
+    __str__ = describe
 
 
 @dataclass(frozen=True)
@@ -52,21 +61,21 @@ class Rule:
 
     @property
     def premise(self) -> str:
-        """The conditions in words, without the bounds that a later one tightens."""
-        tightest = {(each.column, each.op): each for each in self.conditions}
-        return " and ".join(map(str, tightest.values()))
+        return self.describe()
 
-    @property
-    def denial(self) -> str:
-        """In words, what holds for the rows that the rule passes by."""
-        only, *others = self.conditions
-        if others or only.op == "=":
-            return f"not ({self.premise})"
-        return str(replace(only, op=">" if only.op == "<=" else "<="))
+    def describe(self, row: Mapping[str, float] | None = None, *, met: bool = True) -> str:
+        """What holds for a row that meets the rule, or for one that does not."""
+        # A later bound on a column makes an earlier one redundant.
+        tightest = list({(each.column, each.op): each for each in self.conditions}.values())
+        if not met and len(tightest) == 1 and tightest[0].op != "=":
+            return replace(tightest[0], op=">" if tightest[0].op == "<=" else "<=").describe(row)
+        premise = " and ".join(each.describe(row) for each in tightest)
+        return premise if met else f"not ({premise})"
 
     def __str__(self) -> str:
         opening = f"If {self.premise}" if self.conditions else "Otherwise"
-        return f"{opening}: {self.label} ({self.covered:,.6g} covered, {self.wrong:,.4g} wrong)"
+        covered, wrong = (f"{round(each, 2):,.15g}" for each in (self.covered, self.wrong))
+        return f"{opening}: {self.label} ({covered} covered, {wrong} wrong)"
 
 
 class Verdicts(NamedTuple):
@@ -133,7 +142,6 @@ def learn_rules(
         labels.astype(np.uint32),
         len(classes),
         float(min_leaf),
-        len(classes) == 2 and not np.isnan(values).any(),
         wholes * np.log2(np.maximum(wholes, 1)),
     )
     numeric_order = order[value_counts == NUMERIC].astype(np.uint32)
@@ -159,9 +167,9 @@ def _named(conditions: Conditions, columns: Sequence[Column]) -> tuple[Condition
     for place, threshold, branch, share in zip(
         *(each.tolist() for each in conditions), strict=True
     ):
-        column = columns[place]
-        if column.values is None:
-            named.append(Condition(column.name, ">" if branch else "<=", threshold, share))
+        name, values = columns[place].name, columns[place].values
+        if values is None:
+            named.append(Condition(name, ">" if branch else "<=", threshold + 0.0, share))
         else:
-            named.append(Condition(column.name, "=", column.values[branch], share))
+            named.append(Condition(name, "=", values[branch], share))
     return tuple(named)

@@ -12,6 +12,7 @@ from likemind._core.compiler import inline
 
 EPSILON = 1e-6
 NUMERIC = -1
+# These three, like EPSILON, are the values of C4.5 and of Weka, whose rules PART reproduces.
 _SMALLEST_GAP = 1e-5
 _LARGEST_LEAST_SIDE = 25.0
 _GAIN_ALLOWANCE = 1e-3
@@ -27,7 +28,6 @@ class Examples(NamedTuple):
     classes: Indices
     class_count: int
     min_leaf: float
-    is_plain: bool  # two classes and no missing value, so that every row weighs 1
     whole_terms: Doubles  # x log2 x for x = 0, 1, 2 and so on up to the number of rows
 
 
@@ -108,9 +108,7 @@ def _best_cut(
     least: float,
     margin: float,
 ) -> tuple[int, int, float, float]:
-    """The number of cuts that leave `least` on each side. Of the best: its place in `order`, or 0,
-    its gain, and the weight on its left. A cut must beat the earlier ones by `margin`.
-    """
+    """The count of valid cuts, and the best one's place in `order` (or 0), gain and left weight."""
     classes, whole_terms, known_weight = examples.classes, examples.whole_terms, known.sum()
     before, left = information(known, whole_terms), np.zeros(len(known))
     cuts, best, best_gain, best_left = 0, 0, 0.0, 0.0
@@ -136,35 +134,10 @@ def _best_cut(
 
 
 @inline
-def _best_plain_cut(
-    examples: Examples, values: Doubles, order: Indices, known: Doubles, least: float, margin: float
-) -> tuple[int, int, float, float]:
-    """The same for a plain table, whose weights are counts that can stay in registers."""
-    classes, terms = examples.classes, examples.whole_terms
-    before = information(known, terms)
-    count, ones, fewest = np.uint64(len(order)), np.uint64(known[1]), int(least - EPSILON) + 1
-    cuts, best, best_gain = 0, 0, 0.0
-    left_ones, previous = np.uint64(0), values[order[fewest - 1]]
-    for place in range(fewest):
-        left_ones += classes[order[place]]
-    for left in range(np.uint64(fewest), np.uint64(len(order) - fewest + 1)):
-        row = order[left]
-        if previous + _SMALLEST_GAP < values[row]:
-            cuts, right, right_ones = cuts + 1, count - left, ones - left_ones
-            gain = before - terms[left] + terms[left_ones] + terms[left - left_ones]
-            gain += terms[right_ones] + terms[right - right_ones] - terms[right]
-            if gain - best_gain > margin:
-                best, best_gain = int(np.int64(left)), gain
-        left_ones += classes[row]
-        previous = values[row]
-    return cuts, best, best_gain, float(best)
-
-
-@inline
 def _numeric_test(
     examples: Examples, values: Doubles, order: Indices, row_weights: Doubles, totals: Doubles
 ) -> tuple[float, float, float]:
-    """The same for the best cut, and the point midway between the values on either side of it."""
+    """The best cut's gain and split information, as in `_nominal_test`, and its threshold."""
     classes, whole_terms, weight = examples.classes, examples.whole_terms, totals.sum()
     known, count = totals.copy(), len(order)
     while count > 0 and np.isnan(values[order[count - 1]]):
@@ -180,10 +153,7 @@ def _numeric_test(
         return np.nan, 0.0, 0.0
 
     margin = EPSILON * weight
-    if examples.is_plain:
-        found = _best_plain_cut(examples, values, order, known, least, margin)
-    else:
-        found = _best_cut(examples, values, order[:count], row_weights, known, least, margin)
+    found = _best_cut(examples, values, order[:count], row_weights, known, least, margin)
     cuts, best, best_gain, best_left = found
     if best == 0 or best_gain - np.log2(cuts) < margin:
         return np.nan, 0.0, 0.0

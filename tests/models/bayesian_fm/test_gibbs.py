@@ -10,9 +10,9 @@ from likemind.models.bayesian_fm.kernels import (
     Groups,
     Observations,
     Prior,
-    confine_shares,
     draw_vectors,
     noise_width,
+    truncate_uniforms,
 )
 from likemind.models.factorization.biased_kernels import (
     add_loadings,
@@ -147,7 +147,7 @@ def test_shares_fall_in_their_interval_and_slopes_match_the_likelihood(random):
 
     uniforms = random.random(200)
     shares, (low, high) = uniforms.copy(), below(bounds)
-    slopes, _ = confine_shares(means, weights, levels.astype(np.uint32), bounds, shares)
+    slopes, _ = truncate_uniforms(means, weights, levels.astype(np.uint32), bounds, shares)
     assert np.allclose(shares, low + (high - low) * uniforms, atol=1e-5)
     for cut in (1, 2, 3):
         rise = log_likelihood(bounds + 1e-5 * (np.arange(5) == cut)) - log_likelihood(bounds)

@@ -5,7 +5,7 @@ import pytest
 
 from likemind._core.sparse import Sparse
 from likemind.models.frequentist.context import ContextTables, distinct_situations
-from likemind.models.frequentist.counting import KeyedRows, leap, smoothed
+from likemind.models.frequentist.counting import KeyedRows, extrapolate, smoothed
 from likemind.models.frequentist.mixture import _PENALTY, _ridge
 
 RANDOM = np.random.default_rng(0)
@@ -40,7 +40,7 @@ def test_a_step_of_em(count, width):
     np.add.at(by_item, item, joint.sum(axis=1))
 
     rows = Sparse.from_sorted(user, item, weights, (9, 7))
-    found = KeyedRows(rows, keys, cells.shape).share_out(cells, groups, categories, priors)
+    found = KeyedRows(rows, keys, cells.shape).expected_counts(cells, groups, categories, priors)
     assert found.cells == pytest.approx(by_key, rel=1e-3)
     assert found.categories == pytest.approx(by_item, rel=1e-3)
     assert found.groups == pytest.approx(by_user / by_user.sum(axis=1, keepdims=True), rel=1e-3)
@@ -50,7 +50,7 @@ def test_a_leap_stretches_the_step_and_repeats_the_move():
     start, result, before = shares(3, 5, 4)
     step, move = ((result / each).clip(0.25, 4) - 1 for each in (start, before))
     expected = result * (1 + 0.3 * step) * (1 + 0.8 * move)
-    leap(start, result, before, 0.3, 0.8)
+    extrapolate(start, result, before, 0.3, 0.8)
     assert start == pytest.approx(expected / expected.sum(axis=1, keepdims=True), rel=1e-4)
 
 

@@ -40,7 +40,7 @@ def mean_over_folds(spec, data, split, metric):
 @pytest.mark.parametrize("companion", [None, "family"])
 def test_equations_1_and_4_over_weighted_counts(method, companion):
     slight = {"smoothing": 1e-6, "context_smoothing": 1e-6}
-    model = lm.Frequentist(plain=True, groups=3, categories=3, method=method, **slight).fit(DATA)
+    model = lm.ClassicFrequentist(groups=3, categories=3, method=method, **slight).fit(DATA)
     groups, categories, rows = model.main.groups, model.main.categories, DATA.rows
     if companion:
         rows = rows.take(rows.context[:, 0] == DATA.context["companion"].index(companion))
@@ -89,13 +89,13 @@ def test_a_dwindling_category_does_not_take_over_the_lists():
 
 
 def test_plain_lists_rank_by_rating_then_popularity():
-    model = lm.Frequentist(plain=True, categories=3).fit(DATA)
+    model = lm.ClassicFrequentist(categories=3).fit(DATA)
     lists = model.recommend(["u4"], n=60, repeats=True)
     assert lists["score"].to_numpy() == pytest.approx(model.predict("u4", lists["item"]), abs=1e-5)
     users = pl.Series(DATA.popularity[DATA.items.codes(lists["item"])])
     assert lists["score"].n_unique() == 3
     assert lists.sort("score", users, descending=True, maintain_order=True).equals(lists)
-    assert model.spec == "frequentist:categories=3,plain=true"
+    assert model.spec == "frequentist-classic:categories=3"
 
 
 def test_context_moves_ratings_and_a_new_value_backs_off(model):
@@ -126,7 +126,7 @@ def test_context_moves_the_lists_of_events():
         assert (lists["item"] % 2 == parity).mean() > 0.9
 
 
-@pytest.mark.parametrize("spec", ["frequentist", "frequentist:plain=true,groups=3,categories=3"])
+@pytest.mark.parametrize("spec", ["frequentist", "frequentist-classic:groups=3,categories=3"])
 def test_cold_users_and_items(spec):
     model = lm.model(spec).fit(DATA)
     assert tastes(model.recommend(["new"], n=5)) == {2}
@@ -168,7 +168,7 @@ def test_continuous_ratings_around_zero_are_binned():
 def test_without_ratings_the_levels_are_chosen_or_not():
     events = lm.Dataset(ROWS.select("user", "item"), USERS, ITEMS)
     views = {"user_view": "attributes", "item_view": "attributes", "groups": 1}
-    hard = lm.Frequentist(plain=True, **views).fit(events).distribution("u0", "i0")
+    hard = lm.ClassicFrequentist(**views).fit(events).distribution("u0", "i0")
     of_its_kind = ROWS.filter(pl.col("item").str.slice(1).cast(int) % 3 == 0)
     assert hard["1"][0] == pytest.approx(len(of_its_kind) / (601 * 20), rel=1e-2)
     suited, other = lm.Frequentist().fit(events).distribution("u0", ["i0", "i1"])["1"]
@@ -217,3 +217,10 @@ def test_context_lowers_the_error_on_depaulmovie(real_data):
         for each in ("true", "false")
     )
     assert used < ignored - 0.01
+
+
+def test_impressions_are_not_choices():
+    rows = DATA.to_frame().select("user", "item", event=pl.lit("purchase"))
+    shown = rows.with_columns(pl.col("item").reverse(), event=pl.lit("impression"))
+    clean, noisy = (lm.Frequentist().fit(each) for each in (rows, pl.concat([rows, shown])))
+    assert np.allclose(noisy.main.counts, clean.main.counts)

@@ -13,7 +13,7 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.averaging import Factorisation, ProductMean
-from likemind.models.bayesian_fm.effects import Effect, context_levels, effect_samplers
+from likemind.models.bayesian_fm.effects import RandomEffect, context_levels, effect_samplers
 from likemind.models.bayesian_fm.fields import Features, Field
 from likemind.models.bayesian_fm.kernels import Observations
 from likemind.models.bayesian_fm.noise import (
@@ -28,7 +28,7 @@ from likemind.models.factorization.biased_kernels import pair_predictions
 _BURN_IN, _SWEEPS_PER_BATCH = 0.15, 5
 # How much wider than a draw the mean of the draws is kept.
 _RANK_RATIO = 2
-_SITUATIONS_PER_CHUNK = 8192
+_COMBINATIONS_PER_CHUNK = 8192
 
 
 class Posterior(NamedTuple):
@@ -38,7 +38,7 @@ class Posterior(NamedTuple):
     loadings: Floats  # of those features
     variances: Floats  # of a user's vector around the sum of its loadings, in each lane
     contexts: list[Floats]  # for each factor, what its levels add to a user's vector
-    effects: list[Effect]
+    effects: list[RandomEffect]
     uncertainty: Uncertainty
     scale: OrdinalScale | None
 
@@ -68,9 +68,9 @@ class Chain:
             field(context_levels(rows, factor), rows.item, _constant(len(values) + 1))
             for factor, values in enumerate(() if rows.context is None else data.context.values())
         ]
-        self._situations, self._members = _situations([self._users, *self._contexts])
+        self._combinations, self._members = _combinations([self._users, *self._contexts])
         described = features[1].table(data.history_by_item, data.items.attributes)
-        self._items = field(rows.item, self._situations, described)
+        self._items = field(rows.item, self._combinations, described)
         self._fields = [self._users, self._items, *self._contexts]
         self._effects = list(effect_samplers(rows))
         self._noise = NoiseSampler(rows, data.shape)
@@ -104,19 +104,19 @@ class Chain:
         targets = self._fits + self._residuals
         if self._contexts:
             self._draw_in_context()
-            tastes = self._tastes_in_situations()
+            tastes = self._combined_vectors()
         else:
             users.draw_vectors(Observations(items.vectors, targets, weights))
             tastes = users.vectors
         items.draw_vectors(Observations(tastes, targets, weights))
-        self._fits = pair_predictions(tastes, self._situations, items.vectors, items.codes)
+        self._fits = pair_predictions(tastes, self._combinations, items.vectors, items.codes)
         self._residuals = targets - self._fits
         # Given the vectors these are independent, and each has its own random numbers.
         tasks = [self._draw_for_ratings, *(each.draw_prior for each in self._fields)]
         map_chunks(lambda place, _: tasks[place](keep), len(tasks), 1)
 
     def _draw_in_context(self) -> None:
-        """Each context's vectors and then the users', given the others. Spoils the residuals."""
+        """Draw each context's vectors and then the users'. Overwrites the residuals."""
         items, residuals = self._items, self._residuals
         for field in (*self._contexts, self._users):
             pairs = field.vectors, field.codes, items.vectors, items.codes
@@ -125,8 +125,8 @@ class Chain:
             if field is not self._users:
                 residuals -= pair_predictions(*pairs)
 
-    def _tastes_in_situations(self) -> Floats:
-        """For each situation, the sum of its user's and its contexts' vectors."""
+    def _combined_vectors(self) -> Floats:
+        """For each combination of a user and context values, the sum of their vectors."""
         users, *levels = self._members
         tastes = np.empty((len(users), self._users.vectors.shape[1]), np.float32)
 
@@ -135,7 +135,7 @@ class Chain:
             for context, codes in zip(self._contexts, levels, strict=True):
                 tastes[start:stop] += context.vectors.take(codes[start:stop], axis=0)
 
-        map_chunks(add_up, len(tastes), _SITUATIONS_PER_CHUNK)
+        map_chunks(add_up, len(tastes), _COMBINATIONS_PER_CHUNK)
         return tastes
 
     def _draw_for_ratings(self, keep: bool) -> None:
@@ -150,7 +150,7 @@ class Chain:
             self._residuals = self._latent - predictions
 
     def _keep_batch(self, sweeps: int) -> None:
-        """Factors hardly turn in a few sweeps, so their means stand in for their product's."""
+        """Average a few sweeps, over which the factors hardly rotate, as one draw."""
         for _ in range(sweeps):
             self._sweep(keep=True)
         (users, loadings), (items, _), *contexts = (each.take_means() for each in self._fields)
@@ -195,7 +195,7 @@ class Chain:
         )
         return users, items, rest
 
-    def _mean_summaries(self) -> tuple[list[Effect], Uncertainty, OrdinalScale | None]:
+    def _mean_summaries(self) -> tuple[list[RandomEffect], Uncertainty, OrdinalScale | None]:
         rows, mean = self._rows, {name: total / self._kept for name, total in self._sums.items()}
         user_noise, item_noise = mean["user noise"], mean["item noise"]
         weights = 1 / (user_noise[rows.user] * item_noise[rows.item])
@@ -212,7 +212,7 @@ def _constant(count: int) -> tuple[Sparse, Codes]:
     return Features(False, None).table(Sparse.empty(count, 0), pl.DataFrame())
 
 
-def _situations(fields: list[Field]) -> tuple[Codes, list[Codes]]:
+def _combinations(fields: list[Field]) -> tuple[Codes, list[Codes]]:
     """Each rating's combination of the fields' codes, and each combination's code in each field."""
     codes, examples = fields[0].codes, np.empty(0, np.intp)
     for field in fields[1:]:

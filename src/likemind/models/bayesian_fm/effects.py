@@ -1,4 +1,4 @@
-"""Offsets that a set of ratings shares, such as those of one user on one day."""
+"""Random effects: offsets that a group of ratings shares, such as one user's on one day."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Keys = NDArray[np.int64]
 _WINDOW_SECONDS = (86_400, 600, 60, 1)
 _LOW_HALF = (1 << 32) - 1
 _FIRST_PRECISION, _LEAST_SCALE = 30.0, 1e-6
-# A crossing must tell this share of the ratings apart, or join it, to be worth its cost.
+# A grouping is skipped unless it splits, and merges, this share of the ratings.
 _LEAST_SHARE = 0.02
 
 
@@ -30,8 +30,8 @@ def context_levels(rows: Interactions, factor: int) -> Codes:
 
 
 @dataclass(frozen=True)
-class Crossing:
-    """Users or items crossed with a context or with windows of time, or else with each other."""
+class Grouping:
+    """What a random effect groups by: user or item x context, user x time, or user x item."""
 
     owner: str = "user"
     context: int | None = None
@@ -42,7 +42,7 @@ class Crossing:
         return self.owner == "item" or (self.context is None and self.seconds is None)
 
     def keys(self, rows: Interactions) -> Keys:
-        """Each row's cell, as two halves. An item is the low half, so that its level is a run."""
+        """Each row's cell as a 64-bit key. An item is the low half, so the keys sort as CSR."""
         if self.context is not None:
             levels = context_levels(rows, self.context).astype(np.int64)
         elif self.seconds is None:
@@ -64,10 +64,10 @@ class Crossing:
 
 
 @dataclass(frozen=True, eq=False)
-class Effect:
-    """The posterior of a crossing's offsets. A cell without ratings has the offset 0."""
+class RandomEffect:
+    """The posterior of a grouping's offsets. A cell without ratings has the offset 0."""
 
-    crossing: Crossing
+    grouping: Grouping
     keys: Keys  # sorted
     offsets: Floats
     errors: Floats  # the variance that is left in each offset
@@ -75,7 +75,7 @@ class Effect:
 
     def at(self, rows: Interactions) -> tuple[Floats, Floats]:
         """Each row's offset, and that offset's variance."""
-        wanted = self.crossing.keys(rows)
+        wanted = self.grouping.keys(rows)
         places = np.searchsorted(self.keys[:-1], wanted)
         found = self.keys[places] == wanted
         errors = np.where(found, self.errors[places], np.float32(self.variance))
@@ -83,7 +83,7 @@ class Effect:
 
     def add_to(self, table: Floats, queries: Interactions, scale: float) -> None:
         """Add the offsets to a table of queries x items. `queries` has one row each, of item 0."""
-        runs = (self.crossing.keys(queries) >> 32).astype(np.int32)
+        runs = (self.grouping.keys(queries) >> 32).astype(np.int32)
         add_rows(self._runs, np.where(runs < self._runs.height, runs, -1), scale, table)
 
     @cached_property
@@ -93,9 +93,9 @@ class Effect:
 
 
 class EffectSampler:
-    def __init__(self, crossing: Crossing, rows: Interactions) -> None:
-        self.crossing = crossing
-        self.keys, cells = np.unique(crossing.keys(rows), return_inverse=True)
+    def __init__(self, grouping: Grouping, rows: Interactions) -> None:
+        self.grouping = grouping
+        self.keys, cells = np.unique(grouping.keys(rows), return_inverse=True)
         self._cells = cells.astype(np.uint32)
         self._offsets = np.zeros(len(self.keys), np.float32)
         self._precision, self._scale = _FIRST_PRECISION, 1.0
@@ -116,13 +116,13 @@ class EffectSampler:
         self._variance_sum += self._scale**2 / self._precision
         self._kept += 1
 
-    def posterior(self, weights: Floats) -> Effect:
+    def posterior(self, weights: Floats) -> RandomEffect:
         keys, offsets = self.keys, self._sums / self._kept
         variance = self._variance_sum / self._kept
         errors = 1 / (1 / variance + np.bincount(self._cells, weights))
-        if self.crossing != Crossing():
+        if self.grouping != Grouping():
             # Asked without the time or the context, an owner gets the mean over its ratings.
-            mask = _LOW_HALF if self.crossing.owner == "item" else ~_LOW_HALF
+            mask = _LOW_HALF if self.grouping.owner == "item" else ~_LOW_HALF
             plain, owners = np.unique(keys & mask, return_inverse=True)
             counts = np.bincount(self._cells)
             usual = np.bincount(owners, counts * offsets) / np.bincount(owners, counts)
@@ -130,22 +130,22 @@ class EffectSampler:
             keys, sources = np.unique(np.append(keys, plain), return_index=True)
             offsets = np.append(offsets, usual)[sources]
             errors = np.append(errors, np.full(len(plain), variance))[sources]
-        return Effect(
-            self.crossing, keys, offsets.astype(np.float32), errors.astype(np.float32), variance
+        return RandomEffect(
+            self.grouping, keys, offsets.astype(np.float32), errors.astype(np.float32), variance
         )
 
 
 def effect_samplers(rows: Interactions) -> Iterator[EffectSampler]:
-    """The crossings that these sorted rows can tell from noise and from each other."""
+    """A sampler for each grouping that is identifiable from these sorted rows."""
     enough = _LEAST_SHARE * len(rows)
     if len(rows) - (len(rows.pair_starts) - 1) > enough:
-        yield EffectSampler(Crossing(), rows)
+        yield EffectSampler(Grouping(), rows)
     for factor in range(0 if rows.context is None else rows.context.shape[1]):
         for owner in ("user", "item"):
-            yield EffectSampler(Crossing(owner, context=factor), rows)
+            yield EffectSampler(Grouping(owner, context=factor), rows)
     coarser = int(np.count_nonzero(np.diff(rows.user))) + 1
     for seconds in () if rows.time is None else _WINDOW_SECONDS:
-        sampler = EffectSampler(Crossing(seconds=seconds), rows)
+        sampler = EffectSampler(Grouping(seconds=seconds), rows)
         if (cells := len(sampler.keys)) > len(rows) - enough:
             return
         if cells > (1 + _LEAST_SHARE) * coarser:

@@ -62,7 +62,7 @@ class Features:
         return None if self.encoder is None else self.encoder.encode(attributes)
 
     def table(self, history: Sparse, attributes: pl.DataFrame) -> tuple[Sparse, Codes]:
-        """Features x holders, and each feature's group. A group's loadings share their prior."""
+        """Features x entities, and each feature's group. A group's loadings share their prior."""
         groups = [np.zeros(1, np.int32)]
         if self.implicit:
             groups.append(np.ones(history.width, np.int32))
@@ -72,7 +72,7 @@ class Features:
         return Sparse.stack([block.transposed() for block in blocks]), np.concatenate(groups)
 
     def priors(self, history: Sparse, encoded: Sparse | None, loadings: Floats) -> Floats:
-        """The sum of each holder's loadings, at a cost that the catalogue does not affect."""
+        """The sum of each entity's loadings, at a cost that the catalogue does not affect."""
         priors, first = np.zeros((history.height, loadings.shape[1]), np.float32), 0
         for block in self._blocks(history, encoded):
             add_loadings(block, loadings[first : first + block.width], priors)
@@ -80,7 +80,7 @@ class Features:
         return priors
 
     def _blocks(self, history: Sparse, encoded: Sparse | None) -> Iterator[Sparse]:
-        """Holders x features, for each kind of feature."""
+        """Entities x features, for each kind of feature."""
         count = history.height
         starts = np.arange(count + 1, dtype=np.uint32)
         yield Sparse(starts, np.zeros(count, np.uint32), np.ones(count, np.float32), 1)
@@ -109,8 +109,8 @@ class Field:
         self._groups = _grouped(codes, table.width, partners)
         self.counts = np.diff(self._groups.starts)
         self._rated = int(np.count_nonzero(self.counts))
-        # Holders without ratings say nothing about the loadings, and would only slow the chain.
-        self._features, self._unrated = _split_holders(table, self.counts > 0)
+        # Entities without ratings say nothing about the loadings, and would only slow the chain.
+        self._features, self._unrated = _split_entities(table, self.counts > 0)
         self._group_sizes = np.bincount(self._feature_groups, self._features.lengths() > 0)
         self.vectors = biased_zeros(table.width, factors)
         self.loadings = biased_zeros(table.height, factors)
@@ -158,7 +158,7 @@ class Field:
         """The mean vectors and loadings of the draws that were kept since the last call."""
         vectors, loadings = (total / np.float32(self._kept) for total in self._sums)
         self._sums, self._kept = [np.zeros_like(vectors), np.zeros_like(loadings)], 0
-        # A holder without ratings is what its features say.
+        # An entity without ratings is what its features say.
         add_loadings(self._unrated, loadings, vectors)
         return vectors, loadings
 
@@ -170,7 +170,7 @@ class Field:
         return squares[: self._size] / np.float32(len(self.codes))
 
     def typical(self, table: Floats) -> Floats:
-        """The mean, over the ratings, of a table with a row for each holder."""
+        """The mean, over the ratings, of a table with a row for each entity."""
         mean: Floats = (self.counts / len(self.codes)).astype(np.float32) @ table
         return mean
 
@@ -184,10 +184,10 @@ def _grouped(codes: Codes, count: int, partners: Codes) -> Groups:
     return Groups(starts, ratings, moved.view(np.uint32))
 
 
-def _split_holders(table: Sparse, chosen: Mask) -> tuple[Sparse, Sparse]:
-    """Features x the chosen holders, and the other holders x features."""
+def _split_entities(table: Sparse, chosen: Mask) -> tuple[Sparse, Sparse]:
+    """Features x the chosen entities, and the other entities x features."""
     if chosen.all():
         return table, Sparse.empty(table.width, table.height)
-    by_holder, codes = table.transposed(), np.arange(table.width, dtype=np.int32)
+    by_entity, codes = table.transposed(), np.arange(table.width, dtype=np.int32)
     kept, others = np.where(chosen, codes, -1), np.where(chosen, -1, codes)
-    return by_holder.take(kept).transposed(), by_holder.take(others)
+    return by_entity.take(kept).transposed(), by_entity.take(others)

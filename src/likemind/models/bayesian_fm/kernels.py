@@ -76,11 +76,11 @@ def draw_loadings(
 ) -> Floats:
     """Draw each feature's loadings in turn, and keep `residuals` up to date.
 
-    `features` is features x holders, and a residual is a holder's vector less its features'
+    `features` is features x entities, and a residual is an entity's vector less its features'
     loadings. For each lane, `ratios` has a group's prior precision over that of the residuals, and
     the one row of `spreads` the residuals' deviation. Returns each group's sums of squares.
     """
-    starts, holders, values, _ = features
+    starts, entities, values, _ = features
     line, sums = np.empty((1, LANES), np.float32), np.zeros_like(ratios)
     for lane in range(0, loadings.shape[1], LANES):
         jitter = JITTER * load(spreads, 0, lane, LANES)
@@ -90,7 +90,7 @@ def draw_loadings(
                 continue
             total, squares = zeros(LANES), np.float32(0)
             for entry in range(first, last):
-                total += values[entry] * load(residuals, holders[entry], lane, LANES)
+                total += values[entry] * load(residuals, entities[entry], lane, LANES)
                 squares += values[entry] * values[entry]
             old = load(loadings, feature, lane, LANES)
             ratio = load(ratios, groups[feature], lane, LANES)
@@ -104,8 +104,8 @@ def draw_loadings(
             store(loadings, feature, lane, new)
             store(sums, groups[feature], lane, load(sums, groups[feature], lane, LANES) + new * new)
             for entry in range(first, last):
-                residual = load(residuals, holders[entry], lane, LANES) - values[entry] * step
-                store(residuals, holders[entry], lane, residual)
+                residual = load(residuals, entities[entry], lane, LANES) - values[entry] * step
+                store(residuals, entities[entry], lane, residual)
     return sums
 
 
@@ -135,11 +135,13 @@ def draw_offsets(
         weight = sums[cell, 1]
         pull = sums[cell, 0] + weight * offsets[cell]
         own_precision = np.float32(precision) + weight * old_scale * old_scale
-        value = _drawn(offsets[cell] / old_scale, pull * old_scale, own_precision, noise[cell])
+        value = _overrelaxed(
+            offsets[cell] / old_scale, pull * old_scale, own_precision, noise[cell]
+        )
         values[cell] = value
         scale_pull += value * pull
         scale_precision += value * value * weight
-    new_scale = np.float32(_drawn(scale, scale_pull, scale_precision, noise[-1]))
+    new_scale = np.float32(_overrelaxed(scale, scale_pull, scale_precision, noise[-1]))
     for cell in range(len(offsets)):
         new = new_scale * values[cell]
         values[cell], offsets[cell] = new - offsets[cell], new
@@ -149,7 +151,7 @@ def draw_offsets(
 
 
 @inline
-def _drawn(old: Any, pull: Any, precision: Any, noise: Any) -> Any:
+def _overrelaxed(old: Any, pull: Any, precision: Any, noise: Any) -> Any:
     """From the normal distribution with this precision and the mean `pull / precision`."""
     return (GAIN * pull + JITTER * np.sqrt(precision) * noise) / precision - OVERSHOOT * old
 
@@ -353,7 +355,7 @@ def _normal(value: float) -> tuple[float, float]:
 
 
 @kernel
-def confine_shares(
+def truncate_uniforms(
     predictions: Floats, weights: Floats, levels: Indices, bounds: Doubles, shares: Doubles
 ) -> Doubles:
     """Squeeze uniform `shares` into each rating's interval, as shares of its normal distribution.

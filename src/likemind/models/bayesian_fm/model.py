@@ -38,9 +38,11 @@ from likemind.models.bayesian_fm.fields import Features
 from likemind.models.factorization.biased_kernels import biased_width, pair_predictions
 from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel
 from likemind.models.selection import Selection
-from likemind.pipeline import inputs
+from likemind.models.state import SavedModel
+from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
 
 class BayesianFMSettings(Settings):
@@ -62,8 +64,8 @@ class BayesianFMSettings(Settings):
     seed: int = setting(0, "Seeds the sampler.", ge=0, lt=2**63)
 
 
-class _Beliefs(NamedTuple):
-    """About each pair's rating in units, or with `ordinal` about its latent value."""
+class _Predictive(NamedTuple):
+    """The predictive distribution of each standardised rating, or of its latent value."""
 
     means: Floats
     errors: Floats  # the variance of the mean
@@ -71,7 +73,13 @@ class _Beliefs(NamedTuple):
 
 
 class BayesianFM(RatingFactorModel):
-    """Ratings from ids, histories, attributes, time and context, with their uncertainty."""
+    """Ratings from ids, histories, attributes, time and context, with their uncertainty.
+
+    Example:
+        >>> model = lm.BayesianFM(iterations=20).fit(lm.load("demo:rows=2000"))
+        >>> model.uncertainty("u1", "sku-1").columns
+        ['prediction', 'standard_error', 'spread']
+    """
 
     name = "bayesian-fm"
     selection = Selection(
@@ -82,6 +90,12 @@ class BayesianFM(RatingFactorModel):
     )
     settings: BayesianFMSettings
     posterior: Posterior
+    state_version = 2
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        for effect in saved.state["posterior"]["effects"]:
+            effect["grouping"] = effect.pop("crossing")
 
     def learn(self, data: Dataset) -> None:
         settings = self.settings
@@ -99,7 +113,7 @@ class BayesianFM(RatingFactorModel):
             for entities in (data.users, data.items)
         ]
         # Normal noise around a number is a poor account of ratings that pile up on one value.
-        ordinal = _is_lopsided(ratings) if settings.ordinal is None else settings.ordinal
+        ordinal = _has_majority_value(ratings) if settings.ordinal is None else settings.ordinal
         with serial_blas():
             chain = Chain(data, rows, targets, features, settings.factors, ordinal, settings.seed)
             chain.run(settings.iterations)
@@ -114,8 +128,8 @@ class BayesianFM(RatingFactorModel):
     def _bytes_needed(self, data: Dataset) -> int:
         settings = self.settings
         levels = [len(values) + 1 for values in data.context.values()] if settings.context else []
-        situations = min(len(data), len(data.users) * math.prod(levels))
-        vectors = 16 * (1 + settings.implicit) * sum(data.shape) + 2 * situations
+        combinations = min(len(data), len(data.users) * math.prod(levels))
+        vectors = 16 * (1 + settings.implicit) * sum(data.shape) + 2 * combinations
         effects = 2 * len(levels) + 4 * (settings.time and data.rows.time is not None)
         each_row = 40 + 20 * settings.implicit + 20 * effects
         return 4 * biased_width(settings.factors) * vectors + each_row * len(data)
@@ -133,13 +147,13 @@ class BayesianFM(RatingFactorModel):
         if posterior.scale is not None:
             targets = posterior.scale.latent(targets)
         pairs = Pairs(rows.user, rows.item, rows.context, rows.time)
-        predictions, errors, noise = self._beliefs(priors, queries.users, pairs)
+        predictions, errors, noise = self._predictive(priors, queries.users, pairs)
         errors += noise
         shape = len(queries), len(self.item_vectors)
         weights = Sparse.from_sorted(rows.user, rows.item, np.reciprocal(errors), shape)
         lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
-        no_doubts = np.zeros(len(queries), np.float32)
-        return priors, Evidence(weights, (targets - predictions) / errors, lanes, no_doubts)
+        variances = np.zeros(len(queries), np.float32)
+        return priors, Evidence(weights, (targets - predictions) / errors, lanes, variances)
 
     def _encoded_attributes(self, queries: Queries) -> Sparse | None:
         if queries.own_attributes is not None:
@@ -151,8 +165,8 @@ class BayesianFM(RatingFactorModel):
         """Encoding a single user takes longer than making the list."""
         return self.posterior.user_features.encode(self.data.users.attributes)
 
-    def _beliefs(self, tastes: Floats, users: Codes, pairs: Pairs) -> _Beliefs:
-        """As if the tastes were certain. Of an unknown item, only the variances are of use."""
+    def _predictive(self, tastes: Floats, users: Codes, pairs: Pairs) -> _Predictive:
+        """Given the users' vectors. For an unknown item, only the variances are valid."""
         items, posterior, known = self.item_vectors, self.posterior, pairs.item.clip(min=0)
         rows = Interactions(users[pairs.query], pairs.item, time=pairs.time, context=pairs.context)
         means = pair_predictions(tastes, pairs.query, items, known)
@@ -164,33 +178,34 @@ class BayesianFM(RatingFactorModel):
         for effect in posterior.effects:
             offsets, variances = effect.at(rows)
             means += offsets
-            # No amount of data foretells the mood of a moment.
-            counted = errors if effect.crossing.seconds is None else noise
+            # More data cannot reduce the variance of a future time window.
+            counted = errors if effect.grouping.seconds is None else noise
             counted += variances
-        return _Beliefs(means, errors, noise)
+        return _Predictive(means, errors, noise)
 
-    def _full_beliefs(self, queries: Queries, pairs: Pairs) -> _Beliefs:
-        means, errors, noise = self._beliefs(self.tastes(queries), queries.users, pairs)
+    def _full_predictive(self, queries: Queries, pairs: Pairs) -> _Predictive:
+        means, errors, noise = self._predictive(self.tastes(queries), queries.users, pairs)
         of_users = self.posterior.uncertainty.user_errors(queries.users, queries.ratings)
-        return _Beliefs(means, errors + of_users[pairs.query], noise)
+        return _Predictive(means, errors + of_users[pairs.query], noise)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         if (scale := self.posterior.scale) is None:
-            return self.on_scale(self._beliefs(self.tastes(queries), queries.users, pairs).means)
-        means, errors, noise = self._full_beliefs(queries, pairs)
+            return self.on_scale(self._predictive(self.tastes(queries), queries.users, pairs).means)
+        means, errors, noise = self._full_predictive(queries, pairs)
         return self.on_scale(scale.moments(means, errors + noise)[0])
 
     def uncertainty(
         self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
     ) -> pl.DataFrame:
-        """The ratings of `predict` in the column `prediction`, and two standard deviations.
+        """Predict ratings with their uncertainty. The arguments are those of `predict`.
 
-        `standard_error` is that of the prediction, which more data would shrink. `spread` is that
-        of the rating itself around the prediction.
+        Returns:
+            A row for each pair: the `prediction`; its `standard_error`, which more data would
+            shrink; and the `spread`, the standard deviation of the rating around it.
         """
         queries, pairs = inputs.ask_for_ratings(self.data, users, items, context, time)
-        predictions, from_model = self.estimates(queries, pairs)
-        latent, errors, noise = self._full_beliefs(queries, pairs)
+        predictions, from_model = Pipeline(self).ratings(queries, pairs)
+        latent, errors, noise = self._full_predictive(queries, pairs)
         standard_errors, variances = np.sqrt(errors), errors + noise
         if (scale := self.posterior.scale) is not None:
             latent = np.where(from_model, latent, scale.latent(self.in_units(predictions)))
@@ -211,20 +226,20 @@ class BayesianFM(RatingFactorModel):
         for factor, table in enumerate(self.posterior.contexts):
             tastes += table[context_levels(rows, factor)]
         for effect in effects:
-            if not effect.crossing.varies_by_item:
+            if not effect.grouping.varies_by_item:
                 tastes[:, 0] += effect.at(rows)[0]
         scores = self.score_tastes(tastes)
         for effect in effects:
-            if effect.crossing.varies_by_item:
+            if effect.grouping.varies_by_item:
                 scores = dense_scores(scores)
                 effect.add_to(scores, rows, self.unit)
         return scores
 
     @property
-    def batch_size(self) -> int:
+    def tags(self) -> Tags:
         """Offsets that vary by item need whole tables of scores."""
-        whole = any(effect.crossing.varies_by_item for effect in self.posterior.effects)
-        return super().batch_size if whole else BATCH_SIZE
+        whole = any(effect.grouping.varies_by_item for effect in self.posterior.effects)
+        return Tags(batch_size=None if whole else BATCH_SIZE)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         row, factors = _as_rows(query, item), list(self.data.context)
@@ -233,7 +248,7 @@ class BayesianFM(RatingFactorModel):
             shift = table[context_levels(row, factor)[0]]
             amounts[f"what suits this {factors[factor]}"] = shift @ self._regressors[item]
         for effect in self.posterior.effects:
-            amounts[effect.crossing.describe(factors)] += effect.at(row)[0][0]
+            amounts[effect.grouping.describe(factors)] += effect.at(row)[0][0]
         parts = [
             Contribution(reason, float(each * self.unit))
             for reason, each in amounts.items()
@@ -248,7 +263,7 @@ def _rated(rows: Interactions) -> tuple[Interactions, Floats]:
     return (rows, rows.rating) if rated.all() else (rows.take(rated), rows.rating[rated])
 
 
-def _is_lopsided(ratings: Floats) -> bool:
+def _has_majority_value(ratings: Floats) -> bool:
     return bool(np.unique_counts(ratings).counts.max() >= len(ratings) / 2)
 
 

@@ -13,10 +13,10 @@ from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.sparse import Sparse
 from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.fields import draw_precisions
-from likemind.models.bayesian_fm.kernels import confine_shares, pair_weights, weighted_squares
+from likemind.models.bayesian_fm.kernels import pair_weights, truncate_uniforms, weighted_squares
 
 _FIRST_PRECISION = 1.5
-# Of the gamma prior of each user's and item's steadiness. The likeliest shape is often smaller, but
+# Of the gamma prior of each user's and item's precision. The likeliest shape is often smaller, but
 # predicts worse: those who give everything the same rating then drown out the others.
 _SHAPE = 10.0
 _MOST_LEVELS = 21
@@ -49,7 +49,7 @@ def vector_errors(weights: np.ndarray, prior: Floats) -> Floats:
 
 
 class NoiseSampler:
-    """A rating's weight is a common precision times its user's and its item's steadiness."""
+    """A rating's weight is a common precision times its user's and its item's."""
 
     def __init__(self, rows: Interactions, shape: tuple[int, int]) -> None:
         self._codes = rows.user.view(np.uint32), rows.item.view(np.uint32)
@@ -57,30 +57,30 @@ class NoiseSampler:
             np.bincount(codes, minlength=count)
             for codes, count in zip(self._codes, shape, strict=True)
         ]
-        self._steadiness = [np.ones(count, np.float32) for count in shape]
+        self._precisions = [np.ones(count, np.float32) for count in shape]
         self._precision = np.float32(_FIRST_PRECISION)
         self.weights = np.full(len(rows), self._precision)
 
     def draw(self, random: np.random.Generator, residuals: Floats) -> None:
-        codes, steadiness = self._codes, self._steadiness
+        codes, precisions = self._codes, self._precisions
         for side, other in ((0, 1), (1, 0)):
             counts = self._counts[side]
             squares = weighted_squares(
-                residuals, codes[side], len(counts), codes[other], steadiness[other]
+                residuals, codes[side], len(counts), codes[other], precisions[other]
             )
             draws = random.standard_gamma(_SHAPE + counts / 2)
-            steadiness[side][:] = draws / (_SHAPE + self._precision * squares / 2)
+            precisions[side][:] = draws / (_SHAPE + self._precision * squares / 2)
         self._precision = np.float32(
-            draw_precisions(random, squares @ steadiness[1], len(residuals))
+            draw_precisions(random, squares @ precisions[1], len(residuals))
         )
         pair_weights(
-            steadiness[0] * self._precision, codes[0], steadiness[1], codes[1], self.weights
+            precisions[0] * self._precision, codes[0], precisions[1], codes[1], self.weights
         )
 
     def variances(self) -> tuple[Floats, Floats]:
         """As `Uncertainty.user_noise` and `Uncertainty.item_noise`."""
         unknown = np.float32(_SHAPE / (_SHAPE - 1))
-        users, items = (np.reciprocal(each) for each in self._steadiness)
+        users, items = (np.reciprocal(each) for each in self._precisions)
         return np.append(users, unknown) / self._precision, np.append(items, unknown)
 
 
@@ -127,7 +127,7 @@ class OrdinalSampler:
     def draw(self, random: np.random.Generator, predictions: Floats, weights: Floats) -> Floats:
         """A latent value for each rating. The cuts then take a step towards the likeliest."""
         bounds, shares = self._bounds, random.random(len(predictions))
-        slopes, information = confine_shares(predictions, weights, self._codes, bounds, shares)
+        slopes, information = truncate_uniforms(predictions, weights, self._codes, bounds, shares)
         latent: Floats = ndtri(shares).astype(np.float32) / np.sqrt(weights) + predictions
         # The outermost cuts stay, which fixes the latent origin and unit. Order is kept.
         gaps = np.diff(self.cuts)

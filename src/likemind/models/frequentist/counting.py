@@ -44,11 +44,11 @@ def as_tables(cells: Floats, sizes: Floats | None) -> Floats:
     return np.moveaxis(cells, -3, -1) if sizes is None else cells.swapaxes(-2, -3)
 
 
-class Shares(NamedTuple):
+class ExpectedCounts(NamedTuple):
     """The rows that each part of the model accounts for."""
 
     cells: Floats  # keys x groups x categories
-    groups: Floats  # each user's with the imagined ones, as shares of their sum
+    groups: Floats  # each user's plus the pseudo-counts, normalised
     categories: Floats  # each item's
 
 
@@ -74,14 +74,14 @@ class KeyedRows:
 
     def count(self, groups: Floats, categories: Floats) -> Floats:
         """The rows in each cell, going by the memberships alone."""
-        return self.share_out(np.ones(self._shape, np.float32), groups, categories).cells
+        return self.expected_counts(np.ones(self._shape, np.float32), groups, categories).cells
 
-    def share_out(
+    def expected_counts(
         self, cells: Floats, groups: Floats, categories: Floats, priors: Floats = NOTHING
-    ) -> Shares:
+    ) -> ExpectedCounts:
         """Share each row among the cells of its key, by how well they explain it.
 
-        Groups and categories are counted only with `priors`, which are the users' imagined rows.
+        Groups and categories are counted only with `priors`, which are the users' pseudo-counts.
         """
         table, padded = in_lanes(cells), in_lanes(categories)
         new_groups = groups.copy() if len(priors) else groups
@@ -92,7 +92,7 @@ class KeyedRows:
             of_items.fill(0)
             of_cells = aligned_zeros(*table.shape)
             own = new_groups[start:stop], priors[start:stop]
-            expect(self._runs[chunk], table, padded, *own, of_items, of_cells)
+            em_steps(self._runs[chunk], table, padded, *own, of_items, of_cells)
             return of_cells, of_items
 
         (of_cells, of_items), *others = map_chunks(gains, len(groups), self._size)
@@ -102,7 +102,7 @@ class KeyedRows:
         width = categories.shape[1]
         counts = of_cells[:, :width].reshape(cells.shape) * cells
         by_item = of_items[:, :width] * categories if len(priors) else NOTHING
-        return Shares(counts, new_groups, by_item)
+        return ExpectedCounts(counts, new_groups, by_item)
 
 
 def smoothed(counts: Floats, prior: Floats, strength: float) -> Floats:
@@ -178,7 +178,7 @@ def runs_by_key(rows: Sparse, keys: Codes, key_count: int) -> Runs:
     return Runs(user_starts, run_keys[:count], by_run)
 
 
-def expect(
+def em_steps(
     runs: Runs,
     table: Floats,
     categories: Floats,
@@ -194,9 +194,9 @@ def expect(
     number of rows that it accounts for.
     """
     lanes = table.shape[1]
-    pulls = aligned_zeros(len(table) // groups.shape[1], lanes)
+    run_gains = aligned_zeros(len(table) // groups.shape[1], lanes)
     _expectation_kernel(lanes)(
-        runs, table, categories, groups, priors, category_gains, cell_gains, rounds, pulls
+        runs, table, categories, groups, priors, category_gains, cell_gains, rounds, run_gains
     )
 
 
@@ -212,7 +212,7 @@ def _expectation_kernel(lanes: int) -> Callable[..., None]:
         category_gains: Floats,
         cell_gains: Floats,
         rounds: int,
-        pulls: Floats,  # for each of a user's runs, the gains of its categories
+        run_gains: Floats,  # for each of a user's runs, the gains of its categories
     ) -> None:
         user_starts, keys, (starts, items, weights, _) = runs
         count, last = np.uint64(groups.shape[1]), np.uint32(len(items) - 1)
@@ -222,7 +222,11 @@ def _expectation_kernel(lanes: int) -> Callable[..., None]:
             first, end = user_starts[user], user_starts[user + 1]
             for _ in range(rounds):
                 for run in range(first, end):
-                    mixed, pull, cells = zeros(lanes), zeros(lanes), np.uint64(keys[run]) * count
+                    mixed, run_gain, cells = (
+                        zeros(lanes),
+                        zeros(lanes),
+                        np.uint64(keys[run]) * count,
+                    )
                     for group in range(count):
                         mixed += groups[user, group] * load(table, cells + group, 0, lanes)
                     for entry in range(starts[run], starts[run + 1]):
@@ -230,20 +234,20 @@ def _expectation_kernel(lanes: int) -> Callable[..., None]:
                         prefetch(categories, soon, 0, lanes)
                         of_item = load(categories, item, 0, lanes)
                         weight = weights[entry] / dot(mixed, of_item)
-                        pull += weight * of_item
+                        run_gain += weight * of_item
                         if counts_items:
                             prefetch(category_gains, soon, 0, lanes)
                             gained = load(category_gains, item, 0, lanes) + weight * mixed
                             store(category_gains, item, 0, gained)
-                    store(pulls, run - first, 0, pull)
+                    store(run_gains, run - first, 0, run_gain)
                 for group in range(count):
                     share, total = groups[user, group], zeros(lanes)
                     for run in range(first, end):
                         cell = np.uint64(keys[run]) * count + group
-                        pull = load(pulls, run - first, 0, lanes)
-                        total += pull * load(table, cell, 0, lanes)
+                        run_gain = load(run_gains, run - first, 0, lanes)
+                        total += run_gain * load(table, cell, 0, lanes)
                         if counts_cells:
-                            gained = load(cell_gains, cell, 0, lanes) + share * pull
+                            gained = load(cell_gains, cell, 0, lanes) + share * run_gain
                             store(cell_gains, cell, 0, gained)
                     gains[group] = dot(total, zeros(lanes) + share)
                 if len(priors):
@@ -271,7 +275,9 @@ def normalise_rows(table: Floats) -> None:
         _normalise_row(table, row)  # for a row of zeros, and for what the floor has added
 
 
-def leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
+def extrapolate(
+    start: Floats, result: Floats, before: Floats, stretch: float, momentum: float
+) -> None:
     """Move `start` on past the `result` that a step of EM made of it. The last axis adds up to 1.
 
     The step is stretched, and part of the move from the result `before` is made again.
@@ -279,13 +285,15 @@ def leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum
     start, result, before = (each.reshape(-1, each.shape[-1]) for each in (start, result, before))
 
     def of_rows(first: int, stop: int) -> None:
-        _leap(start[first:stop], result[first:stop], before[first:stop], stretch, momentum)
+        _extrapolate(start[first:stop], result[first:stop], before[first:stop], stretch, momentum)
 
     map_chunks(of_rows, len(start), _ROWS_PER_CHUNK)
 
 
 @kernel
-def _leap(start: Floats, result: Floats, before: Floats, stretch: float, momentum: float) -> None:
+def _extrapolate(
+    start: Floats, result: Floats, before: Floats, stretch: float, momentum: float
+) -> None:
     one, longer, again = np.float32(1), np.float32(stretch), np.float32(momentum)
     for row in range(len(start)):
         for column in range(start.shape[1]):

@@ -2,8 +2,8 @@
 
 Clustering gives the first memberships, and their weighted counts the first table. Each round of
 refinement is then a step of EM on equation 1 itself: a row is shared among the cells by how well
-they explain it, and memberships and table are counted anew from those shares. Plain EM creeps, so
-each step starts from a leap past the last result.
+they explain it, and memberships and table are counted anew from those shares. Plain EM converges
+slowly, so each step starts from an extrapolation of the last ones.
 
 On large data, a sample of the users goes through all that first. From its table and categories,
 far fewer rounds are enough for everyone.
@@ -12,10 +12,9 @@ far fewer rounds are enough for everyone.
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import model_validator
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.memory import require_memory
@@ -28,7 +27,7 @@ from likemind.models.frequentist.context import ContextTables
 from likemind.models.frequentist.counting import (
     KeyedRows,
     as_tables,
-    leap,
+    extrapolate,
     likelihoods,
     normalised,
     scaled_to_margin,
@@ -42,44 +41,34 @@ from likemind.neighbours.clustering.clusters import (
     Side,
     cluster,
 )
-from likemind.neighbours.clustering.kernels import column_sums
 from likemind.neighbours.clustering.measures import MeasureName, ViewName
 
-_PLAIN = {
-    "groups": 15,
-    "categories": 30,
-    "measure": "euclidean",
-    "unrated": "zero",
-    "iterations": 30,
-    "refine": 0,
-    "rank_by": "rating",
-}
 _COUNTS = [8, 16, 32, 64]
 
 
 class FrequentistSettings(MethodSettings):
     groups: int | None = setting(
         None,
-        "The most groups of users. By default 32, or fewer for little data.",
+        "The most groups of users. With none, 32, or fewer for little data.",
         ge=1,
         le=256,
         search=_COUNTS,
     )
     categories: int | None = setting(
-        None, "The most categories of items, with the same default.", ge=1, le=256, search=_COUNTS
+        None, "The most categories of items, likewise.", ge=1, le=256, search=_COUNTS
     )
     user_view: ViewName | None = setting(
         None, "What users are clustered by. By default mixed, or ratings without attributes."
     )
     item_view: ViewName | None = setting(None, "What items are clustered by, likewise.")
     measure: MeasureName | None = setting(  # type: ignore[assignment]
-        None, "How clustering compares. By default, euclidean for ratings and cosine for choices."
+        None, "How clustering compares. With none, euclidean for ratings and cosine for choices."
     )
     iterations: int = setting(4, "The most rounds of clustering.", ge=1)
     refine: int | None = setting(
         None,
         "Rounds of EM that fit the memberships to the table; with 0, the clusters stand. "
-        "By default 7 to 24, rising with the size of the data.",
+        "With none, 7 to 24, rising with the size of the data.",
         ge=0,
         search=Range(6, 40, log=True),
     )
@@ -108,16 +97,12 @@ class FrequentistSettings(MethodSettings):
     rank_by: Literal["choice", "rating"] = setting(
         "choice", "Whether lists rank by the chance of a liked choice, or by equation 4 alone."
     )
-    plain: bool = setting(
-        False,
-        f"Defaults as in the paper: {', '.join(f'{key}={each}' for key, each in _PLAIN.items())}.",
-    )
 
-    @model_validator(mode="after")
-    def _plain_changes_the_defaults(self) -> Self:
-        if self.plain:
-            vars(self).update({key: _PLAIN[key] for key in _PLAIN.keys() - self.model_fields_set})
-        return self
+
+ClassicSettings = FrequentistSettings.with_defaults(
+    "ClassicSettings", groups=15, categories=30, measure="euclidean", unrated="zero",
+    iterations=30, refine=0, rank_by="rating",
+)  # fmt: skip
 
 
 class _Defaults(NamedTuple):
@@ -129,8 +114,8 @@ class _Defaults(NamedTuple):
 _FOR_RATINGS, _FOR_CHOICES = _Defaults("euclidean", 15, 2.5), _Defaults("cosine", 11, 5.0)
 # EM fits the noise of little data sooner: powers of ten of rows, and factors on the rounds.
 _MORE_ROUNDS = (4, 5, 6), (0.6, 1.1, 1.6)
-# Smoothing must not drown what little data there is, so it has fewer cells and imagined rows.
-_MOST_CLUSTERS, _CLUSTER_GROWTH, _ROWS_PER_IMAGINED_ROW = 32, 0.35, 4
+# Smoothing must not drown what little data there is, so it has fewer cells and pseudo-counts.
+_MOST_CLUSTERS, _CLUSTER_GROWTH, _ROWS_PER_PSEUDO_COUNT = 32, 0.35, 4
 _STRETCH, _MOMENTUM = 0.3, 0.75
 _ROUNDS_AFTER_A_SAMPLE = 1 / 3
 _CONTEXT_ROUNDS, _CALIBRATIONS = 2, 6
@@ -169,14 +154,14 @@ def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | N
 
 
 class Members:
-    """The users or the items during a fit: their memberships, and the rows imagined for them."""
+    """The users or the items during a fit: their memberships, and their prior's pseudo-counts."""
 
     memberships: Floats
     prior: Prior
-    imagined_rows: Floats
+    pseudo_counts: Floats
 
     def __init__(self, entities: Entities, rows: Floats, smoothing: float) -> None:
-        """`rows` has the number of each one's, and `smoothing` that of their imagined rows."""
+        """`rows` counts each one's rows, and `smoothing` is the prior's weight in rows."""
         self.entities, self.rows, self.smoothing = entities, rows, smoothing
 
     def open(self) -> None:
@@ -187,7 +172,7 @@ class Members:
 
     def take_prior(self, prior: Prior) -> None:
         self.prior = prior
-        self.imagined_rows = prior.memberships(self._features) * np.float32(prior.strength)
+        self.pseudo_counts = prior.memberships(self._features) * np.float32(prior.strength)
 
     def learn_prior(self) -> None:
         trust = self.rows / (self.rows + np.float32(self.smoothing))
@@ -208,15 +193,16 @@ class _Fitting:
         self.data, self.settings = data, settings
         self.rated, self.level_count = levels is not None, 1 if levels is None else len(levels)
         self.defaults = _FOR_RATINGS if self.rated else _FOR_CHOICES
-        self.rows, self.row_levels, self.context = observe(data.rows, data.shape, levels)
+        self.rows, self.row_levels, self.context = observe(data.histories, levels)
         self.users = self._members(data.users, self.rows.row_sums().astype(np.float32))
-        self.items = self._members(data.items, column_sums(self.rows).astype(np.float32))
+        by_item = np.bincount(self.rows.indices, self.rows.data, self.rows.width)
+        self.items = self._members(data.items, by_item.astype(np.float32))
         self.total = float(self.users.rows.sum(dtype=np.float64))
         usual = round(self.defaults.rounds * float(np.interp(np.log10(self.total), *_MORE_ROUNDS)))
         self.rounds = usual if settings.refine is None else settings.refine
 
     def _members(self, entities: Entities, rows: Floats) -> Members:
-        most = float(np.average(rows, weights=rows)) / _ROWS_PER_IMAGINED_ROW
+        most = float(np.average(rows, weights=rows)) / _ROWS_PER_PSEUDO_COUNT
         usual = min(self.defaults.membership_smoothing, most)
         return Members(entities, rows, self.settings.membership_smoothing or usual)
 
@@ -237,7 +223,7 @@ class _Fitting:
         return KeyedRows(self.rows, self.row_levels, self._shape)
 
     def start_from_clusters(self) -> Clusters:
-        """Gives those of the users."""
+        """Start both sides from their clusters, and return the users' clusters."""
         settings = self.settings
         groups = self._cluster("users", settings.groups, settings.user_view)
         categories = self._cluster("items", settings.categories, settings.item_view)
@@ -261,7 +247,7 @@ class _Fitting:
     def start_from(self, pilot: "_Fitting") -> None:
         for side, source in ((self.users, pilot.users), (self.items, pilot.items)):
             side.take_prior(replace(source.prior, strength=side.smoothing))
-        self.users.memberships = normalised(self.users.imagined_rows)
+        self.users.memberships = normalised(self.users.pseudo_counts)
         self.items.memberships, self.table = pilot.items.memberships, pilot.table
 
     def refine(self, rounds: int) -> None:
@@ -272,16 +258,16 @@ class _Fitting:
                 users.learn_prior()
                 items.learn_prior()
             cells, earlier = likelihoods(table, self._sizes(categories)), self._parameters
-            shares = self._by_level.share_out(cells, groups, categories, users.imagined_rows)
+            shares = self._by_level.expected_counts(cells, groups, categories, users.pseudo_counts)
             users.memberships = shares.groups
-            items.memberships = normalised(shares.categories + items.imagined_rows)
+            items.memberships = normalised(shares.categories + items.pseudo_counts)
             self._recount(shares.cells)
             for start, result, before in zip(starts, self._parameters, earlier, strict=True):
-                leap(start, result, before, _STRETCH, _MOMENTUM if step else 0.0)
+                extrapolate(start, result, before, _STRETCH, _MOMENTUM if step else 0.0)
 
     def _sizes(self, categories: Floats) -> Floats | None:
         """Each category's share of the choices. It comes from the memberships, not the counts:
-        imagined rows keep up those of a dwindling category, whose lifts would then soar.
+        pseudo-counts keep up those of a dwindling category, whose lifts would then soar.
         """
         if self.rated:
             return None
@@ -309,7 +295,7 @@ class _Fitting:
         if not self.rounds:
             return smoothed(as_tables(rows.count(*self._memberships), self.sizes), priors, strength)
         for _ in range(_CONTEXT_ROUNDS):
-            cells = rows.share_out(likelihoods(tables, self.sizes), *self._memberships).cells
+            cells = rows.expected_counts(likelihoods(tables, self.sizes), *self._memberships).cells
             tables = smoothed(as_tables(cells, self.sizes), priors, strength)
         return self._calibrated(tables, rows, strength)
 
@@ -323,7 +309,7 @@ class _Fitting:
 
 
 def sample_of_users(data: Dataset, rows: Sparse, seed: int) -> Dataset | None:
-    """Some of those with `rows`, and all the items. None if that would save little."""
+    """A sample of the users, with all the items. None if sampling would save little."""
     lengths = rows.lengths()
     users = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))
     wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM * rows.width)

@@ -12,10 +12,11 @@ from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.features import AttributeEncoder
+from likemind.data.histories import Histories
 from likemind.data.interactions import Interactions
 from likemind.models.frequentist.context import ContextTables
 from likemind.models.frequentist.counting import (
-    expect,
+    em_steps,
     likelihoods,
     mix_cells,
     normalised,
@@ -31,7 +32,7 @@ _LEAST_OF_USUAL = 0.1  # attributes never rule a cluster out
 # From a table to what is wanted of each cell: values x groups x categories.
 Reader = Callable[[Floats], Floats]
 
-_NEWCOMER_ROUNDS = 30
+_FOLD_IN_ROUNDS = 30
 _PAIRS_PER_CHUNK = 1 << 16
 
 
@@ -57,9 +58,11 @@ def rating_levels(data: Dataset) -> Floats | None:
     return (np.bincount(bins, ratings)[counts > 0] / counts[counts > 0]).astype(np.float32)
 
 
-def observe(rows: Interactions, shape: tuple[int, int], levels: Floats | None) -> Observations:
-    """Ratings or, without `levels`, choices."""
-    return _choices(rows, shape) if levels is None else _ratings(rows, shape, levels)
+def observe(histories: Histories, levels: Floats | None) -> Observations:
+    """The ratings or, without `levels`, the choices: the events that show interest."""
+    if levels is None:
+        return _choices(histories.interest, histories.shape)
+    return _ratings(histories.rows, histories.shape, levels)
 
 
 def _ratings(rows: Interactions, shape: tuple[int, int], levels: Floats) -> Observations:
@@ -90,6 +93,8 @@ def _choices(rows: Interactions, shape: tuple[int, int]) -> Observations:
 
 @dataclass(frozen=True, eq=False)
 class Prior:
+    """The memberships that attributes suggest, by ridge regression on the fitted ones."""
+
     strength: float  # the number of rows that it counts as
     usual: Floats  # the memberships of someone of whom nothing is known
     encoder: AttributeEncoder | None = None
@@ -139,7 +144,7 @@ class Mixture:
     counts: Floats  # the rows in each cell, shaped like a table
     tables: ContextTables
     sizes: Floats | None  # for choices, each category's share of them
-    # A newcomer is placed among the clusters or, where those were refined, by EM from the prior.
+    # A new user is placed among the clusters or, where those were refined, by EM from the prior.
     clusters: Clusters | None
     prior: Prior
 
@@ -185,7 +190,7 @@ class Mixture:
         if self.clusters is not None:
             behaviour = queries.history if self.levels is None else queries.ratings
             return self.clusters.place(behaviour, queries.attributes)
-        seen = observe(queries.rows, (len(queries), len(self.categories) - 1), self.levels)
+        seen = observe(queries.histories, self.levels)
         features = Sparse.empty(len(queries), 0)
         if self.prior.encoder is not None:
             features = self.prior.encoder.encode(queries.attributes)
@@ -194,7 +199,7 @@ class Mixture:
         priors *= self.prior.strength
         fixed = self._padded_table, self._padded_categories
         runs = runs_by_key(seen.rows, seen.levels, len(self.outcomes))
-        expect(runs, *fixed, groups, priors, rounds=_NEWCOMER_ROUNDS)
+        em_steps(runs, *fixed, groups, priors, rounds=_FOLD_IN_ROUNDS)
         return groups
 
     def _mixed(self, cells: Floats, groups: Floats, users: Codes, items: Codes) -> Floats:

@@ -24,25 +24,41 @@ from likemind.kernels.lists.dots import BATCH_SIZE, Dots, ItemVectors
 from likemind.kernels.lists.scores import Scores
 from likemind.models.base import Model, stored
 from likemind.models.frequentist import overview
-from likemind.models.frequentist.fitting import FrequentistSettings, fit_mixture
+from likemind.models.frequentist.fitting import ClassicSettings, FrequentistSettings, fit_mixture
 from likemind.models.frequentist.mixture import Mixture, Reader, rating_levels
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.models.selection import Selection
+from likemind.models.state import SavedModel
 from likemind.neighbours.clustering.clusters import Description
 from likemind.pipeline import inputs
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
-_HEAD_START = np.float32(0.5)  # users that every item is credited with, so that new ones rank too
+_POPULARITY_PRIOR = np.float32(
+    0.5
+)  # users that every item is credited with, so that new ones rank too
 
 
 class Frequentist(Model):
-    """How each group of users rates and picks each category of items, in each context."""
+    """How each group of users rates and picks each category of items, in each context.
+
+    Example:
+        >>> model = lm.Frequentist().fit(lm.load("demo:rows=2000"))
+        >>> model.distribution("u1", "sku-1", context={"companion": "family"}).height
+        1
+    """
 
     name = "frequentist"
     selection = Selection(lambda size: 2.2 * size.pairs + size.cells / 400, tasks=("rating",))
     settings: FrequentistSettings
     main: Mixture  # of the ratings or, in data without any, of the choices
+    state_version = 2
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        if saved.settings["plain"]:
+            saved.name = "frequentist-classic"
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         views = {USER_ATTRIBUTES: self.settings.user_view, ITEM_ATTRIBUTES: self.settings.item_view}
@@ -70,11 +86,9 @@ class Frequentist(Model):
         ratings: Floats = above[:, 0] + levels[0]
         return ratings
 
-    fallback_ratings = rate
-
     @property
-    def fallback_name(self) -> str:
-        return "average-membership"
+    def tags(self) -> Tags:
+        return Tags(BATCH_SIZE, fallback_name="average-membership", fallback_ratings=self.rate)
 
     def probabilities(self, queries: Queries, pairs: Pairs) -> Floats:
         """Equation 1: pairs x `main.outcomes`."""
@@ -83,7 +97,12 @@ class Frequentist(Model):
     def distribution(
         self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
     ) -> pl.DataFrame:
-        """The chance of each rating level, or of 0 and 1 (chosen), with a row for each pair."""
+        """Predict each rating's distribution. The arguments are those of `predict`.
+
+        Returns:
+            A row for each pair, and a column of probabilities for each rating level. Without
+            ratings the levels are 0 and 1, for chosen or not.
+        """
         chances = self.probabilities(
             *inputs.ask_for_ratings(self.data, users, items, context, time)
         )
@@ -102,7 +121,7 @@ class Frequentist(Model):
     def _item_weights(self) -> Floats:
         if self.settings.rank_by == "rating":
             return np.ones(len(self.data.items), np.float32)
-        return self.data.popularity + _HEAD_START
+        return self.data.popularity + _POPULARITY_PRIOR
 
     @cached_property
     def _ranked_items(self) -> ItemVectors:
@@ -128,10 +147,6 @@ class Frequentist(Model):
         # The nearer a discount is to 1, the fewer items a list has to look at.
         most = likings.max(axis=1, keepdims=True)
         return Dots(values * most, self._ranked_items, self._rated_items.dots(likings / most))
-
-    @property
-    def batch_size(self) -> int:
-        return BATCH_SIZE
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         mixture, read = self._ranking
@@ -169,3 +184,15 @@ class Frequentist(Model):
     def overview(self) -> dict[str, Any]:
         """The groups and categories in words, the table, and the effect of each context."""
         return overview.summarise(self.main, self.data)
+
+
+class ClassicFrequentist(Frequentist):
+    """The frequentist model as published: unrefined clusters, and lists by expected rating.
+
+    Example:
+        >>> lm.ClassicFrequentist().settings.groups
+        15
+    """
+
+    name = "frequentist-classic"
+    settings_class = ClassicSettings

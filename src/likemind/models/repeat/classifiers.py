@@ -84,23 +84,23 @@ class Network:
 
 
 @dataclass(frozen=True, eq=False)
-class Chances:
+class RepeatClassifier:
     """A logistic regression, averaged with a small network where there is enough to learn from."""
 
     logistic: Logistic
     network: Network | None
 
     @staticmethod
-    def fit(features: Floats, outcomes: Mask) -> "Chances":
+    def fit(features: Floats, outcomes: Mask) -> "RepeatClassifier":
         enough = len(outcomes) >= _FEWEST_EXAMPLES_FOR_NETWORK and 0 < outcomes.mean() < 1
         if not enough:
-            return Chances(Logistic.fit(features, outcomes), None)
+            return RepeatClassifier(Logistic.fit(features, outcomes), None)
         # Two threads must not import scikit-learn at once.
         import sklearn.linear_model
         import sklearn.neural_network  # noqa: F401
 
         kinds: list[Any] = [Logistic, Network]
-        return Chances(
+        return RepeatClassifier(
             *map_chunks(lambda place, _: kinds[place].fit(features, outcomes), 2, 1, "Learning")
         )
 

@@ -27,23 +27,26 @@ from likemind.kernels.lists.scores import Scores
 from likemind.models import lookup
 from likemind.models.base import Model, stored
 from likemind.models.needs import TIME, Need
-from likemind.models.repeat.classifiers import Chances, Logistic
-from likemind.models.repeat.scores import TOP_PLACES, Outlook, PurchaseChances
+from likemind.models.repeat.classifiers import Logistic, RepeatClassifier
+from likemind.models.repeat.scores import TOP_PLACES, PurchaseProbabilities, RepeatScores
 from likemind.models.repeat.statistics import (
     Clock,
-    Habits,
-    ItemNorms,
-    instructive_pairs,
-    item_norms,
+    ItemStatistics,
+    PairStatistics,
     item_pools,
-    measure_habits,
+    item_statistics,
     pair_features,
+    pair_statistics,
+    training_pairs,
     usual_log_gap,
 )
 from likemind.models.selection import Selection
-from likemind.pipeline.inference import Ranking, common_ranking, score_table
+from likemind.models.state import SavedModel
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.retrieval import common_ranking, score_table
+from likemind.pipeline.scorer import Ranking, Tags
 
 _USUAL_PERIOD_DAYS, _FEWEST_PERIODS, _FEWEST_SLOTS = 28, 8, 64
 _MOST_EXAMPLES = 120_000  # from each replayed period
@@ -64,7 +67,13 @@ class RecurrentSettings(Settings):
 
 
 class Recurrent(Model):
-    """What each customer is due to buy again, mixed with new items."""
+    """What each customer is due to buy again, mixed with new items.
+
+    Example:
+        >>> model = lm.Recurrent().fit(lm.load("demo:rows=2000"))
+        >>> model.recommend("u1")["score"].is_between(0, 1).all()
+        True
+    """
 
     name = "recurrent"
     selection = Selection(
@@ -76,24 +85,30 @@ class Recurrent(Model):
     needs = (TIME,)
     settings: RecurrentSettings
     clock: Clock
-    norms: ItemNorms
-    again: Chances
+    item_stats: ItemStatistics
+    classifier: RepeatClassifier
     discovery: Model | None
-    first_time: Logistic  # from a user's traits to the chance of the first new item
+    first_time: Logistic  # from a user's features to the chance of the first new item
     steepness: float  # the odds against a new item grow as this power of its place
+    state_version = 2
+
+    @classmethod
+    def migrate(cls, saved: SavedModel) -> None:
+        state, scores = saved.state, saved.state["outlook"]
+        state["item_stats"], state["classifier"] = state["norms"], state["again"]
+        state["repeat_scores"] = RepeatScores(scores["again"], scores["reluctance"])
 
     def unmet_needs(self, data: Dataset) -> list[Need]:
         spec = self.settings.discovery
         return super().unmet_needs(data) or (lookup.model(spec).unmet_needs(data) if spec else [])
 
     def learn(self, data: Dataset) -> None:
-        assert data.rows.time is not None
-        span = max(data.end_time - float(data.rows.time.min()), 1.0)
+        span = max(data.end_time - data.start_time, 1.0)
         period = min(_USUAL_PERIOD_DAYS * SECONDS_PER_DAY, span / _FEWEST_PERIODS)
         period = self.settings.period * SECONDS_PER_DAY if self.settings.period else period
         slot = min(SECONDS_PER_DAY, span / _FEWEST_SLOTS)
         self.clock = Clock(slot, period / slot)
-        purchases, pools = _purchases(data.rows, data), item_pools(data.items)
+        purchases, pools = _purchases(data.interest, data), item_pools(data.items)
 
         def replay(back: int, _: int) -> tuple[Floats, Mask]:
             return self._replay(purchases, pools, data.end_time - (back + 1) * period, period)
@@ -102,112 +117,120 @@ class Recurrent(Model):
             examples = map_chunks(replay, self.settings.replays, 1, "Replaying purchases")
         features, outcomes = map(np.concatenate, zip(*examples, strict=True))
         del examples
-        self.again = Chances.fit(features, outcomes)
-        self.norms = item_norms(self._habits_at(purchases, data.end_time)[0], pools)
+        self.classifier = RepeatClassifier.fit(features, outcomes)
+        self.item_stats = item_statistics(self._statistics_at(purchases, data.end_time)[0], pools)
         spec, cut = self.settings.discovery, data.end_time - period
         self.first_time, self.steepness = self._calibrate(lookup.model(spec or "popular"), cut)
         self.discovery = lookup.model(spec).fit(data) if spec else None
 
-    def _habits_at(self, purchases: Interactions, now: float) -> tuple[Habits, Floats]:
+    def _statistics_at(self, purchases: Interactions, now: float) -> tuple[PairStatistics, Floats]:
         assert purchases.time is not None
         past = purchases.take(purchases.time <= now)
-        return measure_habits(past, np.full(len(self.data.users), now), self.clock)
+        return pair_statistics(past, np.full(len(self.data.users), now), self.clock)
 
     def _replay(
         self, purchases: Interactions, pools: Sparse, cut: float, period: float
     ) -> tuple[Floats, Mask]:
         """Pairs as they looked at `cut`, and whether each was bought in the period after."""
         assert purchases.time is not None
-        habits, traits = self._habits_at(purchases, cut)
-        pairs, norms = instructive_pairs(habits, _MOST_EXAMPLES), item_norms(habits, pools)
-        features = pair_features(habits, traits, pairs, norms, self.clock.period_slots)
+        stats, user_features = self._statistics_at(purchases, cut)
+        pairs, item_stats = training_pairs(stats, _MOST_EXAMPLES), item_statistics(stats, pools)
+        features = pair_features(stats, user_features, pairs, item_stats, self.clock.period_slots)
         coming = purchases.take((purchases.time > cut) & (purchases.time <= cut + period))
-        return features, _among(habits.user[pairs], habits.item[pairs], coming)
+        return features, _among(stats.user[pairs], stats.item[pairs], coming)
 
     def _calibrate(self, model: Model, cut: float) -> tuple[Logistic, float]:
         """How often the first places of the discovery model's lists were bought after `cut`."""
         data = self.data
         assert data.rows.time is not None
-        early = data.rows.time <= cut
+        early = data.clipped_times(data.rows.time) <= cut
         past = data.take(early if early.any() else ~early)
         if model.unmet_needs(past):
             model = lookup.model("popular")
         active = np.flatnonzero(past.has_history).astype(np.int32)
         queries = Queries(past, active[:: len(active) // _MOST_REPLAYED_USERS + 1])
-        items = model.fit(past).lists(queries, TOP_PLACES, repeats=False).items
+        items = Pipeline(model.fit(past)).lists(queries, TOP_PLACES, repeats=False).items
         rows, places = np.nonzero(items >= 0)
-        features = np.column_stack([np.log1p(places), self._habits(queries)[1][rows]])
-        coming = past.recode(Dataset.of(data, rows=_purchases(data.rows.take(~early), data)))
+        features = np.column_stack([np.log1p(places), self._statistics(queries)[1][rows]])
+        purchases = _purchases(data.interest, data)
+        purchases = purchases.take(np.asarray(purchases.time) > cut)
+        coming = past.recode(Dataset.of(data, rows=purchases))
         fitted = Logistic.fit(features, _among(queries.users[rows], items[rows, places], coming))
         # Noise must not turn the discovery model's order upside down.
         steepness = max(-float(fitted.weights[0]), _LEAST_STEEPNESS)
         return Logistic(fitted.weights[1:], fitted.intercept), steepness
 
-    def _habits(self, queries: Queries) -> tuple[Habits, Floats]:
-        rows, now = _purchases(queries.rows, queries.data), queries.time
+    def _statistics(self, queries: Queries) -> tuple[PairStatistics, Floats]:
+        rows, now = _purchases(queries.interest, queries.data, queries.changed), queries.time
         if now is None:
             assert rows.time is not None
             now = np.full(len(queries), queries.data.end_time)
             np.maximum.at(now, rows.user, rows.time)
-        return measure_habits(rows, now, self.clock)
+        return pair_statistics(rows, now, self.clock)
 
-    def _outlook(self, queries: Queries) -> Outlook:
+    def _repeat_scores(self, queries: Queries) -> RepeatScores:
         if queries.time is not None or not queries.fitted.all():
-            return self._measure_outlook(queries)
-        again, reluctance = self.outlook
-        return Outlook(again.take(queries.users), reluctance[queries.users])
+            return self._score_repeats(queries)
+        repeats, new_item_odds = self.repeat_scores
+        return RepeatScores(repeats.take(queries.users), new_item_odds[queries.users])
 
-    def _measure_outlook(self, queries: Queries) -> Outlook:
-        habits, traits = self._habits(queries)
-        pairs, shape = np.arange(len(habits.item)), (len(queries), len(self.data.items))
-        features = pair_features(habits, traits, pairs, self.norms, self.clock.period_slots)
-        again = Sparse.from_sorted(habits.user, habits.item, self.again.predict(features), shape)
-        return Outlook(again, np.exp(-self.first_time.log_odds(traits)).astype(np.float32))
+    def _score_repeats(self, queries: Queries) -> RepeatScores:
+        stats, user_features = self._statistics(queries)
+        pairs, shape = np.arange(len(stats.item)), (len(queries), len(self.data.items))
+        features = pair_features(
+            stats, user_features, pairs, self.item_stats, self.clock.period_slots
+        )
+        repeats = Sparse.from_sorted(
+            stats.user, stats.item, self.classifier.predict(features), shape
+        )
+        return RepeatScores(
+            repeats, np.exp(-self.first_time.log_odds(user_features)).astype(np.float32)
+        )
 
     @stored
-    def outlook(self) -> Outlook:
+    def repeat_scores(self) -> RepeatScores:
         """Of every user, at the end of the training data."""
         data = self.data
         everyone = Queries(data, np.arange(len(data.users), dtype=np.int32))
         parts = map_chunks(
-            lambda start, stop: self._measure_outlook(everyone.block(start, stop)),
+            lambda start, stop: self._score_repeats(everyone.block(start, stop)),
             len(everyone),
             _ROWS_PER_CHUNK * len(everyone) // len(data) + 1,
             "Scoring repeat purchases",
         )
-        again, reluctance = zip(*parts, strict=True)
-        return Outlook(Sparse.stack(again), np.concatenate(reluctance))
+        repeats, new_item_odds = zip(*parts, strict=True)
+        return RepeatScores(Sparse.stack(repeats), np.concatenate(new_item_odds))
 
     def score(self, queries: Queries) -> Scores:
-        outlook, steepness = self._outlook(queries), np.float32(self.steepness)
+        repeat_scores, steepness = self._repeat_scores(queries), np.float32(self.steepness)
         if self.discovery is None:
-            return outlook.again
-        return PurchaseChances(
-            queries, outlook, steepness, self.discovery, self._common_discoveries
+            return repeat_scores.repeats
+        return PurchaseProbabilities(
+            queries, repeat_scores, steepness, self.discovery, self._common_discoveries
         )
 
     @cached_property
     def _common_discoveries(self) -> Ranking | None:
         model = self.discovery
-        return common_ranking(model) if model is not None and model.same_for_everyone else None
+        return common_ranking(model) if model is not None and model.tags.same_for_everyone else None
 
     @property
-    def recommends_repeats(self) -> bool:
-        return True
+    def tags(self) -> Tags:
+        return Tags(repeats=True)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        habits, chance = self._habits(query)[0], float(score_table(self, query)[0, item])
-        if item not in habits.item:
+        stats, chance = self._statistics(query)[0], float(score_table(self, query)[0, item])
+        if item not in stats.item:
             return [
                 Contribution(
                     f"not bought before, and suggested by {self.settings.discovery}", chance
                 )
             ]
-        pair = int(np.searchsorted(habits.item, item))
-        usual = np.exp(usual_log_gap(habits, pair, self.norms)[0])
+        pair = int(np.searchsorted(stats.item, item))
+        usual = np.exp(usual_log_gap(stats, pair, self.item_stats)[0])
         reason = (
-            f"bought on {habits.times_bought[pair]:,} of the user's visits, last "
-            f"{self.clock.in_words(habits.slots_since_last[pair])} ago; "
+            f"bought on {stats.times_bought[pair]:,} of the user's visits, last "
+            f"{self.clock.in_words(stats.slots_since_last[pair])} ago; "
             f"the usual gap is {self.clock.in_words(usual)}"
         )
         return [Contribution(reason, chance)]
@@ -216,14 +239,15 @@ class Recurrent(Model):
         return None if self.discovery is None else self.discovery.related(item)
 
 
-def _purchases(rows: Interactions, data: Dataset) -> Interactions:
-    """The purchases, or in a log without any, every event that shows interest."""
-    plain = Interactions(rows.user, rows.item, time=rows.time)
-    if rows.event is None:
-        return plain
-    if "purchase" in data.event_types:
-        return plain.take(rows.event == data.event_types.index("purchase"))
-    return plain.take(data.event_weights[rows.event] > 0)
+def _purchases(interest: Interactions, data: Dataset, is_live: bool = False) -> Interactions:
+    """The purchases that stand or, in a log without any, every event that shows interest."""
+    assert interest.time is not None
+    # Live events may be later than the training data. Any other time outside its span is a stray.
+    times = interest.time if is_live else data.clipped_times(interest.time)
+    rows = Interactions(interest.user, interest.item, time=times)
+    if interest.event is None or "purchase" not in data.event_types:
+        return rows
+    return rows.take(interest.event == data.event_types.index("purchase"))
 
 
 def _among(users: Codes, items: Codes, rows: Interactions) -> Mask:

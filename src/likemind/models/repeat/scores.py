@@ -1,128 +1,78 @@
 """Repeat purchases and new items as one table of chances, of which a list needs only a few."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Floats, Indices, Mask
-from likemind._core.compiler import inline, kernel
+from likemind._core.arrays import Codes, Floats
+from likemind._core.keys import pair_keys
 from likemind._core.sparse import Sparse
 from likemind.kernels.lists.ranking import ItemFilter
 from likemind.kernels.lists.scores import Deferred, write_top
 from likemind.models.base import Model
-from likemind.pipeline.inference import Ranking, best_of, score_table
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import best_of, in_order, score_table
+from likemind.pipeline.scorer import Ranking
 
 TOP_PLACES = 10
 
 
-class Outlook(NamedTuple):
-    """What some users' purchases say of the coming period."""
+class RepeatScores(NamedTuple):
+    """Some users' probabilities for the coming period."""
 
-    again: Sparse  # users x items: the chance of each item that they have bought
-    reluctance: Floats  # the odds against their buying the first of the new items
-
-
-def first_time_chance(score: Any, best: Any, last: Any, reluctance: Any, steepness: Any) -> Any:
-    """Of numbers or arrays. `best` and `last` are the scores at the ends of the top places.
-
-    The odds against an item grow as a power of its place. That is read off the scores, which
-    keeps their order and spares sorting them.
-    """
-    zero, one = np.float32(0), np.float32(1)
-    places_per_score = np.float32(TOP_PLACES - 1) / (best - last + np.float32(best == last))
-    place = np.maximum(best - score, zero) * places_per_score + one
-    return one / (place**steepness * reluctance + one)
-
-
-_first_time_chance = inline(first_time_chance)
-
-
-@kernel
-def contenders(
-    outlook: Outlook,
-    history: Sparse,
-    order: Codes,
-    scores: Floats,
-    allowed: Mask,
-    steepness: np.float32,
-    n: int,
-) -> tuple[Indices, Indices, Floats]:
-    """Each user's chances for their own items and for the first `n` allowed others.
-
-    It is for a discovery model that has one `order` of falling `scores` for everyone.
-    """
-    (again_starts, bought, again, _), reluctance = outlook
-    history_starts, seen, _, width = history
-    capacity = len(seen) + len(reluctance) * n
-    starts = np.zeros(len(history_starts), np.uint32)
-    items, chances = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-    is_seen, kept = np.zeros(width, np.bool_), 0
-    for user in range(len(reluctance)):
-        own = seen[history_starts[user] : history_starts[user + 1]]
-        for item in own:
-            is_seen[item] = True
-        best, last, places = np.float32(0), np.float32(0), 0
-        for item in order:
-            if not is_seen[item]:
-                best, last, places = best if places else scores[item], scores[item], places + 1
-                if places == TOP_PLACES:
-                    break
-
-        ceiling, full = np.float32(1), kept + n
-        for item in order:
-            if allowed[item] and not is_seen[item]:
-                chance = _first_time_chance(scores[item], best, last, reluctance[user], steepness)
-                items[kept], chances[kept] = item, min(chance, ceiling)
-                # Rounding must not make a tie, or a longer list could start with other items.
-                ceiling, kept = np.nextafter(chances[kept], np.float32(0)), kept + 1
-                if kept == full:
-                    break
-
-        entry = np.int64(again_starts[user])
-        for item in own:
-            is_seen[item] = False
-            if entry < again_starts[user + 1] and bought[entry] == item:
-                items[kept], chances[kept] = item, again[entry]
-                kept, entry = kept + 1, entry + 1
-            elif scores[item] > -np.inf:
-                chance = _first_time_chance(scores[item], best, last, reluctance[user], steepness)
-                items[kept], chances[kept] = item, chance
-                kept += 1
-        starts[user + 1] = kept
-    return starts, items[:kept], chances[:kept]
+    repeats: Sparse  # users x items: the chance of each item that they have bought
+    new_item_odds: Floats  # the odds against their buying the first of the new items
 
 
 @dataclass(frozen=True, eq=False)
-class PurchaseChances(Deferred):
+class PurchaseProbabilities(Deferred):
     queries: Queries
-    outlook: Outlook
+    repeat_scores: RepeatScores
     steepness: np.float32
     discovery: Model
     ranking: Ranking | None  # the discovery model's, if it is the same for everyone
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.outlook.again.shape
+        return self.repeat_scores.repeats.shape
 
     def table(self) -> Floats:
-        scores, (again, reluctance) = score_table(self.discovery, self.queries), self.outlook
-        items, top = best_of(scores, self.queries, TOP_PLACES, repeats=False)
-        best = np.where(items[:, :1] >= 0, top[:, :1], np.float32(0))
-        last = np.where(items >= 0, top, best).min(axis=1, keepdims=True)
-        with np.errstate(over="ignore"):
-            table: Floats = first_time_chance(
-                scores, best, last, reluctance[:, None], self.steepness
-            )
-        table[~np.isfinite(scores)] = -np.inf
-        table[again.entry_rows(), again.indices] = again.data
+        scores, repeats = score_table(self.discovery, self.queries), self.repeat_scores.repeats
+        top = best_of(scores, self.queries, TOP_PLACES, repeats=False)
+        table = self._new_item_probabilities(scores, np.arange(len(scores))[:, None], *top)
+        table[repeats.entry_rows(), repeats.indices] = repeats.data
         return table
 
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
-        if self.ranking is None:
+        """With one ranking for everyone, merge the best seen items with the first unseen ones."""
+        if (ranking := self.ranking) is None:
             write_top(self.table(), rules, items, scores)
             return
-        history, n = self.queries.history, items.shape[1]
-        parts = contenders(self.outlook, history, *self.ranking, rules.allowed, self.steepness, n)
-        write_top(Sparse(*parts, history.width), rules, items, scores)
+        seen, repeats, n = self.queries.seen, self.repeat_scores.repeats, items.shape[1]
+        top = in_order(ranking, self.queries.item_filter(repeats=False), TOP_PLACES)
+        own = self._new_item_probabilities(ranking.scores[seen.indices], seen.entry_rows(), *top)
+        own[np.searchsorted(_keys(seen), _keys(repeats))] = repeats.data
+        write_top(seen.with_values(own), rules, items, scores)
+        new, theirs = in_order(ranking, rules._replace(excluded=seen), n)
+        rows = np.arange(len(new))[:, None]
+        theirs = np.minimum.accumulate(self._new_item_probabilities(theirs, rows, *top), axis=1)
+        both, values = np.hstack([items, new]), np.hstack([scores, theirs])
+        best = np.argsort(np.where(both >= 0, -values, np.inf), axis=1, kind="stable")[:, :n]
+        items[:], scores[:] = both[rows, best], values[rows, best]
+
+    def _new_item_probabilities(
+        self, scores: Floats, rows: np.ndarray, top_items: Codes, top: Floats
+    ) -> Floats:
+        """The odds against an item grow as a power of its rank, which the top scores estimate."""
+        best = np.where(top_items[:, 0] >= 0, top[:, 0], np.float32(0))
+        last = np.where(top_items >= 0, top, best[:, None]).min(axis=1)
+        ranks_per_score = np.float32(TOP_PLACES - 1) / (best - last + (best == last))
+        ranks = np.maximum(best[rows] - scores, 0) * ranks_per_score[rows] + 1
+        with np.errstate(over="ignore"):
+            odds = ranks**self.steepness * self.repeat_scores.new_item_odds[rows]
+        return np.where(np.isfinite(scores), 1 / (odds + 1), np.float32(-np.inf))
+
+
+def _keys(matrix: Sparse) -> np.ndarray:
+    return pair_keys(matrix.entry_rows(), matrix.indices)

@@ -25,8 +25,8 @@ HALF_LIVES = (0.125, 0.5, 2.0, 6.0)  # in periods
 ITEM_PRIOR, PAIR_PRIOR = 10.0, 2.0  # how many observations the wider pool counts for
 _RECENT_VISITS, _RECENT_PERIODS = 4, 3
 _LEAST_VARIANCE = 0.05
-_TRAITS = 4 + len(HALF_LIVES)
-_FEATURES = 24 + 2 * len(HALF_LIVES) + _RECENT_VISITS + _RECENT_PERIODS + _TRAITS
+_USER_FEATURES = 4 + len(HALF_LIVES)
+_FEATURES = 24 + 2 * len(HALF_LIVES) + _RECENT_VISITS + _RECENT_PERIODS + _USER_FEATURES
 _LIKELIEST, _OTHERS_STRIDE = 40, 20  # of each user's pairs
 _GREATEST_AGE = 2**31 - 1
 
@@ -41,14 +41,12 @@ class Purchases(NamedTuple):
     weekday_lifts: Doubles  # above 0 on a weekday that the coming period has more often than most
 
 
-class Habits(NamedTuple):
+class PairStatistics(NamedTuple):
     """A value for each user-item pair."""
 
     user: Codes
     item: Codes
     times_bought: Codes
-    faded_counts: Doubles  # a row for each half-life
-    recent_counts: Codes  # a row for each of the last few visits, then periods
     slots_since_first: Codes
     slots_since_last: Codes
     visits_since_first: Codes
@@ -56,10 +54,12 @@ class Habits(NamedTuple):
     log_gap_sums: Doubles
     log_gap_squares: Doubles
     weekday_lift: Doubles
+    decayed_counts: Doubles  # a row for each half-life
+    recent_counts: Codes  # a row for each of the last few visits, then periods
 
 
-class ItemNorms(NamedTuple):
-    """What is usual for each item."""
+class ItemStatistics(NamedTuple):
+    """Means over each item's buyers, shrunk towards its categories'."""
 
     log_gap: Doubles
     log_gap_square: Doubles
@@ -78,30 +78,34 @@ _pooled = inline(pooled)
 
 
 @kernel
-def count_habits(
-    purchases: Purchases, visit_starts: Indices, visit_ages: Positions, period: float, out: Habits
+def _count_pairs(
+    purchases: Purchases,
+    visit_starts: Indices,
+    visit_ages: Positions,
+    period: float,
+    out: PairStatistics,
 ) -> Floats:
     """Fill `out`, which holds zeros. Each user's `visit_ages` rise.
 
-    Gives each user's traits: the logs of their visits, plain and faded, of their absence, and of
-    their numbers of items and purchases.
+    Returns each user's features: the logs of their visits, plain and decayed, of their absence,
+    and of their numbers of items and purchases.
     """
     starts, items, slots, ages, lifts = purchases
-    traits = np.zeros((len(starts) - 1, _TRAITS), np.float32)
+    user_features = np.zeros((len(starts) - 1, _USER_FEATURES), np.float32)
     pair = -1
-    for user in range(len(traits)):
+    for user in range(len(user_features)):
         first, end, first_pair = np.int64(starts[user]), np.int64(starts[user + 1]), pair + 1
         if first == end:
             continue
         visits = visit_ages[visit_starts[user] : visit_starts[user + 1]]
-        fading = np.empty((len(HALF_LIVES), len(visits)))
+        decay = np.empty((len(HALF_LIVES), len(visits)))
         for life in range(len(HALF_LIVES)):
             for visit in range(len(visits)):
-                fading[life, visit] = np.exp2(-visits[visit] / (HALF_LIVES[life] * period))
-            traits[user, 1 + life] = np.log1p(fading[life].sum())
+                decay[life, visit] = np.exp2(-visits[visit] / (HALF_LIVES[life] * period))
+            user_features[user, 1 + life] = np.log1p(decay[life].sum())
         for row in range(first, end):
             age = ages[row]
-            visit = _count_below(visits, age)
+            visit = np.searchsorted(visits, age)
             if row == first or items[row] != items[row - 1]:
                 pair += 1
                 out.user[pair], out.item[pair] = user, items[row]
@@ -114,7 +118,7 @@ def count_habits(
             out.times_bought[pair] += 1
             out.weekday_lift[pair] += lifts[row]
             for life in range(len(HALF_LIVES)):
-                out.faded_counts[life, pair] += fading[life, visit]
+                out.decayed_counts[life, pair] += decay[life, visit]
             if visit < _RECENT_VISITS:
                 out.recent_counts[visit, pair] += 1
             for back in range(_RECENT_PERIODS):
@@ -124,48 +128,22 @@ def count_habits(
         for own in range(first_pair, pair + 1):
             total = out.weekday_lift[own]
             out.weekday_lift[own] = _pooled(total, out.times_bought[own], usual_lift, PAIR_PRIOR)
-        traits[user, 0], traits[user, -3] = np.log1p(len(visits)), np.log1p(visits[0])
-        traits[user, -2], traits[user, -1] = np.log1p(pair + 1 - first_pair), np.log1p(end - first)
-    return traits
-
-
-def blank_habits(pairs: int) -> Habits:
-    def counts(*rows: int) -> Codes:
-        return np.zeros((*rows, pairs), np.int32)
-
-    return Habits(
-        user=counts(),
-        item=counts(),
-        times_bought=counts(),
-        faded_counts=np.zeros((len(HALF_LIVES), pairs)),
-        recent_counts=counts(_RECENT_VISITS + _RECENT_PERIODS),
-        slots_since_first=counts(),
-        slots_since_last=counts(),
-        visits_since_first=counts(),
-        visits_since_last=counts(),
-        log_gap_sums=np.zeros(pairs),
-        log_gap_squares=np.zeros(pairs),
-        weekday_lift=np.zeros(pairs),
-    )
-
-
-@inline
-def _count_below(rising: Positions, value: int) -> int:
-    """Of values that include this one. The halving has no branch to mispredict."""
-    low, size = 0, len(rising)
-    while size > 1:
-        half = size >> 1
-        low += half * (rising[np.uint64(low + half)] <= value)
-        size -= half
-    return low
+        user_features[user, 0], user_features[user, -3] = np.log1p(len(visits)), np.log1p(visits[0])
+        user_features[user, -2], user_features[user, -1] = (
+            np.log1p(pair + 1 - first_pair),
+            np.log1p(end - first),
+        )
+    return user_features
 
 
 @kernel
-def usual_log_gap(habits: Habits, pair: int, norms: ItemNorms) -> tuple[float, float]:
+def usual_log_gap(
+    stats: PairStatistics, pair: int, item_stats: ItemStatistics
+) -> tuple[float, float]:
     """The mean and spread of a pair's log interval, pooled with the item's."""
-    item, gaps = habits.item[pair], habits.times_bought[pair] - 1
-    mean = _pooled(habits.log_gap_sums[pair], gaps, norms.log_gap[item], PAIR_PRIOR)
-    square = _pooled(habits.log_gap_squares[pair], gaps, norms.log_gap_square[item], PAIR_PRIOR)
+    item, gaps = stats.item[pair], stats.times_bought[pair] - 1
+    mean = _pooled(stats.log_gap_sums[pair], gaps, item_stats.log_gap[item], PAIR_PRIOR)
+    square = _pooled(stats.log_gap_squares[pair], gaps, item_stats.log_gap_square[item], PAIR_PRIOR)
     return mean, np.sqrt(max(square - mean**2, _LEAST_VARIANCE))
 
 
@@ -179,7 +157,7 @@ def _log_normal_tail(z: float) -> float:
 
 
 @kernel
-def due_chance(mean: float, spread: float, elapsed: float, period: float) -> float:
+def due_probability(mean: float, spread: float, elapsed: float, period: float) -> float:
     """The chance that a log-normal interval, open for `elapsed`, ends within `period` more."""
     open_now = _log_normal_tail((math.log(elapsed + 0.5) - mean) / spread)
     open_later = _log_normal_tail((math.log(elapsed + period + 0.5) - mean) / spread)
@@ -195,42 +173,46 @@ def _put(column: Floats, place: int, values: tuple[float, ...]) -> int:
 
 @kernel
 def pair_features(
-    habits: Habits, traits: Floats, pairs: Positions, norms: ItemNorms, period: float
+    stats: PairStatistics,
+    user_features: Floats,
+    pairs: Positions,
+    item_stats: ItemStatistics,
+    period: float,
 ) -> Floats:
     """A row for each of these pairs."""
     features = np.empty((len(pairs), _FEATURES), np.float32)
     for place in range(len(pairs)):
         row, pair = features[place], pairs[place]
-        item, gaps = habits.item[pair], habits.times_bought[pair] - 1.0
-        since_first, since_last = habits.slots_since_first[pair], habits.slots_since_last[pair]
+        item, gaps = stats.item[pair], stats.times_bought[pair] - 1.0
+        since_first, since_last = stats.slots_since_first[pair], stats.slots_since_last[pair]
         visits, skipped = (
-            habits.visits_since_first[pair],
-            np.log(habits.visits_since_last[pair] + 1.0),
+            stats.visits_since_first[pair],
+            np.log(stats.visits_since_last[pair] + 1.0),
         )
         frequency, elapsed = np.log(gaps + 1), np.log(since_last + 1.0)
-        mean, spread = usual_log_gap(habits, pair, norms)
-        due, overdue = due_chance(mean, spread, float(since_last), period), elapsed - mean
-        rate = _pooled(gaps, visits, norms.repeat_rate[item], ITEM_PRIOR)
-        repeaters = np.log(norms.repeaters[item])
+        mean, spread = usual_log_gap(stats, pair, item_stats)
+        due, overdue = due_probability(mean, spread, float(since_last), period), elapsed - mean
+        rate = _pooled(gaps, visits, item_stats.repeat_rate[item], ITEM_PRIOR)
+        repeaters = np.log(item_stats.repeaters[item])
 
         at = _put(row, 0, (frequency, frequency**2, min(gaps, 1.0), np.log(rate)))
         for life in range(len(HALF_LIVES)):
-            at = _put(row, at, (np.log(habits.faded_counts[life, pair] + 0.1),))
+            at = _put(row, at, (np.log(stats.decayed_counts[life, pair] + 0.1),))
         at = _put(row, at, (elapsed, elapsed**2, skipped, skipped**2))
         at = _put(row, at, (elapsed * frequency, skipped * frequency))
         for recent in range(_RECENT_VISITS + _RECENT_PERIODS):
-            count = habits.recent_counts[recent, pair]
+            count = stats.recent_counts[recent, pair]
             at = _put(row, at, (np.log(count + 1.0) if count else 0.0,))
         at = _put(row, at, (np.log(visits + 1.0), np.log(since_first + 1.0)))
         at = _put(row, at, (np.log(since_first - since_last + 1.0), mean, spread, due))
         at = _put(row, at, (due * frequency, abs(overdue), max(overdue, 0.0) * frequency))
-        at = _put(row, at, (habits.weekday_lift[pair], np.log(norms.repeat_rate[item])))
+        at = _put(row, at, (stats.weekday_lift[pair], np.log(item_stats.repeat_rate[item])))
         at = _put(row, at, (repeaters, repeaters * frequency))
         for life in range(len(HALF_LIVES)):
-            at = _put(row, at, (np.log(norms.trends[life, item]),))
-        at = _put(row, at, (np.log(norms.buyers[item] + 1),))
-        for trait in range(_TRAITS):
-            row[at + trait] = traits[habits.user[pair], trait]
+            at = _put(row, at, (np.log(item_stats.trends[life, item]),))
+        at = _put(row, at, (np.log(item_stats.buyers[item] + 1),))
+        for feature in range(_USER_FEATURES):
+            row[at + feature] = user_features[stats.user[pair], feature]
     return features
 
 
@@ -257,8 +239,10 @@ class Clock:
         return (days // 7 + (np.arange(7) < days % 7)) * 7 / days - 1
 
 
-def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> tuple[Habits, Floats]:
-    """The habits of each pair and the traits of each user, from sorted purchases.
+def pair_statistics(
+    rows: Interactions, now: Doubles, clock: Clock
+) -> tuple[PairStatistics, Floats]:
+    """The statistics of each pair and the features of each user, from sorted purchases.
 
     `now` is, for each user, the time at which the coming period starts.
     """
@@ -271,15 +255,19 @@ def measure_habits(rows: Interactions, now: Doubles, clock: Clock) -> tuple[Habi
     lifts = clock.weekday_lifts[(clock.days(slots) - clock.days(today)[users] - 1) % 7]
     visits = np.sort(pair_keys(users, ages))
     visits = visits[_begins_run(visits)]
-    habits = blank_habits(len(rows.pair_starts) - 1)
-    traits = count_habits(
+    size = len(rows.pair_starts) - 1
+    stats = PairStatistics._make([
+        *np.zeros((7, size), np.int32), *np.zeros((3, size)), np.zeros((len(HALF_LIVES), size)),
+        np.zeros((_RECENT_VISITS + _RECENT_PERIODS, size), np.int32),
+    ])  # fmt: skip
+    user_features = _count_pairs(
         Purchases(row_starts(users, len(now)), items, slots, ages, lifts),
         row_starts((visits >> 32).astype(np.int32), len(now)),
         visits & 0xFFFFFFFF,
         clock.period_slots,
-        habits,
+        stats,
     )
-    return habits, traits
+    return stats, user_features
 
 
 def _begins_run(values: np.ndarray) -> Mask:
@@ -288,15 +276,15 @@ def _begins_run(values: np.ndarray) -> Mask:
     return begins
 
 
-def instructive_pairs(habits: Habits, most: int) -> Positions:
+def training_pairs(stats: PairStatistics, most: int) -> Positions:
     """At most `most` pairs to learn from: mainly those that could reach the top of a list."""
-    chosen = np.ones(len(habits.user), np.bool_)
-    sizes = np.bincount(habits.user)
+    chosen = np.ones(len(stats.user), np.bool_)
+    sizes = np.bincount(stats.user)
     ends, places = np.cumsum(sizes), np.arange(sizes.max(initial=0))
     kept = (places < _LIKELIEST) | (places % _OTHERS_STRIDE == 0)
     for size, end in zip(sizes[sizes > _LIKELIEST], ends[sizes > _LIKELIEST], strict=True):
         own = slice(end - size, end)
-        chosen[own][np.argsort(-habits.faded_counts[-2, own], kind="stable")] = kept[:size]
+        chosen[own][np.argsort(-stats.decayed_counts[-2, own], kind="stable")] = kept[:size]
     pairs = np.flatnonzero(chosen)
     return pairs[:: len(pairs) // most + 1].copy()
 
@@ -307,9 +295,9 @@ def item_pools(items: Entities) -> Sparse:
     return Sparse.from_scipy(hstack([known.to_scipy(), known.lengths()[:, None] == 0]))
 
 
-def item_norms(habits: Habits, pools: Sparse) -> ItemNorms:
+def item_statistics(stats: PairStatistics, pools: Sparse) -> ItemStatistics:
     """Each item's means, pooled with those of its categories, and these with all items'."""
-    items, members = habits.item.astype(np.intp), pools.to_scipy()
+    items, members = stats.item.astype(np.intp), pools.to_scipy()
 
     def by_item(values: np.ndarray | None) -> Doubles:
         return np.bincount(items, values, pools.height).astype(np.float64)
@@ -320,13 +308,13 @@ def item_norms(habits: Habits, pools: Sparse) -> ItemNorms:
         means: Doubles = pooled(sums, counts, members @ by_pool / pools.lengths(), ITEM_PRIOR)
         return means
 
-    buyers, purchases = by_item(None), by_item(habits.times_bought)
+    buyers, purchases = by_item(None), by_item(stats.times_bought)
     gaps = purchases - buyers
-    return ItemNorms(
-        log_gap=mean(by_item(habits.log_gap_sums), gaps),
-        log_gap_square=mean(by_item(habits.log_gap_squares), gaps),
-        repeat_rate=mean(gaps, by_item(habits.visits_since_first)),
-        repeaters=mean(by_item(habits.times_bought > 1), buyers),
-        trends=np.array([mean(by_item(faded), purchases) for faded in habits.faded_counts]),
+    return ItemStatistics(
+        log_gap=mean(by_item(stats.log_gap_sums), gaps),
+        log_gap_square=mean(by_item(stats.log_gap_squares), gaps),
+        repeat_rate=mean(gaps, by_item(stats.visits_since_first)),
+        repeaters=mean(by_item(stats.times_bought > 1), buyers),
+        trends=np.array([mean(by_item(decayed), purchases) for decayed in stats.decayed_counts]),
         buyers=buyers,
     )

@@ -95,7 +95,7 @@ def _typical(entities: Entities, members: Floats) -> list[list[str]]:
 def _middle(values: pl.Series) -> str:
     given = values.drop_nulls().drop_nans().sort()
     middle = given[len(given) // 2]
-    return f"{middle:.6g}" if isinstance(middle, float) else str(middle)
+    return f"{float(f'{middle:.6g}'):.15g}" if isinstance(middle, float) else str(middle)
 
 
 class MethodSettings(Settings):
@@ -126,7 +126,7 @@ class Clusters:
     view: View
     centres: Centres
     memberships: Floats  # users or items x clusters; each row adds up to 1
-    known: Mask  # of the others, the view shows nothing
+    known: Mask  # who has any of the data that the view uses
 
     def __len__(self) -> int:
         return len(self.centres.shares)
@@ -136,7 +136,7 @@ class Clusters:
 
     @cached_property
     def labels(self) -> Codes:
-        """Each one's main cluster, or -1."""
+        """Each user's or item's main cluster, or -1 where the view has no data."""
         return np.where(self.known, self.memberships.argmax(axis=1), -1).astype(np.int32)
 
     @property
@@ -156,28 +156,48 @@ class Clusters:
         return pl.DataFrame(rows, infer_schema_length=None).with_row_index("cluster")
 
     def place(self, behaviour: Sparse, attributes: pl.DataFrame) -> Floats:
-        """The memberships of newcomers, from their ratings or choices, attributes, or both."""
+        """The memberships of new users or items, from their behaviour, attributes or both."""
         encoder = self.view.encoder
         blocks = self.view.blocks(behaviour, encoder.encode(attributes) if encoder else None)
         return self.centres.memberships(self.centres.distances(blocks), known_rows(blocks))
 
 
 def cluster_users(data: Any, count: int = 10, **settings: Any) -> Clusters:
-    """Groups of users. The settings are those of `ClusterSettings`."""
-    return _cluster_given(data, "users", {"count": count, **settings})
+    """Group the users by their ratings or choices, their attributes, or both.
+
+    Args:
+        data: A `Dataset`, or a table that `Dataset` takes.
+        count: The most clusters.
+        **settings: `view`, `choices`, `method`, `measure`, `unrated`, `fuzziness`, `iterations`
+            and `seed`, as the guide to clusters describes them.
+
+    Returns:
+        The clusters, with each user's memberships and a description of each cluster.
+
+    Example:
+        >>> groups = lm.cluster_users(lm.load("demo:rows=2000"), 3, method="c-means")
+        >>> len(groups), groups.table.columns
+        (3, ['user', 'cluster', 'membership'])
+    """
+    return cluster(
+        data, "users", ClusterSettings.parse("cluster_users", settings | {"count": count})
+    )
 
 
 def cluster_items(data: Any, count: int = 10, **settings: Any) -> Clusters:
-    """Categories of items. The settings are those of `ClusterSettings`."""
-    return _cluster_given(data, "items", {"count": count, **settings})
+    """Group the items. The arguments and the result are those of `cluster_users`.
+
+    Example:
+        >>> len(lm.cluster_items(lm.load("demo:rows=2000"), 4, measure="cosine").describe())
+        4
+    """
+    return cluster(
+        data, "items", ClusterSettings.parse("cluster_items", settings | {"count": count})
+    )
 
 
-def _cluster_given(data: Any, side: Side, settings: dict[str, Any]) -> Clusters:
-    checked = ClusterSettings.parse(f"cluster_{side}", settings)
-    return cluster(data if isinstance(data, Dataset) else Dataset(data), side, checked)
-
-
-def cluster(data: Dataset, side: Side, settings: ClusterSettings) -> Clusters:
+def cluster(data: Any, side: Side, settings: ClusterSettings) -> Clusters:
+    data = data if isinstance(data, Dataset) else Dataset(data)
     if not len(data):
         raise LikemindError("There are no interactions to cluster by.")
     entities: Entities = getattr(data, side)

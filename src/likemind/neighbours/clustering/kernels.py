@@ -5,7 +5,7 @@ A table has a column for each cluster.
 
 import numpy as np
 
-from likemind._core.arrays import Doubles, Floats
+from likemind._core.arrays import Floats
 from likemind._core.compiler import kernel
 from likemind._core.dense import aligned_zeros
 from likemind._core.pool import map_chunks
@@ -51,15 +51,6 @@ def _times_table(matrix: Sparse, table: Floats, out: Floats) -> None:
             for entry in range(starts[row], starts[row + 1]):
                 total += values[entry] * load(table, columns[entry], first, LANES)
             store(out, row, first, total)
-
-
-@kernel
-def column_sums(matrix: Sparse) -> Doubles:
-    _, columns, values, width = matrix
-    sums = np.zeros(width)
-    for entry in range(len(columns)):
-        sums[columns[entry]] += values[entry]
-    return sums
 
 
 @kernel

@@ -148,7 +148,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Turns the attributes and behaviour of anyone, seen in training or not, into blocks."""
+    """The vectors that users or items are clustered by (Haddad et al. 2015, section 3.4)."""
 
     measure: MeasureName
     encoder: AttributeEncoder | None

@@ -7,6 +7,9 @@ em:      in proportion to share(k) * exp(-d(k) / dispersion)
 
 EM fits Gaussians, or Laplace distributions under an absolute measure, with one dispersion for all
 clusters. A dispersion for each would let one cluster of near-empty rows swallow the others.
+
+All start from k-means++ (Arthur and Vassilvitskii 2007) in the leading singular directions. On the
+sparse rows themselves, which share too little, every row would join the shortest seed.
 """
 
 from collections.abc import Sequence
@@ -34,7 +37,7 @@ _SAMPLE, _TRIALS = 4096, 8
 
 @dataclass(frozen=True, eq=False)
 class Centres:
-    """What it takes to place any row."""
+    """Fitted centres, which give memberships to any row."""
 
     method: Method
     tables: tuple[Floats, ...]  # for each block, columns x clusters
