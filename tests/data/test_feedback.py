@@ -136,3 +136,30 @@ def test_one_view_does_not_turn_stored_counts_into_rejections():
     counts = [*[1] * 30, 2, 40, None]
     rows = {"user": range(33), "item": [1] * 33, "event": [*["rating"] * 32, "view"]}
     assert len(lm.Dataset(rows | {"rating": counts}).history.data) == 33
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("spec", ["popular", "item-knn", "user-knn", "ease", "ials"])
+def test_a_rejected_item_is_not_offered_and_pulls_in_nothing(spec, repeats):
+    model = lm.model(spec).fit(lm.load("demo:rows=3000").to_frame()["user", "item"])
+
+    def offered(*events):
+        history = pl.DataFrame(list(events), ["item", "event"], orient="row")
+        return model.recommend(history=history, n=500, repeats=repeats)["item"].to_list()
+
+    plain = [item for item in offered(("sku-1", "view")) if item != "sku-2"]
+    assert offered(("sku-1", "view"), ("sku-2", "dislike")) == plain
+    assert offered(("sku-1", "view"), ("sku-2", "purchase"), ("sku-2", "return")) == plain
+    assert offered(("sku-1", "view"), ("sku-2", "impression")) == offered(("sku-1", "view"))
+    assert "sku-2" not in offered(("sku-2", "dislike"))
+
+
+def test_no_customer_is_offered_what_they_sent_back_in_full(real_data):
+    data = lm.load(real_data / "online-retail")
+    signed = pl.when(event="return").then(-pl.col("quantity")).otherwise("quantity")
+    last_is_return = pl.col("event").sort_by("time", maintain_order=True).last() == "return"
+    pairs = data.to_frame(aligned=True).group_by("user", "item")
+    returned = pairs.agg(gone=(signed.sum() <= 0) & last_is_return).filter("gone")
+    lists = lm.model("item-knn").fit(data).recommend(repeats=True)
+    assert len(returned) > 1000
+    assert lists.join(returned, ["user", "item"]).is_empty()

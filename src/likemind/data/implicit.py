@@ -5,7 +5,7 @@ and less. With a half-life, an event counts as 2^(-age / half-life) of one. The 
 low + (high - low) x (1 - 2^(-strength / 2)) on the data's scale, or on 1 to 5 if it has none.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -37,20 +37,6 @@ def strengths(
 @dataclass(frozen=True)
 class ImplicitRatings:
     half_life: float | None = None
-
-    def apply(
-        self, rows: Interactions, weights: Floats, scale: tuple[float, float], now: float
-    ) -> Interactions:
-        """Rate the last row of each pair that has no explicit rating. Every row stays."""
-        ratings = explicit_ratings(rows)
-        inferred = np.zeros(len(rows), np.bool_)
-        if len(rows):
-            strength = strengths(rows, weights, self.half_life, now)
-            implied = scale[1] - (scale[1] - scale[0]) * np.exp2(-strength / _STRENGTH_AT_MID_SCALE)
-            unrated = np.logical_and.reduceat(np.isnan(ratings), rows.pair_starts[:-1])
-            lasts = rows.pair_starts[1:][unrated] - 1
-            ratings[lasts], inferred[lasts] = implied[unrated], True
-        return replace(rows, rating=ratings, inferred=inferred)
 
 
 def implied_ratings(strength: Floats, scale: tuple[float, float]) -> Floats:

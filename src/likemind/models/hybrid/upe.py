@@ -138,7 +138,7 @@ class UPE(NeighbourhoodModel):
         if not queries.changed:
             return self.weights.take(queries.users)
         targets = Targets(
-            _preferences(Histories(self.data, queries.rows, len(queries), self.data.event_types)),
+            _preferences(queries.histories),
             queries.users,
         )
         return self.index.nearest(targets, self.groups_of(queries).searched, self.settings.k)
