@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.forks import require_polars
 from likemind.data import filters
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
@@ -36,7 +37,7 @@ class Reading:
     """A dataset, and how it was taken in, unless it came ready made."""
 
     data: Dataset
-    intake: DatasetBuilder | None = None
+    builder: DatasetBuilder | None = None
 
 
 def load(
@@ -106,13 +107,14 @@ def load(
     form = date_order, decimal, separator, header, encoding, sheet, "matrix" if matrix else format
     options = ReadOptions(columns or {}, context, scale, weights or {}, *form, guest, hash_emails)
     reading = read(source, users, items, test, options)
-    if reading.intake is not None:
-        reading.intake.warn()
+    if reading.builder is not None:
+        reading.builder.warn()
     return refined(reading.data, liked, core, implicit, half_life)
 
 
 def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -> Reading:
     """`load` before its filters, and without a word on stderr."""
+    require_polars("Reading data")
     if options.format not in (None, *_FORMAT_NAMES):
         raise unknown_name("format", options.format, _FORMAT_NAMES)
     ready = _ready_made(source)
@@ -127,27 +129,27 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
         )
     if test is not None:
         tables.test = tables_at(test, replace(options, sheet=None)).main
-    main = tables.main if ready is not None else exports.interactions(tables.main, options)
+    as_stored = ready is not None and options.guest is None and not options.hash_emails
+    main = tables.main if as_stored else exports.interactions(tables.main, options)
     if tables.test is not None:
         main = with_test(main, exports.interactions(tables.test, options), options)
     users = tables.users if users is None else attribute_tables(users, "user", options)
     items = tables.items if items is None else attribute_tables(items, "item", options)
-    intake = DatasetBuilder(
+    builder = DatasetBuilder(
         numbered(main),
         [exports.attributes(table, "user", options) for table in users],
         [exports.attributes(table, "item", options) for table in items],
         options,
     )
     if ready is None:
-        plausibility.check(intake, options)
-        intake.contents.notes += tuple(plausibility.hints(intake))
+        plausibility.check(builder, options)
     ordered = main.format in LINE_FORMATS or (ready is not None and ready.ordered)
-    data = Dataset.of(intake.contents, name=name, ordered=ordered)
+    data = Dataset.of(builder.contents, name=name, ordered=ordered)
     if ready is not None:
         data = Dataset.of(data, generated=ready.generated, notes=(*ready.notes, *data.notes[1:]))
         if ready.implicit is not None:
             data = data.with_implicit_ratings(ready.implicit.half_life)
-    return Reading(data, intake)
+    return Reading(data, builder)
 
 
 def refined(
@@ -193,6 +195,7 @@ def read_pairs(
 
 
 def _ready_made(source: Any) -> Dataset | None:
+    """Imported on use: the demo loads kernels, and the store needs an optional extra."""
     if isinstance(source, Dataset):
         return source
     if not isinstance(source, str):
@@ -222,11 +225,11 @@ def _taken_apart(
     rows = data.rows
     if data.implicit is not None:
         rows = replace(rows, rating=explicit_ratings(rows))
-    frame = Dataset.of(data, rows=rows).to_frame()
+    frame = Dataset.of(data, rows=rows).to_frame(aligned=False)
     if data.implicit is not None and not frame["rating"].count():
         frame = frame.drop("rating")
     if rows.fold is not None:
-        frame = frame.with_columns(fold=rows.fold)
+        frame = frame.with_columns(fold=rows.fold[rows.arrival_order()])
     named = {"title": data.items.title_column, "category": data.items.category_column}
     named = named if keeps_items else {}
     options = replace(

@@ -170,3 +170,11 @@ def test_options_say_what_is_not_recognised(rows):
     content = "who~what\nŁucja~żółć\n".encode("cp1250")
     form = {"separator": "~", "header": True, "encoding": "cp1250"}
     assert rows(content, columns={"user": "who", "item": "2"}, **form) == [("Łucja", "żółć")]
+
+
+def test_utf8_is_never_taken_for_a_code_page(rows):
+    lines = (
+        f"{100 + n % 6},é{n % 7},{n % 9 / 2 + 1},2024-05-{n + 1:02} 1{n % 10}:30:00\n"
+        for n in range(30)
+    )
+    assert rows("user_id,item_id,rating,timestamp\n" + "".join(lines))[0][1] == "é0"

@@ -297,3 +297,30 @@ def test_order_numbers_that_count_within_a_user(write):
 def test_uuids_in_parquet(write):
     pl.DataFrame({"user": [bytes(range(16))], "item": [1]}).write_parquet(path := write(""))
     assert lm.load(path).users.ids[0] == "00010203-0405-0607-0809-0a0b0c0d0e0f"
+
+
+def test_a_sale_price_comes_before_the_regular_one(write):
+    items = write("ID,Name,Sale price,Regular price\n1,Mug,,9\n2,Pot,20,30\n", "products.csv")
+    assert attribute(lm.load(write("user,product_id\nu,1\n"), items=items), "price") == {
+        "1": 9,
+        "2": 20,
+    }
+
+
+def test_what_a_spreadsheet_did_to_long_numbers(write):
+    head = "event_timestamp;event_name;user_pseudo_id;item_id;item_name\n"
+    data = lm.load(write(head + "1.741.600.000.000.000;view_item;7.5;4,00638E+12;Mug\n"))
+    assert (data.end_time, data.items.ids.to_list()) == (1_741_600_000, ["Mug"])
+    assert (
+        "rounded event_timestamp"
+        in lm.load(write(head + "1,7416E+15;view_item;7.5;a;Mug\n")).notes[-1]
+    )
+
+
+def test_user_0_with_two_devices_is_somebody(write):
+    data = lm.load(write("user_id,anonymous_id,item\n0,a,x\n0,b,y\n1,c,x\n1,d,y\n"))
+    assert data.users.ids.to_list() == ["0", "1"]
+
+
+def test_two_exports_pasted_together(write):
+    assert len(lm.load(write(SHOPIFY + SHOPIFY))) == 8

@@ -89,3 +89,8 @@ def test_a_matrix_without_labels_keeps_its_first_row_and_column(write, tmp_path)
     data = lm.load(tmp_path, format="matrix")
     assert data.to_frame().rows() == [("1", "1", 4), ("1", "2", 5), ("2", "3", 2)]
     assert data.rows.fold.tolist() == [0, 1, 0]
+
+
+def test_options_on_a_dataset_keep_its_order(write):
+    data = lm.load(lm.load(write("u c a b\n"), format="sequences"), context=[])
+    assert (data.ordered, [item for _, item in in_order(data)]) == (True, ["c", "a", "b"])

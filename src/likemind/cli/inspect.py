@@ -37,10 +37,10 @@ def run(
             set_aside, *(Path(each) for each in (data, options.users, options.items) if each)
         )
     reading = options.read(data)
-    summary = summarise(reading.data, reading.intake)
+    summary = summarise(reading.data, reading.builder)
     if set_aside is not None:
         nothing = pl.DataFrame(schema={"file": pl.String, "line": pl.Int64, "reason": pl.String})
-        rows = nothing if reading.intake is None else reading.intake.rejected.frame()
+        rows = nothing if reading.builder is None else reading.builder.rejected.frame()
         write_table(rows, set_aside)
         notice(f"Wrote the rows that were set aside, {len(rows):,} in all, to {set_aside}.")
     if json:

@@ -119,7 +119,7 @@ class DataOptions:
         )
         reading = read(source, self.users, self.items, test, options)
         data = refined(reading.data, self.liked, self.core, self.implicit, self.half_life)
-        return Reading(data, reading.intake)
+        return Reading(data, reading.builder)
 
     def arguments(self) -> list[str]:
         """The words of a command line that gives these options."""

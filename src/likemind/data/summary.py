@@ -23,7 +23,7 @@ _LEAST_ROWS_TO_JUDGE = 100
 _YEAR_1980 = 315_532_800
 
 
-def summarise(data: Dataset, intake: DatasetBuilder | None = None) -> dict[str, Any]:
+def summarise(data: Dataset, builder: DatasetBuilder | None = None) -> dict[str, Any]:
     per_user, per_item = (
         counts[counts > 0] for counts in (data.history.lengths(), data.popularity)
     )
@@ -59,9 +59,9 @@ def summarise(data: Dataset, intake: DatasetBuilder | None = None) -> dict[str, 
         },
         "user_attributes": _attributes(data.users),
         "item_attributes": _attributes(data.items),
-        "format": intake and intake.table.format,
-        "columns": [] if intake is None else list(_columns(intake)),
-        "set_aside": {} if intake is None else intake.rejected.counts(),
+        "format": builder and builder.table.format,
+        "columns": [] if builder is None else list(_columns(builder)),
+        "set_aside": {} if builder is None else builder.rejected.counts(),
         "notes": list(data.notes),
         "oddities": list(_oddities(data)),
         "fingerprint": data.fingerprint,
@@ -114,12 +114,12 @@ def _attributes(entities: Entities) -> list[dict[str, Any]]:
     return described
 
 
-def _columns(intake: DatasetBuilder) -> Iterator[dict[str, str]]:
+def _columns(builder: DatasetBuilder) -> Iterator[dict[str, str]]:
     uses = {
-        name: use if use == "context" else f"{use} attribute" for name, use in intake.uses.items()
+        name: use if use == "context" else f"{use} attribute" for name, use in builder.uses.items()
     }
-    uses |= {name: role for role, name in intake.roles.items()}
-    for column in intake.table.frame:
+    uses |= {name: role for role, name in builder.roles.items()}
+    for column in builder.table.frame:
         example = column.drop_nulls().head(1).to_list()
         yield {
             "name": column.name,

@@ -1,11 +1,12 @@
 """Bytes as UTF-8 text."""
 
 from collections import Counter
+from contextlib import suppress
 
 from likemind._core.errors import LikemindError
 
 # With more code pages to choose from, Western text is often taken for another.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251"]
+_USUAL_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251"]
 _ASCII = bytes(range(128))
 
 
@@ -16,8 +17,9 @@ def as_utf8(content: bytes, name: str, encoding: str | None = None) -> tuple[byt
             return content.decode(encoding).removeprefix("\ufeff").encode(), None
         except (UnicodeError, LookupError) as error:
             raise LikemindError(f"{name} is not in {encoding}: {error}.") from None
-    if content.isascii():
-        return content, None
+    # Bytes are hardly ever valid UTF-8 by chance, but the detector may prefer a code page.
+    with suppress(UnicodeError):
+        return (content if content.isascii() else content.decode("utf-8-sig").encode()), None
     from charset_normalizer import from_bytes
 
     matches = from_bytes(
@@ -28,8 +30,7 @@ def as_utf8(content: bytes, name: str, encoding: str | None = None) -> tuple[byt
             f"{name} is not text in Unicode or a usual Windows code page. If it is text, name its "
             "encoding, as in --encoding cp1250 or --encoding shift-jis."
         )
-    # Bytes are hardly ever valid UTF-8 by chance, however odd the library finds their text.
-    match = max(matches, key=lambda each: each.encoding == "utf_8")
+    match = matches[0]
     if match.encoding.startswith("utf"):
         return str(match).encode(), None
     guessed = Counter(content.translate(None, _ASCII)[:10_000].decode(match.encoding))

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
-from likemind._core.words import counted, name_key, spaced
+from likemind._core.words import name_key, spaced
 from likemind.data.feedback import event_type
 from likemind.data.frames.conversion import flattened
-from likemind.data.frames.id_columns import GUESTS, read_ids
+from likemind.data.frames.id_columns import read_ids, with_fallbacks
 from likemind.data.frames.names import ROLES, names_ids
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles, recognise
@@ -22,13 +23,14 @@ from likemind.io.formats import FORMATS, Format, format_of
 _VOID = spaced("cancelled canceled refunded voided expired failed trash draft checkoutdraft")
 _CANCELLED = "of cancelled or refunded orders"
 # What any log may have, beside the columns that its roles' names give away.
-_PLAIN_LOG = {
+_ANY_LOG = {
     "fallback": "email, customer_email, billing_email, user_email, email_address, anonymous_id, "
     "user_pseudo_id, visitor_id, cookie_id",
     "status": "order_status, financial_status, status",
     "cancelled": "cancelled_at, canceled_at",
     "revenue": "revenue, line_total, row_total, line_revenue, item_revenue, sales_value",
 }
+_PLAIN_LOG = Format(None, "events", _ANY_LOG)
 
 
 def unnested(table: Table) -> Table:
@@ -55,82 +57,70 @@ def interactions(table: Table, options: ReadOptions) -> Table:
     format = format_of(table, options) or forced
     if format is None and table.format not in (None, "recbole"):
         return table
-    return _Export(table, format, options).table
+    return _Export(table, format or _PLAIN_LOG, options).rewritten()
 
 
 class _Export:
     """One log while it is rewritten. Each step changes columns in place, or flags rows."""
 
-    def __init__(self, table: Table, format: Format | None, options: ReadOptions) -> None:
-        self._format = format = format or Format(None, "events", _PLAIN_LOG)
-        self._options, self._given = options, given_roles(options)
-        self.table = table
-        if (
-            (key := format.entries.get("parameter"))
-            and (name := table.find("event_params"))
-            and table.frame[name].dtype.is_nested()
+    def __init__(self, table: Table, format: Format, options: ReadOptions) -> None:
+        self._format, self._options, self.table = format, options, table
+        if (key := format.entries.get("parameter")) and "event_params" in table.frame.select(
+            cs.nested()
         ):
             found = pl.element().filter(pl.element().struct["key"] == key)
-            self._set(*flattened(table.frame[name].list.eval(found).list.first().to_frame(key)))
-        # A format that lists its attributes has no other roles than those that it declares.
-        closed = "attributes" in format.entries
-        sources = {role: self._columns(role) for role in ROLES if role not in self._given}
-        declared = {
-            role: names[0] if names else None
-            for role, names in sources.items()
-            if closed or role in format.entries
-        }
-        self.table = replace(self.table, format=format.name, roles=declared)
-        self._roles = roles = recognise(self.table, options)
-        if format.kind == "orders" and "basket" in roles:
-            self._fill_from_first_lines(
-                [
-                    roles.get("time"),
-                    roles["user"],
-                    *self._columns("status"),
-                    *self._columns("cancelled"),
-                ]
-            )
-        for role, names in sources.items():
-            if role not in ("user", "item") and names[1:]:
-                self._set(
-                    pl.select(pl.coalesce(*map(self._text, names))).to_series().alias(names[0])
-                )
-            elif names and closed and role in ("basket", "title", "category"):
-                self._set(self._text(names[0]))
-        self._items_in_cells(roles["item"])
-        self._identify("item", sources.get("item", []), closed)
-        if options.guest is not None:
-            ids = read_ids(self.table, roles["user"], "user").column()
             self._set(
-                ids.set(ids.cast(pl.String).eq_missing(str(options.guest)), None).alias(
-                    roles["user"]
-                )
+                *flattened(table.frame["event_params"].list.eval(found).list.first().to_frame(key))
             )
-        if "user" not in self._given:
-            self._identify(
-                "user", sources["user"] or [roles["user"], *self._columns("fallback")], closed
-            )
-        if format.name is not None and "event" in roles:
-            self._events(roles["event"])
-        if format.kind == "orders" or ("basket" in roles and "rating" not in roles):
-            self._orders()
-        if "price" not in self._given and (revenue := self._columns("revenue")):
-            self._unit_prices(revenue[0])
-        self._protect(closed)
+        # A format that lists its attributes has no roles but those that it declares.
+        self._closed = "attributes" in format.entries
+        self._sources = {
+            role: self._columns(role) for role in ROLES if role not in given_roles(options)
+        }
+        declared = (role for role in self._sources if self._closed or role in format.entries)
+        first = {role: next(iter(self._sources[role]), None) for role in declared}
+        self.table = replace(self.table, format=format.name, roles=first)
+        self._roles = recognise(self.table, options)
 
-    def _columns(self, key: str) -> list[str]:
-        return self._format.columns(key, self.table)
+    def rewritten(self) -> Table:
+        roles, sources, is_orders = self._roles, self._sources, self._format.kind == "orders"
+        if is_orders and "basket" in roles:
+            self._fill_from_first_lines()
+        for role, names in sources.items():
+            is_label = role in ("basket", "title", "category")
+            if names and role not in ("user", "item") and (names[1:] or is_label):
+                self._set(pl.coalesce(*map(self._text, names)).alias(names[0]))
+        self._split_lists(roles["item"])
+        self._identify("item", sources.get("item", []))
+        if (guest := self._options.guest) is not None:
+            ids = read_ids(self.table, roles["user"], "user").column().alias(roles["user"])
+            self._set(ids.set(ids.cast(pl.String).eq_missing(str(guest)), None))
+        if "user" in sources:
+            self._identify("user", sources["user"] or [roles["user"], *self._columns("fallback")])
+        if self._format.name is not None and "event" in roles:
+            self._events(roles["event"])
+        if is_orders or ("basket" in roles and "rating" not in roles):
+            self._orders()
+        if "price" in sources and (revenue := self._columns("revenue")):
+            self._unit_prices(revenue[0])
+        self._protect()
+        return self.table
+
+    def _columns(self, *keys: str) -> list[str]:
+        return [name for key in keys for name in self._format.columns(key, self.table)]
 
     def _text(self, name: str) -> pl.Series:
         return labels(self.table, name).column().alias(name)
 
     def _numbers(self, name: str) -> pl.Series:
-        return numbers(
-            self.table.blanked(np.isin(np.arange(len(self.table)), [*self.table.flaws])),
-            name,
-            self._options.decimal,
-        ).cast(pl.Float64)
+        # A repeated header or a row of totals must not raise an error.
+        skipped = (
+            (self.table.frame[name].cast(pl.String) == name)
+            .fill_null(False)
+            .to_numpy(writable=True)
+        )
+        skipped[[*self.table.flaws]] = True
+        return numbers(self.table.blanked(skipped), name, self._options.decimal).cast(pl.Float64)
 
     def _set(self, *columns: pl.Series | pl.Expr, **roles: str | None) -> None:
         frame = self.table.frame.with_columns(columns)
@@ -140,57 +130,29 @@ class _Export:
         flaws = dict.fromkeys(rows.arg_true().to_list(), reason)
         self.table = replace(self.table, flaws={**flaws, **self.table.flaws})
 
-    def _fill_from_first_lines(self, names: list[str | None]) -> None:
+    def _fill_from_first_lines(self) -> None:
         order = self._text(self._roles["basket"])
-        for name in filter(None, names):
+        for name in (self._roles["user"], *self._columns("time", "status", "cancelled")):
             if self.table.frame[name].dtype == pl.String:
                 self._set(pl.col(name).str.strip_chars().replace("", None))
-            first = pl.when(order.is_not_null()).then(pl.col(name).drop_nulls().first().over(order))
-            self._set(pl.coalesce(name, first))
+            first = pl.col(name).drop_nulls().first().over(order)
+            self._set(pl.coalesce(name, pl.when(order.is_not_null()).then(first)))
 
-    def _items_in_cells(self, name: str) -> None:
+    def _split_lists(self, name: str) -> None:
         column = self.table.frame[name]
         if Sample(column).has_id_lists():
             column = column.str.extract_all(r"[^\s,;|\[\]'\"]+")
         if isinstance(column.dtype, pl.List):
             self.table = _exploded(self.table, column)
 
-    def _identify(self, role: str, names: list[str], closed: bool) -> None:
-        """The first id that each row has. A fallback seen with just one better id becomes that."""
+    def _identify(self, role: str, names: list[str]) -> None:
         names = [*dict.fromkeys(names)]
-        if len(names) < 2 and not (closed and names):
-            return
-        ids: pl.Series | None = None
-        for name in names:
-            other = read_ids(self.table, name, role).column()
-            if role == "user" and other.dtype == pl.String:
-                other = other.str.to_lowercase().zip_with(
-                    other.str.contains("@").fill_null(False), other
-                )
-            blank = other.cast(pl.String).str.to_lowercase().is_in(GUESTS).fill_null(False)
-            if ids is None or (closed and not ids.count()):
-                # In a plain log, 0 may be somebody, unless the next column shows many people.
-                is_shared = (
-                    closed or self.table.frame[names[1]].filter(blank).drop_nulls().n_unique() > 1
-                )
-                ids = other.set(blank, None) if is_shared else other
-            elif (missing := ids.null_count()) and other.count():
-                other = other.cast(pl.String).set(blank, None)
-                pairs = pl.DataFrame({"id": ids.cast(pl.String), "other": other})
-                known = pl.col("id").drop_nulls()
-                link = pl.when(known.n_unique() == 1).then(known.first()).over("other")
-                # Order 17 is not customer 17.
-                own = pl.col("other").str.replace(r"^(\d+)$", f"{name_key(name)}-$1")
-                ids = pairs.select(
-                    pl.coalesce("id", pl.when(other.is_not_null()).then(link), own)
-                ).to_series()
-                if filled := missing - ids.null_count():
-                    note = f"Took the {role} from {name} in {counted(filled, 'row')}."
-                    self.table = replace(self.table, notes=(*self.table.notes, note))
-        assert ids is not None
-        column = f"{role} ({names[0]})" if [*self._roles.values()].count(names[0]) > 1 else names[0]
-        self._set(ids.alias(column), **{role: column})
-        self._roles[role] = column
+        if len(names) > (not self._closed):
+            ids, notes = with_fallbacks(self.table, role, names, self._closed)
+            shared = [*self._roles.values()].count(names[0]) > 1
+            column = self._roles[role] = f"{role} ({names[0]})" if shared else names[0]
+            self._set(ids.alias(column), **{role: column})
+            self.table = replace(self.table, notes=(*self.table.notes, *notes))
 
     def _events(self, name: str) -> None:
         declared = self._format.entries.get("types", {})
@@ -202,10 +164,8 @@ class _Export:
         events = Coded(pl.Series(values, dtype=pl.String), spelt.codes).column()
         self._set(events.alias(name))
         if (rating := self.table.roles.get("rating")) is not None:
-            self._set(
-                pl.when(events == "rating").then(rating).alias(rating),
-                rating=rating if "rating" in values else None,
-            )
+            ratings = pl.when(events == "rating").then(rating).alias(rating)
+            self._set(ratings, rating=rating if "rating" in values else None)
         itemless = self.table.frame[self._roles["item"]].is_null()
         if "basket" in self._roles:
             # A refund of a whole order names the order and none of its items.
@@ -224,9 +184,8 @@ class _Export:
         for name in self._columns("cancelled"):
             self._flag(self._text(name).str.contains("[1-9]"), _CANCELLED)
         if self._format.kind == "orders" and (quantity := self._roles.get("quantity")):
-            left = self._numbers(quantity) - sum(
-                self._numbers(name).fill_null(0) for name in self._columns("undone")
-            )
+            undone = sum(self._numbers(name).fill_null(0) for name in self._columns("undone"))
+            left = self._numbers(quantity) - undone
             self._set(left.alias(quantity))
             self._flag(left == 0, _CANCELLED)
 
@@ -238,10 +197,10 @@ class _Export:
             price = self._numbers(name).fill_null(price)
         self._set(price.alias(name := name or f"{revenue} per unit"), price=name)
 
-    def _protect(self, closed: bool) -> None:
+    def _protect(self) -> None:
         """Blank the columns that a format does not ask for, and mind e-mail addresses as ids."""
         table, user = self.table, self._roles["user"]
-        if closed:
+        if self._closed:
             kept = {*self._roles.values(), *table.roles.values(), *self._columns("attributes")}
             kept |= {table.find(name) for name in self._options.context or ()}
             self._set(
@@ -276,7 +235,7 @@ def attributes(table: Table, role: str, options: ReadOptions) -> Table:
         return table
 
     def first(key: str) -> pl.Expr:
-        return pl.coalesce(*format.columns(key, table), pl.lit(None, pl.String))
+        return pl.coalesce(*format.columns(key, table), pl.lit(None, pl.String)).cast(pl.String)
 
     def of_product(column: pl.Expr) -> pl.Expr:
         return column.drop_nulls().first().over(first("product"))

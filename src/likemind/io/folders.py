@@ -13,7 +13,7 @@ from likemind._core.progress import Progress
 from likemind._core.words import listed, name_key, spaced
 from likemind.data.feedback import event_type, is_known_type
 from likemind.data.frames.id_columns import read_ids
-from likemind.data.frames.names import best_named, rank
+from likemind.data.frames.names import best_named
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles, recognise
 from likemind.data.frames.table import Table, stacked
@@ -162,7 +162,9 @@ class Folder:
     def _unlike(self, groups: list[list[Found]]) -> LikemindError:
         first = groups[0][0]
         option = first.table.option("sheet", first.label)
-        remedy = f"Choose one, as with {option}" if first.is_sheet else "Name one of them."
+        remedy = (
+            f"Choose one, as with {option}" if first.is_sheet else "Name one of them, or a glob."
+        )
         return LikemindError(
             f"{self._name} holds unlike tables that could be the interactions: "
             f"{listed(same[0].table.name for same in groups)}. {remedy}"
@@ -199,16 +201,10 @@ class Folder:
 
 def _with_orders(found: list[Found]) -> list[Found]:
     """Order lines joined to the table of orders, which says who placed each and when."""
-    lines = [
-        each
-        for each in found
-        if each.has_ids("item") and best_named("basket", each.table.frame.columns)
-    ]
-    heads = [
-        each
-        for each in found
-        if each.has_ids("user") and not each.has_ids("item") and each.label.suggests_interactions
-    ]
+    with_items = [each for each in found if each.has_ids("item")]
+    lines = [each for each in with_items if best_named("basket", each.table.frame.columns)]
+    logs = (each for each in found if each.label.suggests_interactions and each not in with_items)
+    heads = [each for each in logs if each.has_ids("user")]
     if not lines or len(orders := _by_columns(heads)) != 1:
         return found
     head, key = orders[0], best_named("basket", lines[0].table.frame.columns)[0]
@@ -217,20 +213,19 @@ def _with_orders(found: list[Found]) -> list[Found]:
         return found
     ids = read_ids(head, own, "basket").column().cast(pl.String)
     head.refuse(own, ids.is_duplicated() & ids.is_not_null(), "is not the id of just one order.")
+    # An order's name, price and quantity are not those of its lines.
+    of_order = [
+        name
+        for role in ("title", "price", "quantity")
+        for name in best_named(role, head.frame.columns)
+    ]
     joined = {}
     for each in lines:
         table = each.table
         wanted = read_ids(table, table.find(key) or key, "basket").column().cast(pl.String)
         rows = wanted.replace_strict(ids.drop_nulls(), ids.is_not_null().arg_true(), default=None)
-        # An order's id, name and total are not those of its lines.
-        extra = (
-            column
-            for column in head.frame
-            if column.name != own
-            and not table.find(column.name)
-            and not any(
-                rank(role, column.name) is not None for role in ("title", "price", "quantity")
-            )
+        extra = head.frame.drop(
+            own, *of_order, *filter(table.find, head.frame.columns), strict=False
         )
         frame = table.frame.with_columns(column.gather(rows) for column in extra)
         notes = (*table.notes, f"Joined {table.name} to {head.name} on {key}.")

@@ -15,7 +15,6 @@ from likemind.data.frames.id_columns import GUESTS
 from likemind.data.frames.names import is_code, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles
-from likemind.data.frames.samples import Sample
 from likemind.io.sequences import line_format_advice
 
 _LEAST_ROWS = 50  # fewer prove nothing
@@ -31,24 +30,6 @@ def check(reading: DatasetBuilder, options: ReadOptions) -> None:
             raise LikemindError(
                 f"{table.name} is probably misread: {seen}. {advice}To read it as it is, add {keep}"
             )
-
-
-def hints(reading: DatasetBuilder) -> Iterator[str]:
-    """A note for each role that a column left out could fill."""
-    table, offered = reading.table, set(reading.roles)
-    if {"rating", "quantity", "event"} & offered:
-        offered |= {"rating", "quantity"}
-    for name in reading.unused:
-        sample = Sample(table.frame[name])
-        is_amount = sample.has_numbers() and not is_code(name) and not sample.has_epochs()
-        looks = {
-            "time": sample.has_dates() or (sample.has_epochs() and not is_code(name)),
-            "event": sample.has_event_types(),
-            "quantity": is_amount and not sample.has_ratings(),
-        }
-        for role in (role for role in looks if looks[role] and role not in offered):
-            offered.add(role)
-            yield f"If {name} holds each row's {role}, add {table.column_option({role: name})}."
 
 
 def _other_column(reading: DatasetBuilder, role: str) -> str:

@@ -88,9 +88,17 @@ class Catalogue:
                 taken = column.name in self.attributes
                 name = f"{PurePath(table.name).stem} {column.name}" if taken else column.name
                 self._append(column.gather(positions).rename(name))
-        prices = best_named("price", self.attributes.select(cs.numeric()).columns)
+        prices = {
+            name: found
+            for name in self.attributes.select(cs.numeric()).columns
+            if (found := rank("price", name)) is not None
+        }
         if self.role == "item" and prices:
-            self._append(self.attributes[prices[0]].alias("price"))
+            # A sale price, where there is one, comes before the regular price.
+            price = self.attributes.select(
+                price=pl.coalesce(sorted(prices, key=prices.__getitem__))
+            )
+            self._append(price.to_series())
         if unlisted := np.count_nonzero(~self.listed[own]):
             self.notes.append(
                 f"{unlisted:,} of the {counted(len(own), self.role)} are not in "

@@ -17,7 +17,6 @@ from likemind.data.frames.id_columns import doubtful_ids
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.records import Records
 from likemind.data.frames.roles import recognise
-from likemind.data.frames.samples import Sample
 from likemind.data.frames.table import Table
 from likemind.data.frames.values import labels
 from likemind.data.ids import Coded
@@ -152,11 +151,7 @@ class DatasetBuilder:
             self._notes.extend(catalogue.notes)
             if doubtful := doubtful_ids(catalogue.ids.values):
                 self._notes.append(f"Read as {role} ids, not as missing: {listed(doubtful)}.")
-        bare = self.roles.keys() <= {"user", "item", "time"}
-        for name in self.unused[:2] if bare else ():
-            if Sample(self.table.frame[name]).has_ratings():
-                option = self.table.column_option({"rating": name})
-                self._notes.append(f"If {name} holds ratings, add {option}.")
+        self._notes.extend(extra_columns.hints(self.table, self.unused, self.roles))
 
     @property
     def unused(self) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind._core.errors import LikemindError
+from likemind._core.forks import require_polars
 from likemind.data.frames.limits import DEEPEST_NESTING, check_shape, too_deep
 from likemind.data.frames.table import Table, distinct_names, renamed
 from likemind.data.ids import text_or_none
@@ -17,6 +18,7 @@ _LISTS = (list, tuple, set, np.ndarray)
 
 
 def table_of(frame: Any, name: str) -> Table:
+    require_polars("Reading data")
     headed = True
     try:
         if hasattr(frame, "iloc") and hasattr(frame, "columns"):

@@ -1,12 +1,16 @@
 """What the other columns of the interactions describe: the item, the user or the occasion."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.keys import pair_keys
 from likemind._core.words import name_words, spaced
+from likemind.data.frames.id_columns import ROUNDED
 from likemind.data.frames.names import ITEM_NOUNS, USER_NOUNS, is_code, is_personal
+from likemind.data.frames.samples import Sample
 from likemind.data.frames.table import Table
 from likemind.data.ids import Coded
 
@@ -62,6 +66,25 @@ def described(
     if not varies or not 2 <= distinct <= min(_MOST_CONTEXT_VALUES, len(codes) - 1):
         return None
     return None if rating is not None and _restates(codes, rating[known]) else "context"
+
+
+def hints(table: Table, unused: list[str], roles: dict[str, str]) -> Iterator[str]:
+    """Notes on what was lost, such as a column left out that could fill a role."""
+    if "time" in roles and Sample(table.frame[roles["time"]]).mostly(ROUNDED):
+        yield f"A spreadsheet rounded {roles['time']}: close events keep only the file's order."
+    amounts = {"rating", "quantity"}
+    offered = {*roles, *(amounts if {*amounts, "event"} & {*roles} else ())}
+    for name in (name for name in unused if not is_code(name)):
+        sample = Sample(table.frame[name])
+        looks = {
+            "time": sample.has_dates() or sample.has_epochs(),
+            "event": sample.has_event_types(),
+            "rating": sample.has_ratings(),
+            "quantity": sample.has_numbers(),
+        }
+        if (role := next(filter(looks.get, looks), None)) and role not in offered:
+            offered.add(role)
+            yield f"If {name} holds each row's {role}, add {table.column_option({role: name})}."
 
 
 def commonest(column: Coded, owner: Codes, owner_count: int) -> pl.Series:

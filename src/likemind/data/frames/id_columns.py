@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from likemind._core.words import counted, name_key
 from likemind.data.frames.table import Table
 from likemind.data.frames.values import MISSING, require_single_values, tidy
 from likemind.data.ids import Coded, as_ids
@@ -32,6 +33,45 @@ def read_ids(table: Table, name: str, role: str, known: pl.Series | None = None)
     if ids.dtype == pl.String:
         ids = ids.set(ids.str.strip_chars().eq("").fill_null(False), None)
     return coded.renamed(ids)
+
+
+def with_fallbacks(
+    table: Table, role: str, names: list[str], declared: bool
+) -> tuple[pl.Series, list[str]]:
+    """Each row's id from the first of these columns that has one, and notes on that.
+
+    A fallback that is seen with just one better id, as a device is with a login, becomes that id.
+    """
+    notes, ids = [], pl.Series([None] * len(table))
+    for name in names:
+        spelt = read_ids(table, name, role).column()
+        text, lower = (
+            pl.col("other").cast(pl.String),
+            pl.col("other").cast(pl.String).str.to_lowercase(),
+        )
+        blank = lower.is_in(GUESTS) | (text.str.contains(ROUNDED) & (len(names) > 1))
+        rows = pl.DataFrame({"id": ids, "other": spelt})
+        if spelt.dtype == pl.String:  # one address in two letter cases is one person
+            varies = text.str.contains("@") & (text.n_unique().over(lower) > 1)
+            rows = rows.with_columns(other=pl.when(varies).then(lower).otherwise(text))
+        if name == names[0] and not declared:
+            # In a plain log 0 may be somebody, unless it has more fallbacks than anybody else.
+            count = pl.col("next").drop_nulls().n_unique().over("other")
+            blank &= count > count.filter(~blank).max().fill_null(1)
+            rows = rows.with_columns(next=table.frame[names[1]])
+        rows = rows.with_columns(other=pl.when(~blank).then("other"))
+        if not ids.count():
+            ids = rows["other"]
+        elif (missing := ids.null_count()) and rows["other"].count():
+            known = pl.col("id").cast(pl.String).drop_nulls()
+            link = (
+                pl.when(known.n_unique() == 1, text.count() > 0).then(known.first()).over("other")
+            )
+            own = text.str.replace(r"^(\d+)$", f"{name_key(name)}-$1")  # order 7 is not customer 7
+            ids = rows.select(pl.coalesce(pl.col("id").cast(pl.String), link, own)).to_series()
+            if filled := missing - ids.null_count():
+                notes.append(f"Took the {role} from {name} in {counted(filled, 'row')}.")
+    return ids, notes
 
 
 def _without_zero_fractions(ids: pl.Series) -> pl.Series:

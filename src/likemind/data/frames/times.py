@@ -39,6 +39,7 @@ _ISO_START = re.compile(
     r"\d{4}-\d\d-\d\d(?:([ T])\d\d:\d\d:\d\d(?:\.\d+)?(Z| UTC|[+-]\d\d:?\d\d)?)?"
 )
 _NUMBER = r"^-?\d+([.,]\d+)?([eE][+-]?\d+)?$"
+_GROUPED = r"^\d{1,3}([ ,.']\d{3}){3,}$"  # an epoch that a spreadsheet gave thousands marks
 _SERIAL_OF_1970, _SERIALS = 25_569, (20_000, 80_000)  # a spreadsheet's days, from 1954 to 2119
 _MOST_SECONDS = 1e11  # the year 5138: a larger number counts in a smaller unit
 _DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -73,6 +74,10 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Doubles:
         return quick
     coded = Coded.of(column.cast(pl.String))
     cells = blank_as_null(coded.values.str.normalize("NFKC").str.strip_chars(), _NO_TIME)
+
+    cells = cells.str.replace_all(r"\D", "").zip_with(
+        cells.str.contains(_GROUPED).fill_null(False), cells
+    )
 
     def refuse(bad: pl.Series, problem: str) -> None:
         table.refuse(name, bad.gather(coded.positions()), problem)
