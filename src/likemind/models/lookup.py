@@ -3,7 +3,6 @@
 It imports no model, so a model that wraps another can use it. Others use `registry`.
 """
 
-from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -23,8 +22,6 @@ def model_names() -> list[str]:
 
 def model_class(name: str) -> type[Model]:
     """The class with this name. A plug-in is imported when it is first asked for."""
-    if name not in SUBCLASSES and name in ("blend", "auto"):
-        import_module("likemind.zoo")
     if name not in SUBCLASSES:
         for entry in entry_points(group=ENTRY_POINT_GROUP, name=name):
             entry.load()

@@ -59,4 +59,4 @@ BUILT_IN = [*(kind.name for kind in FAMILIES), "blend", "auto"]
 
 def model_names() -> list[str]:
     """Every model that can be asked for: the families first, then the others and the plug-ins."""
-    return list(dict.fromkeys([*BUILT_IN, *lookup.model_names()]))
+    return list(dict.fromkeys([*(kind.name for kind in FAMILIES), *lookup.model_names()]))

@@ -12,6 +12,7 @@ import scipy.sparse
 from likemind._core.archive import Member, read_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind._core.forks import require_polars
 from likemind._core.settings import Settings
 from likemind._core.sparse import Sparse
 from likemind.data.contents import Contents
@@ -60,6 +61,7 @@ def load_model(path: PathLike, *, memory_map: bool = False) -> Model:
         ...     lm.load_model(f"{folder}/shop.model").spec
         'item-knn:k=20'
     """
+    require_polars("Loading a model")
     path = Path(path).expanduser()
     if not path.is_file():
         raise LikemindError(f"There is no model file at {path}. Make one with `likemind train`.")

@@ -20,6 +20,7 @@ from likemind import __version__
 from likemind._core.archive import Member, write_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind._core.forks import require_polars
 from likemind._core.settings import Settings
 from likemind._core.sparse import Sparse
 from likemind._core.specs import format_spec
@@ -186,6 +187,7 @@ def element_hints(hint: Any, count: int) -> list[Any]:
 
 def save_model(model: Stateful, path: PathLike) -> None:
     """Write a fitted model's file, which replaces any other only once it is complete."""
+    require_polars("Saving a model")
     encoder = _Encoder()
     manifest = {"kind": KIND, "format": FORMAT, "likemind": __version__, "spec": model.spec}
     manifest |= {"model": encoder.model(model), "datasets": encoder.datasets}
