@@ -94,6 +94,21 @@ def test_relevance_in_a_mixed_log():
     assert relevant(Fold(train, test, Relevance(3.5, events=("purchase",)))) == [["bought"]]
 
 
+def test_an_item_that_was_only_shown_in_training_can_still_be_discovered():
+    train = dataset([("u", "a", "view"), ("u", "b", "impression"), ("v", "b", "view")], "event")
+    fold = Fold(train, dataset([("u", "a", "view"), ("u", "b", "view")], "event"))
+    assert relevant(fold) == [["b"]]
+    assert evaluate(lm.Popular(), fold, ["hit@1"]).value("hit@1") == 1
+
+
+def test_a_folded_in_dislike_keeps_its_meaning_where_training_had_none():
+    train = dataset([("v", "a", "view"), ("w", "a", "view"), ("w", "b", "view")], "event")
+    both = dataset([("u", "a", "dislike"), ("u", "b", "view")], "event")
+    before, test = (lm.Dataset.of(both, rows=both.rows.take(np.array([at]))) for at in (0, 1))
+    fold = Fold(train, test, Relevance(repeats=True), fold_in=before)
+    assert evaluate(lm.Popular(), fold, ["hit@1"]).value("hit@1") == 1
+
+
 def test_test_contexts_use_the_training_codes_and_new_ones_are_missing():
     columns = "rating", "mood"
     train = dataset([("u", "a", 1, "sad"), ("v", "b", 5, "tired")], *columns, context=["mood"])

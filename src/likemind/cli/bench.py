@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -182,12 +183,7 @@ def _columns(results: "Results", ranking: "Ranking", width: int) -> list[list[st
     for (period,), rows in results.over_time.group_by("period", maintain_order=True):
         values = dict(rows["model", ranking.metric.name].rows())
         columns.append(column(str(period)[:10], map(values.get, table["model"])))
-    columns += others
-    columns += [column("Fit s", table["fit_seconds"], ".2f")]
-    columns += [column("Fallback", table["fallbacks"], ".0%")]
-    while (
-        columns[4:]
-        and sum(max(map(len, each)) + _COLUMN_GAP for each in columns) > width + _COLUMN_GAP
-    ):
-        del columns[-3 if columns[7:] else -1]  # the last metrics first, but for the second
-    return columns
+    fit, fallback = column("Fit s", table["fit_seconds"], ".2f"), table["fallbacks"]
+    columns += [*others[:2], fit, column("Fallback", fallback, ".0%"), *others[2:]]
+    ends = accumulate(max(map(len, each)) + _COLUMN_GAP for each in columns)
+    return columns[: max(sum(end <= width + _COLUMN_GAP for end in ends), 3)]

@@ -135,10 +135,9 @@ class Fold:
     def list_test(self) -> ListTest:
         original, rows = self._rows
         wanted = self._relevant(original)
-        if not self.relevance.repeats:
-            history = self.queries.history
-            seen = pair_keys(history.entry_rows(), history.indices)
-            wanted &= ~np.isin(rows.pair_keys(), seen)
+        # What the pipeline may not list, such as seen items, is no right answer either.
+        excluded = self.queries.item_filter(self.relevance.repeats).excluded
+        wanted &= ~np.isin(rows.pair_keys(), pair_keys(excluded.entry_rows(), excluded.indices))
         situations = rows.user
         if self.relevance.lists_per == "context" and rows.context is not None:
             described = np.column_stack([rows.user, rows.context])
