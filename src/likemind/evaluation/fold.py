@@ -9,7 +9,6 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats, Mask, Positions
 from likemind._core.keys import pair_keys
 from likemind._core.positions import run_positions
-from likemind._core.sparse import row_starts
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
@@ -176,17 +175,19 @@ class Fold:
     @cached_property
     def _rows(self) -> tuple[Interactions, Interactions]:
         """The judged rows as they came, and in training codes with a position in `users`."""
-        original, positions = _rows_of(self.test, self.users)
-        return original, self._recoded(self.test, original, positions)
+        return self._rows_of(self.test, self.users)
 
-    def _recoded(self, source: Dataset, rows: Interactions, positions: Codes) -> Interactions:
-        return replace(self.train.recode(Dataset.of(source, rows=rows)), user=positions)
+    def _rows_of(self, source: Dataset, users: Codes) -> tuple[Interactions, Interactions]:
+        rows = source.histories.take(users).rows
+        original = replace(rows, user=users[rows.user])
+        recoded = self.train.recode(Dataset.of(source, rows=original), keep_types=True)
+        return original, replace(recoded, user=rows.user)
 
     def _queries(self, users: Codes) -> Queries:
         queries = Queries(self.train, self.train.users.codes(self.test.users.ids.gather(users)))
         if self.fold_in is None:
             return queries
-        return queries.with_rows(self._recoded(self.fold_in, *_rows_of(self.fold_in, users)))
+        return queries.with_rows(self._rows_of(self.fold_in, users)[1], self.fold_in.event_types)
 
     def _relevant(self, rows: Interactions) -> Mask:
         """The rows of interest that still stands, unless the pair has only low ratings."""
@@ -232,7 +233,9 @@ class SessionFold(Fold):
             np.full(len(steps), -1, np.int32),
             context=targets.context,
             time=targets.time,
-        ).with_rows(replace(prefixes, user=lists.astype(np.int32).repeat(lengths)))
+        ).with_rows(
+            replace(prefixes, user=lists.astype(np.int32).repeat(lengths)), self.test.event_types
+        )
         return self._list_test(queries, targets.user, lists, order[steps])
 
     @cached_property
@@ -250,16 +253,10 @@ class SessionFold(Fold):
         return Queries(self.train, np.full(len(users), -1, np.int32))
 
 
-def _rows_of(data: Dataset, users: Codes) -> tuple[Interactions, Codes]:
-    """These users' rows, and each row's position in `users`."""
-    rows = Queries(data, users).rows
-    return replace(rows, user=users[rows.user]), rows.user
-
-
 def _least(values: np.ndarray, groups: Codes) -> np.ndarray:
-    order = np.argsort(groups, kind="stable")
-    starts = row_starts(groups[order], int(groups.max(initial=-1)) + 1)
-    least: np.ndarray = np.minimum.reduceat(values[order], starts[:-1])
+    least = np.empty((groups.max(initial=-1) + 1, *values.shape[1:]), values.dtype)
+    least[groups] = values
+    np.minimum.at(least, groups, values)
     return least
 
 
