@@ -79,10 +79,6 @@ class Fold:
     # The protocol's own validation rows, with the same `train`: to choose on, never to learn from.
     validation: "Fold | None" = None
 
-    @property
-    def judging(self) -> Relevance:
-        return self.relevance
-
     @cached_property
     def all_users(self) -> Codes:
         """Everyone who has a test row, in the codes of `test`."""

@@ -42,10 +42,6 @@ class Protocol:
     split: Split | None
     relevance: Relevance
 
-    @property
-    def judging(self) -> Relevance:
-        return self.relevance
-
     def count(self, data: Dataset) -> int:
         """The number of folds that `data` gives."""
         return 1 if self.split is None else self.split.count(data)
