@@ -123,8 +123,8 @@ def test_events_that_the_model_lacks_count_from_the_start(serve, shop, model, mo
 
 def test_a_worker_that_forgot_a_user_reads_them_again(api, monkeypatch):
     monkeypatch.setattr(deployment, "_MOST_CACHED_USERS", 2)
-    reads, news = [], Feed.news
-    monkeypatch.setattr(Feed, "news", lambda *given: reads.extend(given[1]) or news(*given))
+    reads, updates = [], Feed.updates
+    monkeypatch.setattr(Feed, "updates", lambda *given: reads.extend(given[1]) or updates(*given))
     post(api, "a", "sku-1")
     first, again, *_, last = (listed(api, user) for user in "aabca")
     assert first == again == last != listed(api, "c")

@@ -93,8 +93,10 @@ class Catalogue:
         flags[self.codes(items)] = in_stock
         return replace(self, in_stock=flags[:-1])
 
-    def with_attributes(self, items: Sequence[str], rows: pl.DataFrame) -> "Catalogue":
-        """With these items' attributes replaced by `rows`. Unknown items are added."""
+    def with_attributes(
+        self, items: Sequence[str], rows: pl.DataFrame, merge: bool = False
+    ) -> "Catalogue":
+        """With `rows` as these items' attributes, old or new. With `merge`, a null keeps the old."""
         arrivals = [item for item in items if self.code(item) < 0]
         numbered = self.data.items.ids.dtype.is_integer()
         grown = replace(
@@ -105,7 +107,7 @@ class Catalogue:
             | {item: len(self.ids) + place for place, item in enumerate(arrivals)},
         )
         codes = grown.codes(items)
-        table = _overwritten(self.attributes, len(grown.ids), codes, rows)
+        table = _overwritten(self.attributes, len(grown.ids), codes, rows, merge)
         return replace(grown, attributes=table)._with_neighbours(codes)
 
     def _with_neighbours(self, changed: np.ndarray) -> "Catalogue":
@@ -205,13 +207,9 @@ def conformed(column: pl.Series, wanted: pl.DataType) -> pl.Series:
 
 
 def _overwritten(
-    table: pl.DataFrame, height: int, codes: np.ndarray, rows: pl.DataFrame
+    table: pl.DataFrame, height: int, codes: np.ndarray, rows: pl.DataFrame, merge: bool
 ) -> pl.DataFrame:
     """`table`, grown to `height`, with `rows` at `codes`."""
-    source = np.full(height, -1)
-    source[: len(table)] = np.arange(len(table))
-    source[codes] = len(table) + np.arange(len(codes))
-    positions = pl.Series(source).replace(-1, None)
     columns = []
     # A column at a time, since an expression would read the name "*" as a pattern.
     for name in dict.fromkeys([*table.columns, *rows.columns]):
@@ -220,7 +218,10 @@ def _overwritten(
         if old.count():
             new = conformed(new, old.dtype)
         both = pl.concat([old.cast(new.dtype) if old.count() else new.clear(len(old)), new])
-        columns.append(both.gather(positions))
+        source = np.pad(np.arange(len(old)), (0, height - len(old)), constant_values=-1)
+        given = np.flatnonzero(new.is_not_null()) if merge else np.arange(len(codes))
+        source[codes[given]] = len(old) + given
+        columns.append(both.gather(pl.Series(source).set(pl.Series(source < 0), None)))
     return pl.DataFrame(columns)
 
 

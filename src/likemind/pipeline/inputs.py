@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from likemind._core.forks import require_polars
 from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
+from likemind.data.feedback import unknown_types
 from likemind.data.frames.conversion import table_of
 from likemind.data.ids import as_ids
 from likemind.pipeline.catalogue import Catalogue
@@ -69,6 +71,8 @@ def list_queries(
         queries = replace(queries, own_attributes=queries.attributes.with_columns(row))
     if read is None:
         return ids, queries
+    for name in unknown_types(read.event_types or (), data.event_types):
+        notice(f"The history has the unknown event type {name!r}, which counts as a view.")
     return ids, read.added_to(queries, None if authors is None else _owners(authors, ids))
 
 
@@ -101,7 +105,7 @@ ask_for_lists, ask_for_ratings = list_queries, rating_queries
 
 
 def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
-    """From a table of `item`, and any of `in_stock` and attributes, which replace the old."""
+    """From a table of `item`, and any of `in_stock` and attributes. A null changes nothing."""
     if table is None or isinstance(table, Catalogue):
         return table
     frame, catalogue = table_of(table, "the catalogue").frame, Catalogue.of(data)
@@ -112,11 +116,15 @@ def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
     if frame[id_column].has_nulls() or frame[id_column].is_duplicated().any():
         raise LikemindError(f"Each row of the catalogue needs an id of its own in {id_column!r}.")
     ids = as_ids(frame[id_column]).cast(pl.String).to_list()
-    if (rows := frame.drop(id_column, "in_stock", strict=False)).width:
-        old = data.items.attributes.drop(rows.columns, strict=False)
-        codes = pl.Series(data.items.codes(ids)).replace(-1, None)
-        rows = rows.hstack(old.select(pl.all().gather(codes)))
-        catalogue = catalogue.with_attributes(ids, rows)
+    known = data.items.attributes.schema
+    columns = [
+        each.str.split("|") if each.dtype == pl.String and known.get(each.name) == pl.List else each
+        for each in frame
+        if each.name not in (id_column, "in_stock")
+    ]
+    if (described := np.any([each.is_not_null() for each in columns], axis=0)).any():
+        rows = pl.DataFrame(columns).filter(described)
+        catalogue = catalogue.with_attributes(list(compress(ids, described)), rows, merge=True)
     if "in_stock" not in frame:
         return catalogue
     words = frame["in_stock"].cast(pl.String).str.to_lowercase().fill_null("true")
