@@ -1,7 +1,7 @@
 """Runs the conformance suite over every built-in model, and over settings that take other paths."""
 
 from likemind.models import conformance
-from likemind.models.registry import BUILT_IN
+from likemind.zoo import BUILT_IN
 
 VARIANTS = (
     "mean:of=user",

@@ -7,12 +7,12 @@ import pytest
 
 import likemind as lm
 from likemind.models.conformance import sample_tables
-from likemind.models.registry import BUILT_IN
 from likemind.service import deployment
 from likemind.store.feed import Feed
 from likemind.store.schema import Event
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
+from likemind.zoo import BUILT_IN
 from tests.service.helpers import entries, listed, ok, post
 
 LATER = datetime(2025, 1, 1, tzinfo=UTC)

@@ -96,7 +96,7 @@ class Catalogue:
     def with_attributes(
         self, items: Sequence[str], rows: pl.DataFrame, merge: bool = False
     ) -> "Catalogue":
-        """With `rows` as these items' attributes, old or new. With `merge`, a null keeps the old."""
+        """With `rows` as these items' attributes, old or new. With `merge`, nulls are skipped."""
         arrivals = [item for item in items if self.code(item) < 0]
         numbered = self.data.items.ids.dtype.is_integer()
         grown = replace(

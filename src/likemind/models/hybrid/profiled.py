@@ -72,7 +72,7 @@ class ProfiledModel(Model):
             raise LikemindError(f"The model knows no user {user!r}. Give their history.")
         _, query = list_queries(data, [user], history, attributes)
         ids = [data.users.ids[code] if code >= 0 else None]
-        return self.extractor.describe(data, query.interest, ids, query.attributes)[0]
+        return self.extractor.describe(data, query.histories, ids, query.attributes)[0]
 
     @property
     def notes(self) -> Sequence[str]:

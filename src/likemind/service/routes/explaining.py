@@ -13,10 +13,10 @@ from likemind.profiles.documents import Interest, present
 from likemind.service.deployment import Deployment
 from likemind.service.limits import MOST_ITEMS
 from likemind.service.messages import as_datetime
-from likemind.service.routes import PathId, ThisWorker
+from likemind.service.routes import PathId, Route, ThisWorker
 from likemind.service.user_state import UserState
 
-router = APIRouter(tags=["Explaining"])
+router = APIRouter(tags=["Explaining"], route_class=Route)
 
 
 class Interaction(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Body, HTTPException, Query, Response
+from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
@@ -30,23 +30,26 @@ from likemind.service.messages import (
     Recommendations,
 )
 from likemind.service.paging import PageRequest, RankedList
-from likemind.service.routes import PathId, ThisWorker, answer
+from likemind.service.routes import PathId, Route, ThisWorker, answer, parse_query, query_schema
 from likemind.service.user_state import AnonymousUser, UserState, queries_for
 from likemind.service.worker import Worker
 
-router = APIRouter(tags=["Recommending"])
+router = APIRouter(tags=["Recommending"], route_class=Route)
 
 
 class SimilarQuery(FilterQuery):
     user: Id | None = Field(None, description="Leave out what this user rejected or returned.")
 
 
-@router.get("/users/{user:id}/recommendations", response_model=Recommendations)
-async def user_recommendations(
-    worker: ThisWorker, user: PathId, query: Annotated[ListQuery, Query()]
-) -> Response:
+@router.get(
+    "/users/{user:id}/recommendations",
+    response_model=Recommendations,
+    openapi_extra=query_schema(ListQuery),
+)
+async def user_recommendations(request: Request, user: PathId) -> Response:
     """A user's list, with every event that was acknowledged before the request."""
-    asked = _request_in(query)
+    worker = request.app.state.worker  # a dependency would cost a tenth of the request's time
+    asked = _request_in(parse_query(ListQuery, request.scope["query_string"]))
     return answer(await _document(worker, await worker.lists.submit((user, asked)), asked))
 
 
