@@ -14,7 +14,7 @@ from http.client import HTTPConnection
 import likemind as lm
 from benchmarks.environments import CACHE, public_set
 from benchmarks.servers import LISTS, ask_for_lists, serving
-from likemind.models.registry import BUILT_IN
+from likemind.zoo import BUILT_IN
 
 HOME = CACHE / "service"
 

@@ -68,6 +68,7 @@ def serve(tmp_path, monkeypatch):
     `data` is imported first. The other arguments are those of `Config`.
     """
     monkeypatch.setattr(worker, "_CHORE_SECONDS", 0.05)
+    monkeypatch.setattr(worker, "_WRITE_CHECK_SECONDS", 0.2)
     monkeypatch.setattr(worker, "_PATIENCE_SECONDS", PATIENCE)
     with contextlib.ExitStack() as stack:
 

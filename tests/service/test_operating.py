@@ -1,10 +1,12 @@
 import signal
+import time
 
+import psutil
 import pytest
 
 from likemind.store.schema import Event
 from likemind.store.store import EventStore
-from tests.service.helpers import listed, ok, post
+from tests.service.helpers import listed, ok, post, until
 
 
 def test_every_route_refuses_an_unknown_query_parameter(api):
@@ -38,6 +40,33 @@ def test_the_status_names_unknown_event_types_and_charts_no_future(serve, model_
     events = ok(api.get("/status"))["events"]
     assert (events["total"], events["unknown_types"]) == (6, {"purchse": 2})
     assert sum(map(sum, events["counts"].values())) == 5
+
+
+def test_readiness_tells_when_a_frozen_writer_stops_all_writes(
+    serve, model_file, store_url, monkeypatch
+):
+    monkeypatch.setattr("likemind.store.sqlite.LOCK_WAIT_SECONDS", 1)
+    api = serve(model_file=model_file, store=store_url)
+    with EventStore(store_url) as other, other.database.writing():
+        until(lambda: ok(api.get("/ready"))["status"] == "degraded")  # though nothing was posted
+        assert listed(api, "u1")
+        assert "likemind_store_up 0.0" in api.get("/metrics").text
+    until(lambda: ok(api.get("/ready"))["status"] == "ready")
+    assert "likemind_store_up 1.0" in api.get("/metrics").text
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs Linux's limits")
+def test_readiness_tells_when_the_disk_is_full(command, model_file):
+    process, api = command(model_file, "--no-retrain")
+    unlimited = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (100_000, unlimited[1]))
+    events = [{"user": "u", "item": f"item-{n}", "type": "view"} for n in range(100)]
+    until(lambda: api.post("/events", json=events).status_code == 503)
+    for _ in range(10):  # over several of the service's own trial writes
+        assert ok(api.get("/ready")) == {"status": "degraded", "store": False, "model": True}
+        time.sleep(0.4)
+    process.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+    until(lambda: ok(api.get("/ready"))["status"] == "ready")
 
 
 def test_a_misspelt_store_is_refused(cli, monkeypatch, tmp_path, model_file):

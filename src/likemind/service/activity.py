@@ -10,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from likemind.data.feedback import unknown_types
 from likemind.service.messages import as_datetime
-from likemind.store.feed import Feed
 from likemind.store.store import EventStore
 
 _HOUR = 3600 * 10**6
@@ -62,10 +61,7 @@ class Activity:
         )
 
     def _catch_up(self) -> None:
-        with Feed(self._store) as feed:
-            position = feed.position()
-            if feed.erased(self._position):
-                self._position, self._counts = 0, Counter()
+        position = self._store.position()
         for hour, kind, count in self._store.activity(self._position, position, _HOUR):
             self._counts[hour, kind] += count
         self._position = position

@@ -10,7 +10,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    StrictBool,
     StringConstraints,
     model_validator,
 )
@@ -110,46 +109,6 @@ def _example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
-class NewEvent(Body):
-    model_config = _example(user="u1", item="sku-1", type="view")
-
-    id: Id | None = Field(None, description="Makes a retry harmless: an id is stored only once.")
-    user: Id
-    item: Id
-    type: Name = Field(description="Such as view, cart, purchase or rating.")
-    value: Value | None = Field(None, description="The rating, or for other types a quantity.")
-    time: Time | None = Field(None, description="ISO 8601, or seconds since 1970. By default, now.")
-    basket: Id | None = Field(None, description="Ties together the lines of one order.")
-    context: Context | None = None
-
-
-class UserUpdate(Body):
-    model_config = _example(attributes={"age": 34})
-
-    attributes: Attributes = Field(description="They replace all earlier ones.")
-
-
-class ItemUpdate(Body):
-    model_config = _example(in_stock=True)
-
-    attributes: Attributes | None = Field(
-        None, description="If given, they replace all earlier ones."
-    )
-    in_stock: StrictBool | None = Field(None, description="If left out, it stays as it was.")
-
-
-class NamedUserUpdate(UserUpdate):
-    model_config = _example(user="u1", attributes={"age": 34})
-
-    user: Id
-
-
-class NamedItemUpdate(ItemUpdate):
-    model_config = _example(item="new-1", attributes={"title": "Kite", "category": "toys"})
-
-    item: Id
-
-
 class _Length(BaseModel):
     n: int = Field(10, ge=1, le=limits.MOST_ITEMS, description="The length of the list.")
     details: bool = Field(False, description="Add each item's title and attributes.")
@@ -212,35 +171,6 @@ class Pair(Body):
     user: Id = Field(description="Who would rate.")
     item: Id = Field(description="What they would rate.")
     context: Context = Field(default_factory=dict, description="By names that the model knows.")
-
-
-class Stored(BaseModel):
-    accepted: int = Field(description="How many were new.")
-    duplicates: int = Field(description="How many had an id that was stored before.")
-
-
-class Updated(BaseModel):
-    updated: int
-
-
-class Deleted(BaseModel):
-    events: int = Field(description="How many events were deleted.")
-
-
-class StoredEvent(BaseModel):
-    id: str
-    user: str
-    item: str
-    type: str
-    value: float | None
-    time: datetime | None
-    basket: str | None
-    context: dict[str, str]
-
-
-class Events(BaseModel):
-    events: list[StoredEvent]
-    next: str | None = Field(description="The cursor of the next page, if there is one.")
 
 
 class Reason(BaseModel):

@@ -18,7 +18,6 @@ from likemind.service.checking import Verdict, check, measure
 from likemind.service.config import Config
 from likemind.service.releases import Attempt, Record, Release, Releases, digest_of, stamp_of
 from likemind.store.feed import Feed
-from likemind.store.schema import digest
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 from likemind.zoo import load_model
@@ -85,9 +84,7 @@ def _purge(store: EventStore, releases: Releases) -> None:
         if not erased or not (releases.folder / release.file).exists():
             continue
         model, path = _open(releases, release), releases.new_file()
-        if gone := [
-            each for each in model.data.users.ids.cast(pl.String) if digest(each) in erased
-        ]:
+        if gone := list(erased.among(model.data.users.ids.cast(pl.String))):
             own = Snapshot.of(model.data)
             events = own.events.filter(~pl.col("user").is_in(gone))
             own = replace(own, events=events, users=own.users.filter(~pl.col("id").is_in(gone)))

@@ -26,7 +26,7 @@ from likemind.store.schema import Event
 from likemind.store.store import EventStore
 
 Result = TypeVar("Result")
-_CHORE_SECONDS = 0.5
+_CHORE_SECONDS, _WRITE_CHECK_SECONDS = 0.5, 2.5
 _STORE_SECONDS = 2 * LOCK_WAIT_SECONDS
 # How long a list waits for news from a database on the network, when it is well and when not.
 _PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
@@ -41,7 +41,7 @@ class Worker:
         self.metrics = Metrics()
         self.activity = Activity(self.store)
         self.live: Deployment | None = None
-        self.store_is_up = True
+        self._can_read = self._can_write = True
         self.writes = Batcher(self._append)
         self.lists = Batcher(self._rank)
         self._feed = Feed(self.store)
@@ -49,12 +49,17 @@ class Worker:
         self._turn = asyncio.Lock()
         self._refreshing: asyncio.Future[None] | None = None
 
+    @property
+    def store_is_up(self) -> bool:
+        return self._can_read and self._can_write
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         retrainer = Retrainer(self.config, self.store, self.releases)
         with self.store, serial_blas():
             await self._follow_releases()
-            chores = (self._follow_releases, self._follow_store, retrainer.run_if_due)
+            # `current`, so that an idle worker has little to catch up on, and knows of deletions.
+            chores = (self._follow_releases, self.current, self._check_writes, retrainer.run_if_due)
             tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
             try:
                 yield
@@ -73,8 +78,10 @@ class Worker:
         for _ in range(_STORE_SECONDS):
             await asyncio.wait([running], timeout=1)
             if running.done():
+                self._can_write &= not isinstance(running.exception(), StoreUnavailable)
                 return running.result()
         running.cancel()
+        self._can_write = False
         raise StoreUnavailable("The store did not answer in time.")
 
     async def current(self, users: Sequence[str] = ()) -> Deployment | None:
@@ -108,7 +115,7 @@ class Worker:
         refreshing = asyncio.wrap_future(self._feed_thread.submit(live.refresh, self._feed, users))
         self._refreshing = refreshing
         refreshing.add_done_callback(finish)
-        patience = _PATIENCE_SECONDS if self.store_is_up else _OUTAGE_PATIENCE_SECONDS
+        patience = _PATIENCE_SECONDS if self._can_read else _OUTAGE_PATIENCE_SECONDS
         await asyncio.wait([refreshing], timeout=patience)
         if not refreshing.done():
             self._note_store(StoreUnavailable("The store is slow to answer."))
@@ -117,9 +124,9 @@ class Worker:
         is_up = not isinstance(error, StoreUnavailable)
         if is_up and error is not None:
             _log.error("Lists are being served without the latest events.", exc_info=error)
-        if is_up != self.store_is_up:
+        if is_up != self._can_read:
             _log.warning("%s", "The store is back." if is_up else error)
-        self.store_is_up = is_up
+        self._can_read = is_up
 
     async def _rank(
         self, asked: list[tuple[str | AnonymousUser, PageRequest]]
@@ -133,18 +140,15 @@ class Worker:
         except StoreUnavailable as error:
             _log.warning("Refused %d batches of events. %s", len(batches), error)
             raise
+        self._can_write |= any(counts)
         self.metrics.events.inc(sum(counts))
         return counts
 
-    async def _follow_store(self) -> None:
-        """So that an idle worker has little to catch up on, and knows of deletions in an outage."""
-        if await self.current() is None:
-            try:
-                await self.in_store(self.store.position)
-            except StoreUnavailable as error:
-                self._note_store(error)
-            else:
-                self._note_store(None)
+    async def _check_writes(self) -> None:
+        """Reads go on with a full disk or a frozen writer, so only a write can tell."""
+        await self.in_store(self.store.check_writable)
+        self._can_write = True
+        await asyncio.sleep(_WRITE_CHECK_SECONDS)
 
     async def _follow_releases(self) -> None:
         release = self.releases.read().live
@@ -159,7 +163,7 @@ class Worker:
         self.live = await run_in_threadpool(load)
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[object]]) -> None:
     reported = None
     while True:
         await asyncio.sleep(_CHORE_SECONDS)
