@@ -3,14 +3,12 @@ import pytest
 from scipy.sparse import csr_array
 
 from likemind._core.sparse import Sparse
-from likemind.neighbours.cosine_kernels import Shelves, nearest_on_shelves
+from likemind.neighbours.cosine_kernels import Blocks, nearest_in_blocks
 
 
 def search(targets, vectors, k):
-    shelves = Shelves.of(Sparse.from_scipy(csr_array(vectors)))
-    return (
-        nearest_on_shelves(Sparse.from_scipy(csr_array(targets)), shelves, k).to_scipy().toarray()
-    )
+    blocks = Blocks.of(Sparse.from_scipy(csr_array(vectors)))
+    return nearest_in_blocks(Sparse.from_scipy(csr_array(targets)), blocks, k).to_scipy().toarray()
 
 
 @pytest.mark.parametrize("k", [1, 7, 200, 5000])

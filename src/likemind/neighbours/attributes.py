@@ -16,7 +16,7 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats, Mask
 from likemind._core.cluster import spread_chunks
 from likemind._core.sparse import Sparse
-from likemind.neighbours.cosine_kernels import Shelves, nearest_on_shelves
+from likemind.neighbours.cosine_kernels import Blocks, nearest_in_blocks
 from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure
 from likemind.neighbours.similarity_kernels import COSINE, EUCLIDEAN, vector_sizes
@@ -77,12 +77,12 @@ class AttributeIndex(SimilarityIndex):
         """Equal targets share a search. It finds one too many, since each may find itself."""
         examples, kinds = distinct_rows(targets.vectors)
         vectors, wanted = targets.vectors.take(examples), min(k + 1, self.inverted.width)
-        if (shelves := self._shelves) is None:
+        if (blocks := self._blocks) is None:
             found = super().nearest(Targets(vectors, np.full_like(examples, -1)), wanted)
         else:
 
             def search(start: int, stop: int) -> Sparse:
-                return nearest_on_shelves(vectors.block(start, stop), shelves, wanted)
+                return nearest_in_blocks(vectors.block(start, stop), blocks, wanted)
 
             label = "Finding neighbours"
             found = Sparse.stack(spread_chunks(search, len(examples), _TARGETS_PER_CHUNK, label))
@@ -100,10 +100,10 @@ class AttributeIndex(SimilarityIndex):
         return self.inverted.transposed()
 
     @cached_property
-    def _shelves(self) -> Shelves | None:
+    def _blocks(self) -> Blocks | None:
         """Only the plain cosine has the bounds that they need."""
         is_plain = self.origin is None and self.measure in (Measure(), Measure(min_overlap=0))
-        return Shelves.of(self._vectors) if is_plain else None
+        return Blocks.of(self._vectors) if is_plain else None
 
 
 def _centred(vectors: Sparse, origin: Floats, by_row: bool) -> _Centred:

@@ -203,7 +203,7 @@ class Content(AttributeModel):
         boosted = nearest.with_values(nearest.data * boosts.repeat(nearest.lengths()))
         return Neighbours(kinds, boosted.transposed())
 
-    def _likings(self, queries: Queries) -> Sparse:
+    def _liked_kinds(self, queries: Queries) -> Sparse:
         """Queries x kinds, with an entry for each item of the history."""
         history, (kinds, weights) = queries.history, self.neighbours
         if self.data.has_ratings:
@@ -212,18 +212,16 @@ class Content(AttributeModel):
         return history._replace(indices=columns, width=weights.height)
 
     def score(self, queries: Queries) -> Scores:
-        return SparseProduct(self._likings(queries), self.neighbours.weights)
+        return SparseProduct(self._liked_kinds(queries), self.neighbours.weights)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        likings, history = self._likings(query), query.history.indices
-        weights = self.neighbours.weights.take(likings.indices.view(np.int32))
+        liked, history = self._liked_kinds(query), query.history.indices
+        weights = self.neighbours.weights.take(liked.indices.view(np.int32))
         hits = weights.indices == item
         return [
-            Contribution(
-                self._reason(item, int(history[place])), float(weight * likings.data[place])
-            )
+            Contribution(self._reason(item, int(history[place])), float(weight * liked.data[place]))
             for place, weight in zip(weights.entry_rows()[hits], weights.data[hits], strict=True)
-            if likings.data[place]
+            if liked.data[place]
         ]
 
     def _reason(self, item: int, other: int) -> str:
