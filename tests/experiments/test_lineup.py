@@ -4,9 +4,9 @@ import pytest
 import likemind as lm
 from likemind.evaluation.metrics import parse_metric
 from likemind.experiments import lineup, plan
-from likemind.models.registry import BUILT_IN
 from likemind.models.selection import DataSize, Selection
 from likemind.models.state import SUBCLASSES
+from likemind.zoo import BUILT_IN
 
 BOTH = [parse_metric("rmse"), parse_metric("ndcg@10")]
 

@@ -115,6 +115,13 @@ def test_a_grid_that_shares_work_gets_the_same_answers(name):
     assert sharing.shared_work.borrowed_seconds > 0
 
 
+def test_similar_items_are_the_shrunk_cosines():
+    had = np.where(np.isnan(random_table(30, 24, 0.3)), np.nan, 5)
+    expected = slow_knn.similarities(had.T, "cosine", "all", shrinkage=2)[3]
+    found = lm.ItemKNN().fit(dataset(had)).similar(3, n=5)
+    assert found["score"].to_numpy() == pytest.approx(np.sort(expected)[:-6:-1], abs=1e-5)
+
+
 def test_one_shared_item_does_not_make_a_perfect_neighbour():
     data = dataset(np.array([[1, 5, np.nan], [5, np.nan, 2]]))
     assert all_similarities(data.ratings, Measure("cosine"))[0, 1] == pytest.approx(

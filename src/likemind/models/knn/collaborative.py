@@ -12,7 +12,7 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.products import SparseProduct
-from likemind.kernels.lists.scores import Scores
+from likemind.kernels.lists.scores import Scores, dense_scores
 from likemind.models.base import stored
 from likemind.models.history_model import history_contributions, preferences, rating_power
 from likemind.models.knn.neighbourhood import (
@@ -263,6 +263,12 @@ class ItemKNN(CollaborativeModel):
         codes, values = self.liked(query).row(0)
         amounts = values * column_of(self.weights, codes, item)
         return history_contributions(codes, amounts, self.data.items)
+
+    def related(self, item: int) -> Floats:
+        vectors, index = self.list_space
+        target = Targets(vectors.block(item, item + 1), np.array([item], np.int32))
+        row: Floats = dense_scores(index.rows(target))[0]
+        return row
 
 
 class ClassicItemKNN(ItemKNN):
