@@ -12,6 +12,7 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Floats, Indices, Mask, Positions
 from likemind._core.errors import LikemindError
+from likemind._core.forks import require_polars
 from likemind._core.sparse import Sparse
 from likemind._core.words import counted
 from likemind.data.biases import Biases
@@ -260,7 +261,8 @@ class Dataset(Contents):
         """The interactions with their ids and values, as `Dataset` would take them.
 
         Args:
-            aligned: Whether to order them like `self.rows`, and not as they came.
+            aligned: Whether to sort them like `self.rows`, by user and item. False keeps the
+                order of arrival, which sequences without times need.
 
         Returns:
             A Polars table with a column for each role and context.
@@ -269,6 +271,7 @@ class Dataset(Contents):
             >>> lm.Dataset({"user": ["bob", "ann"], "item": [7, 8]}).to_frame(aligned=False).rows()
             [('bob', 7), ('ann', 8)]
         """
+        require_polars("Making a table")
         rows = self.rows if aligned else self.rows.take(self.rows.arrival_order())
         columns = {
             "user": self.users.ids.gather(rows.user),

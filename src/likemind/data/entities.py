@@ -10,6 +10,7 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Mask
 from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.forks import polars_is_usable
 from likemind.data.ids import as_ids, id_text
 
 _FEW_IDS = 64
@@ -39,7 +40,7 @@ class Entities:
     def codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each id, or -1."""
         wanted, known = as_ids(ids), self.ids
-        if len(wanted) <= _FEW_IDS:
+        if len(wanted) <= _FEW_IDS or not polars_is_usable():
             return np.array([-1 if id_ is None else self.code(id_) for id_ in wanted], np.int32)
         if wanted.dtype != known.dtype:
             wanted, known = wanted.cast(pl.String), known.cast(pl.String)

@@ -53,7 +53,9 @@ class UPE2(ProfiledModel, UPE):
         self.extractor = old.extractor.for_items_of(update.data)
         self.interests = Interests(*map(update.users.spread, old.interests))
         again = np.flatnonzero(due).astype(np.int32)
-        found = self.extractor.classify(update.data, update.data.rows_of(again), len(again))
+        found = self.extractor.classify(
+            update.data, update.data.histories.take(again).interest, len(again)
+        )
         for table, rows in zip(self.interests, found, strict=True):
             table[again] = rows
         return form_groups(self.interests, self.settings)
