@@ -121,6 +121,7 @@ def test_content_lists_sum_each_items_own_neighbours():
     users = RATED.sum(axis=0).astype(float)
     users[-1] = users[:-1].mean()
     expected = weights @ ((RATINGS[2] - 1) / 4 * RATED[2]) * users**0.5
+    expected[DATA.rejected.row(2)[0]] = 0
     assert list_scores(lm.Content(k=5), 2) == pytest.approx(expected, abs=1e-4)
 
 
@@ -128,6 +129,7 @@ def test_content_lists_sum_each_items_own_neighbours():
 def test_demographic_lists_sum_the_nearest_users(user):
     others = RATED.any(axis=1) & (np.arange(USERS) != user)
     expected = nearest(similarities(DATA.users, "cosine")[user], 5, others) @ RATED
+    expected[DATA.rejected.row(user)[0]] = 0
     found = list_scores(lm.Demographic(k=5, rating_power=0), user)
     assert found == pytest.approx(expected, abs=1e-4)
 

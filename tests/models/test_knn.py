@@ -95,6 +95,7 @@ def test_lists_sum_the_similarities_of_each_ones_own_neighbours(side):
     weights = np.array([slow_knn.nearest(row, 5) for row in weights])
     expected = had @ weights.T if side == "item" else weights @ had
     model = lm.model(f"{side}-knn-classic:k=5,similarity=cosine").fit(dataset(table))
+    expected[model.data.rejected.to_scipy().nonzero()] = 0
     lists = model.recommend(n=24, repeats=True).filter(source="model")
     assert len(lists) == np.count_nonzero(expected)
     assert lists["score"].to_numpy() == pytest.approx(

@@ -18,15 +18,6 @@ TOO_SLOW = "Slow on data of this size, and so run only when named (-m)."
 _ALLOWANCE, _ALLOWANCE_PER_MILLION_ROWS = 60, 2
 
 
-Size = DataSize
-
-
-def estimated_seconds(name: str, size: DataSize) -> float:
-    """What one fold costs this model on one core, or 0 for one that runs only when named."""
-    selection = vars(registry.model_class(name)).get("selection")
-    return float(selection.seconds(size)) if selection else 0.0
-
-
 def _selections() -> dict[str, Selection]:
     """Of the models that declare one, plug-ins too. A subclass does not inherit its parent's."""
     found = {}
