@@ -133,14 +133,13 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     main = tables.main if as_stored else exports.interactions(tables.main, options)
     if tables.test is not None:
         main = with_test(main, exports.interactions(tables.test, options), options)
-    users = tables.users if users is None else attribute_tables(users, "user", options)
-    items = tables.items if items is None else attribute_tables(items, "item", options)
-    builder = DatasetBuilder(
-        numbered(main),
-        [exports.attributes(table, "user", options) for table in users],
-        [exports.attributes(table, "item", options) for table in items],
-        options,
-    )
+    sides = [
+        [exports.attributes(table, role, options) for table in beside]
+        if given is None
+        else attribute_tables(given, role, options)
+        for role, given, beside in (("user", users, tables.users), ("item", items, tables.items))
+    ]
+    builder = DatasetBuilder(numbered(main), sides[0], sides[1], options)
     if ready is None:
         plausibility.check(builder, options)
     ordered = main.format in LINE_FORMATS or (ready is not None and ready.ordered)

@@ -20,12 +20,20 @@ ORDERS = (
 def test_it_counts_and_writes_what_was_set_aside(cli):
     Path("orders.csv").write_text(ORDERS)
     summary = json.loads(cli("inspect", "orders.csv", "--json", "--set-aside", "aside.csv").stdout)
-    assert [summary[key] for key in ("users", "items", "interactions")] == [2, 2, 2]
-    assert summary["set_aside"] == {"with no user": 1, "with a negative quantity (returns)": 1}
+    assert [summary[key] for key in ("users", "items", "interactions")] == [2, 2, 3]
+    assert summary["set_aside"] == {"with no user": 1}
     assert Path("aside.csv").read_text().splitlines()[1:] == [
         "orders.csv,3,with no user,2,A,'=Lamp,1,2020-01-06 10:00,",
-        "orders.csv,5,with a negative quantity (returns),C3,B,Ball,-1,2020-01-07 10:00,13047",
     ]
+
+
+def test_it_names_the_format(cli):
+    Path("feedback.csv").write_text("feedback_type,user_id,item_id\nread,1,2\n")
+    assert json.loads(cli("inspect", "feedback.csv", "--json").stdout)["format"] == "gorse"
+    assert (
+        json.loads(cli("inspect", "feedback.csv", "--json", "--format", "none").stdout)["format"]
+        is None
+    )
 
 
 def test_it_never_writes_over_its_input(cli):
@@ -40,7 +48,7 @@ def test_the_page_for_people(cli):
     for text in (
         "2 users of 2 items",
         "2020-01-05 10:00:00 to 2020-01-08",
-        "weekday: 1",
+        "weekday: 2",
         "Ratings",
     ):
         assert text in shown
@@ -72,7 +80,7 @@ def test_every_command_says_how_it_read_the_data(cli):
         :2
     ]
     assert "user=CustomerID, item=StockCode" in first
-    assert second.startswith("Set aside 2 rows")
+    assert second.startswith("Set aside 1 row")
 
 
 def test_options_from_toml_and_back_to_a_command_line(cli):

@@ -19,7 +19,7 @@ PUBLIC = {
     "incarmusic": (4012, 42, 139),
     "uci-restaurant": (1161, 138, 130),
     "completejourney": (1_469_307, 2469, 68_509),
-    "online-retail": (541_909 - 135_080 - 8905, 4339, 3665),
+    "online-retail": (541_909 - 135_080, 4372, 3684),
     "rees46-sample": (17_435 - 1, 4504, 6493),
 }
 
@@ -37,6 +37,14 @@ def test_public_data_needs_no_options(real_data, name):
         name
     ]
     assert len(data.context) == {"depaulmovie": 3, "incarmusic": 8}.get(name, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "rows"),
+    [("beauty", "sequences", 198_502), ("coat", "matrix", 6960 + 4640), ("tafeng", None, 571_933)],
+)
+def test_public_data_in_other_layouts(real_data, name, format, rows):
+    assert len(lm.load(real_data / name, format=format)) == rows
 
 
 def test_the_given_folds_of_movielens(real_data):

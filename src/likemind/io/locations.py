@@ -1,6 +1,7 @@
 """From what a user names as their data to tables."""
 
 import os
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,7 @@ from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import recognise
 from likemind.data.frames.table import Table
 from likemind.io import public
-from likemind.io.exports import unnested
+from likemind.io.exports import attributes, unnested
 from likemind.io.folders import Folder, Tables, with_shared_names
 from likemind.io.matrix import unpivoted
 from likemind.io.sources import Source, sources_at
@@ -65,11 +66,13 @@ def tables_at(source: Any, options: ReadOptions) -> Tables:
 
 
 def attribute_tables(source: Any, role: str, options: ReadOptions) -> list[Table]:
-    if not _is_location(source):
-        return [table_of(source, f"the {role} table")]
     # What the user says about the form of a file is about the interactions.
     form = ReadOptions(options.columns, encoding=options.encoding)
-    return Folder(_sources(source), name_of(source), form, chosen=True).attributes(role)
+    if _is_location(source):
+        tables = Folder(_sources(source), name_of(source), form, chosen=True).attributes(role)
+    else:
+        tables = [table_of(source, f"the {role} table")]
+    return [attributes(table, role, replace(options, format=None)) for table in tables]
 
 
 def with_test(train: Table, test: Table, options: ReadOptions) -> Table:
