@@ -93,6 +93,15 @@ def test_posted_events_join_imported_ratings_without_times(store, store_url):
     assert (list(data.users.ids), data.context) == (["1", "guest"], {"context_time": ("evening",)})
 
 
+def test_one_posted_rating_does_not_stretch_the_scale(store):
+    frame = pl.DataFrame(
+        [(n // 5, n % 7, n % 5 + 1) for n in range(500)], ["user", "item", "rating"], orient="row"
+    )
+    store.add(Snapshot.of(lm.Dataset(frame, scale=(1, 5))))
+    store.append([[Event("1", "u", "a", "rating", 6, time=10**15)]])
+    assert store.snapshot().dataset().scale == (1, 5)
+
+
 def test_given_folds_last_until_other_events_join_them(store, store_url):
     frame = pl.DataFrame({"user": "u", "item": list("abc"), "rating": 5, "fold": [0, 1, 2]})
     store.add(Snapshot.of(lm.Dataset(frame)))

@@ -3,18 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import polars as pl
 import sqlalchemy as sql
 from pydantic_core import to_json
-from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, TableValuedAlias, exc
+from sqlalchemy import (
+    URL,
+    Column,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    TableValuedAlias,
+    exc,
+)
 
 from likemind._core.errors import LikemindError
 from likemind._core.redaction import redacted
-from likemind.store.schema import FORMAT, VERSION_TABLE, events
+from likemind.store.schema import FORMAT, VERSION_TABLE
 
 LOCK_WAIT_SECONDS = 10
 
@@ -40,6 +48,7 @@ class Database(ABC):
             pool_use_lifo=True,  # the connection that was used last has the warmest cache
             **options,
         )
+        self._look_ups: dict[tuple[Column[Any], ...], Executable] = {}
         driver = self.engine.dialect.loaded_dbapi
         self._failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
 
@@ -127,10 +136,13 @@ class Database(ABC):
     def among(self, column: ColumnElement[str]) -> ColumnElement[bool]:
         return column.in_(sql.select(self.listing().c.value))
 
-    @cached_property
-    def known_ids(self) -> Executable:
-        """Those of the `listed` ids that events have. Every batch asks, so it is built once."""
-        return sql.select(events.c.id).where(self.among(events.c.id))
+    def look_up(
+        self, connection: Connection, texts: Iterable[str], key: Column[str], *values: Column[Any]
+    ) -> Sequence[Any]:
+        """The rows whose `key` is among the texts. Every batch asks, so the query is built once."""
+        if (columns := (key, *values)) not in self._look_ups:
+            self._look_ups[columns] = sql.select(*columns).where(self.among(key))
+        return connection.execute(self._look_ups[columns], listed(texts)).all()
 
     @abstractmethod
     def json_array(self, column: ColumnElement[Any]) -> ColumnElement[str]:

@@ -76,7 +76,8 @@ class PostgreSQL(Database):
 
     def insert(self, connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
         """Not by COPY, during which no timeout would end a frozen client."""
-        name, columns = table.name, table.columns.keys()
+        # As plain `str`, since SQLAlchemy's own kind is slow to serialise.
+        name, columns = table.name, ["".join(each.name) for each in table.columns]
         records = (dict(zip(columns, row, strict=True)) for row in rows)
         statement = f"INSERT INTO {name} SELECT * FROM json_populate_recordset(NULL::{name}, %s)"
         while part := list(islice(records, _ROWS_IN_A_STATEMENT)):

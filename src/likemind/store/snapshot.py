@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from likemind._core.errors import LikemindError
+from likemind._core.words import counted
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
@@ -28,6 +29,7 @@ ENTITY_COLUMNS = pl.Schema(
 )
 _STOCK_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ROLES = (*ROLES, "session", "price")  # these two may also name a context
+_MOST_OFF_SCALE = 0.01  # of the ratings; more mean that the shop has changed its scale
 _END_OF_TIME = 2**63 - 1
 
 
@@ -154,6 +156,13 @@ class Snapshot:
         if 0 < events["fold"].count() < len(events):
             notes.append("The imported folds are not used, since other events have joined them.")
             events = events.with_columns(fold=None)
+        if scale := self.options.get("scale"):
+            outside = ~events["rating"].is_between(*scale).fill_null(True)
+            if outside.sum() > _MOST_OFF_SCALE * events["rating"].count():
+                scale = None
+            elif outside.any():
+                notes.append(f"Left out {counted(int(outside.sum()), 'rating')} off the scale.")
+                events = events.filter(~outside)
         # Models need a time for every row or for none, so a missing one is put before all others.
         events = events.with_columns(pl.col("time").fill_null(pl.min("time") - 1_000_000))
         context, _ = context_columns(events["context"])
@@ -171,20 +180,13 @@ class Snapshot:
             items,
             columns=columns,
             context=list(factors),
-            scale=self._declared_scale(),
+            scale=scale and tuple(scale),
             weights=self.options.get("weights"),
         )
         named = {factors.get(name, name): values for name, values in data.context.items()}
         data = Dataset.of(data, context=named, notes=(*data.notes, *notes))
         implicit = self.options.get("implicit")
         return data.with_implicit_ratings(**implicit) if implicit else data
-
-    def _declared_scale(self) -> tuple[float, float] | None:
-        """A rating outside it cannot be taken back, so it must not make the store unreadable."""
-        if "scale" not in self.options:
-            return None
-        low, high = self.options["scale"]
-        return (low, high) if self.events["rating"].is_between(low, high).all() else None
 
 
 def _events_of(data: Dataset) -> pl.DataFrame:

@@ -51,7 +51,7 @@ class Write:
     def append(self, batches: Sequence[Sequence[Event]]) -> list[int]:
         """Add the events that are neither stored nor deleted, and count those of each batch."""
         ids = [event.id for batch in batches for event in batch]
-        taken = self._known(ids) | self._deleted(deletions.c.position, ids).keys()
+        taken = self._known(events.c.id, ids) | self._deleted(deletions.c.position, ids).keys()
         erased = self.erased({event.user for batch in batches for event in batch})
         rows, counts = [], []
         for batch in batches:
@@ -72,7 +72,7 @@ class Write:
         is_empty = self.connection.scalar(sql.select(events.c.position).limit(1)) is None
         with Progress("Importing", len(frame)) as progress, self._indexed_afterwards(is_empty):
             for part in frame.iter_slices(_ROWS_AT_ONCE):
-                taken = [] if is_empty else list(self._known(part["id"].to_list()))
+                taken = [] if is_empty else list(self._known(events.c.id, part["id"].to_list()))
                 if len(new := part.filter(~pl.col("id").is_in(taken))):
                     positions = pl.int_range(pl.len(), dtype=pl.Int64) + self.position + 1
                     numbered = new.select(positions.alias("position"), pl.all())
@@ -134,8 +134,7 @@ class Write:
 
     def bury(self, rows: Sequence[Sequence[Any]]) -> None:
         """Add the rows, less their position, that `deletions` lacks."""
-        held = sql.select(deletions.c.digest).where(self._database.among(deletions.c.digest))
-        known = set(self.connection.scalars(held, listed(row[0] for row in rows)))
+        known = self._known(deletions.c.digest, (row[0] for row in rows))
         new = ((*row, self.position) for row in rows if row[0] not in known)
         self._database.insert(self.connection, deletions, new)
 
@@ -147,12 +146,11 @@ class Write:
         """The highest `value` for each id whose digest is in that column's table."""
         if not (keys := {salted(digest(id_), salt): id_ for salt in self.salts for id_ in ids}):
             return {}
-        key = value.table.c.digest
-        query = sql.select(key, value).where(self._database.among(key)).order_by(value)
-        return {keys[found]: at for found, at in self.connection.execute(query, listed(keys))}
+        rows = self._database.look_up(self.connection, keys, value.table.c.digest, value)
+        return {keys[key]: at for key, at in sorted(rows, key=lambda row: row[1])}
 
-    def _known(self, ids: list[str]) -> set[str]:
-        return set(self.connection.scalars(self._database.known_ids, listed(ids)))
+    def _known(self, key: Column[str], texts: Iterable[str]) -> set[str]:
+        return {text for (text,) in self._database.look_up(self.connection, texts, key)}
 
     @contextmanager
     def _indexed_afterwards(self, wanted: bool) -> Iterator[None]:
