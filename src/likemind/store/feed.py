@@ -49,9 +49,6 @@ class UserUpdate(NamedTuple):
     deleted: Sequence[Event] = ()  # one by one; the model may have been trained on them
 
 
-News = UserUpdate
-
-
 class Feed:
     """A reader of changes. It keeps one connection, so only one thread at a time may use it."""
 
@@ -109,8 +106,6 @@ class Feed:
         described = self._rows(self._attributes, **parameters)
         attributes = {row.id: _entity(row, known).attributes for row in described}
         return {u: UserUpdate(by_user[u], attributes.get(u), deleted[u]) for u in users}
-
-    news = updates
 
     def _rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
         with self._database.guarded():

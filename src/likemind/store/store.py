@@ -13,6 +13,7 @@ import sqlalchemy as sql
 from sqlalchemy import ColumnElement, Connection
 
 from likemind._core.errors import LikemindError
+from likemind._core.forks import require_polars
 from likemind._core.progress import Progress
 from likemind.store.database import Database, StoreUnavailable, listed
 from likemind.store.duplicates import new_events
@@ -131,6 +132,7 @@ class EventStore:
 
     def snapshot(self) -> Snapshot:
         """Everything, as of one moment. The events have their `position` too."""
+        require_polars("Reading a store")
         with self.database.reading() as connection:
             position = connection.execute(POSITION).scalar_one()
             users, items = (_read_entities(connection, kind) for kind in ("user", "item"))

@@ -24,12 +24,12 @@ from likemind.service.messages import (
     as_microseconds,
 )
 from likemind.service.messages import Body as Message
-from likemind.service.routes import PathId, ThisWorker
+from likemind.service.routes import PathId, Route, ThisWorker
 from likemind.service.worker import Worker
 from likemind.store.columns import model_attributes
 from likemind.store.schema import RATING, Entity, Event, Kind
 
-router = APIRouter(tags=["Collecting"])
+router = APIRouter(tags=["Collecting"], route_class=Route)
 _BATCH = Body(max_length=MOST_IN_A_BATCH)
 _ATTRIBUTES = "PUT replaces all earlier ones. PATCH merges by name, and null removes one."
 
