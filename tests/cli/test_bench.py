@@ -158,3 +158,15 @@ def test_the_repeating_command_names_a_store_without_its_password(cli, monkeypat
     document = bench(cli, "postgresql://shop:secret@db/shop", "-m", "popular")
     assert stored.name in document["command"]
     assert "secret" not in json.dumps(document)
+
+
+@pytest.mark.parametrize("split", [[], ["--split", "sessions"]])
+def test_each_given_test_line_is_a_case_for_auto_too(cli, tmp_path, split):
+    lines = [f"{at % 9} {at % 9 + 10}" for at in range(200)]
+    (tmp_path / "train.txt").write_text("\n".join(lines))
+    (tmp_path / "test.txt").write_text("\n".join(f"{line[0]} {line}" for line in lines[:40]))
+    command = "train.txt --test test.txt --format sessions -m auto:trials=0 --metric hit@2 --trec"
+    document = bench(cli, *command.split(), *split)
+    assert (document["split"], document["repeats"]) == ("sessions", True)
+    assert metrics_of(document)["auto:trials=0"] == {"hit@2": 1}
+    assert len((tmp_path / "likemind-results/trec/qrels.txt").read_text().splitlines()) == 40
