@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import likemind.zoo  # noqa: F401  (defines every built-in model)
 from likemind._core.cluster import cluster
 from likemind._core.files import PathLike, write_text
+from likemind._core.forks import require_polars
 from likemind._core.progress import notice
 from likemind._core.tables import write_table
 from likemind.data.dataset import Dataset
@@ -118,6 +119,7 @@ def benchmark(
         >>> sorted(results.table["model"])
         ['ease', 'popular', 'random']
     """
+    require_polars("Comparing models")
     given = {name: value for name, value in locals().items() if name in Options.model_fields}
     options = Options.parse("benchmark", given | {"metrics": metrics or ()})
     models = [models] if isinstance(models, str | Model) else list(models or ())

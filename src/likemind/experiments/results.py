@@ -10,6 +10,7 @@ import polars as pl
 from likemind._core.archive import read_archive, write_archive
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
+from likemind._core.forks import require_polars
 from likemind.evaluation import trec
 from likemind.evaluation.metrics import Metric, parse_metric
 from likemind.experiments.verdict import NextSteps, Ranking, next_steps, rankings
@@ -177,6 +178,7 @@ class Results:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read the results that `save` or `likemind bench` wrote to `path`."""
+        require_polars("Reading results")
         try:
             facts, tables = read_archive(path)
             if facts.pop("format") != FORMAT:

@@ -57,7 +57,7 @@ def reproduce(data: Dataset, seed: int = 0, labels: Path | None = None) -> Repro
     low, high = data.scale
     threshold = low + _THRESHOLD_ON_SCALE * (high - low)
     protocol = choose_protocol(data, SPLIT, threshold=threshold, seed=seed)
-    settings = {"seed": seed, "labels": labels and str(labels)}
+    settings = {"seed": seed, "validated": False, "labels": labels and str(labels)}
     few = data.take(np.arange(min(len(data), _WARM_UP_ROWS)))
     UPE2().fit(few).predict(few.users.ids[:1], few.items.ids[:1])  # loads kernels off the clock
 
@@ -276,7 +276,8 @@ def _protocol_lines(data: Dataset, threshold: float, labels: Path | None) -> tup
         "are withheld. Figures are means over the five.",
         f"An item is relevant above {threshold:g}, for the rating and the prediction alike. MAE is "
         "the mean absolute error, though the paper's text says squared.",
-        f"The rules learn from {taught}.",
-        "upe and upe2 have their default settings. Weights are divided by their sum and "
+        f"The rules learn from {taught}. As in the paper, they assign interests even where they "
+        "do no better than a constant guess (validated=false).",
+        "Other settings are the defaults. Weights are divided by their sum and "
         "predictions are clipped to the scale, so no error can reach the paper's 8.078.",
     )

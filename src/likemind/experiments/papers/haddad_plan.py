@@ -69,8 +69,8 @@ def _neighbourhood(family: str, sizes: tuple[int, ...], **settings: object) -> s
 
 
 def _frequentist(groups: int, categories: int, seed: int, **settings: object) -> str:
-    sizes = {"plain": True, "groups": groups, "categories": categories, "seed": seed}
-    return format_spec("frequentist", sizes | settings)
+    sizes = {"groups": groups, "categories": categories, "seed": seed}
+    return format_spec("frequentist-classic", sizes | settings)
 
 
 def _row_of_table_4(
