@@ -20,6 +20,7 @@ import likemind as lm
 from likemind.evaluation.evaluate import evaluate, measure_lists, measure_ratings
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.registry import BUILT_IN
+from likemind.pipeline import Pipeline
 
 SHAPES = {
     "small": "demo:rows=20k,users=300,items=400,seed=5",
@@ -80,7 +81,7 @@ def model_times(spec, data):
     )
     history = items[:20].to_list()
     times = {
-        "fit": milliseconds(lambda: model.fit(data).prepare()),
+        "fit": milliseconds(lambda: Pipeline(model.fit(data)).prepare()),
         "all lists": milliseconds(model.recommend),
         "50k ratings": milliseconds(lambda: model.predict(users, items)),
     }

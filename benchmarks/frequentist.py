@@ -22,6 +22,7 @@ import numpy as np
 import likemind as lm
 from benchmarks.environments import public_set, python_of
 from benchmarks.jobs.grid import time_surprise
+from likemind.pipeline import Pipeline
 
 MILLIONS = (1, 3, 10)
 WIDE = "demo:kind=ratings,rows=2M,users=100k,items=92k"
@@ -54,7 +55,7 @@ def use(spec: str, source: str) -> tuple[float, float, float, float]:
         times = [time.perf_counter()]
         model = lm.model(spec).fit(data)
         times.append(time.perf_counter())
-        model.prepare()
+        Pipeline(model).prepare()
         times.append(time.perf_counter())
         model.recommend(n=10)
         model.predict(asked["user"], asked["item"])

@@ -13,6 +13,7 @@ import polars as pl
 
 import likemind as lm
 from benchmarks.environments import public_set
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
 
 SPECS = ("ease", "slim", "rp3beta", "ials", "bpr")
@@ -48,7 +49,9 @@ def main() -> None:
             model = lm.model(spec)
             fit, everyone = seconds(model.fit, data), seconds(model.recommend)
             users = np.arange(100, dtype=np.int32)[:, None]
-            one = np.median([seconds(model.lists, Queries(data, user), 10) for user in users])
+            one = np.median(
+                [seconds(Pipeline(model).lists, Queries(data, user), 10) for user in users]
+            )
             with tempfile.TemporaryDirectory() as folder:
                 model.save(path := Path(folder) / "saved.model")
                 size = path.stat().st_size

@@ -24,6 +24,7 @@ from likemind.evaluation.fold import Fold
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.bayesian_fm.fields import Features
 from likemind.models.bayesian_fm.model import BayesianFM
+from likemind.pipeline import Pipeline
 
 
 class Study(NamedTuple):
@@ -46,8 +47,8 @@ def rmse(predictions: np.ndarray, fold: Fold) -> float:
 
 def our_figures(spec: str, fold: Fold) -> dict[str, float]:
     model, (queries, pairs, _) = lm.model(spec).fit(fold.train), fold.rating_test
-    figures = {f"`{spec}`": rmse(model.estimates(queries, pairs).ratings, fold)}
-    untimed = rmse(model.estimates(queries, replace(pairs, time=None)).ratings, fold)
+    figures = {f"`{spec}`": rmse(Pipeline(model).ratings(queries, pairs).ratings, fold)}
+    untimed = rmse(Pipeline(model).ratings(queries, replace(pairs, time=None)).ratings, fold)
     if untimed not in figures.values():
         figures[f"`{spec}`, asked without the time"] = untimed
     if isinstance(model, BayesianFM):

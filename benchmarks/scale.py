@@ -14,6 +14,7 @@ import polars as pl
 
 import likemind as lm
 from benchmarks.environments import CACHE
+from likemind.pipeline import Pipeline
 
 SHAPES = {"1M": (10_000, 10_000), "10M": (100_000, 30_000), "100M": (1_000_000, 100_000)}
 
@@ -32,7 +33,7 @@ def run(rows, spec):
     data = lm.load(CACHE / f"ratings-{rows}.parquet")
     moments.append(time.perf_counter())
     model = lm.model(spec).fit(data)
-    model.prepare()
+    Pipeline(model).prepare()
     moments.append(time.perf_counter())
     assert len(model.recommend(n=10)) == 10 * len(data.users)
     moments.append(time.perf_counter())

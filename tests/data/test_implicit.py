@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import likemind as lm
 from likemind.data.feedback import DEFAULT_WEIGHTS
 from likemind.evaluation.protocol import choose_protocol
-from likemind.pipeline.inputs import ask_for_lists
+from likemind.pipeline.inputs import list_queries
 
 DAY, START = 86_400, 1_700_000_000
 EVENTS = st.tuples(
@@ -98,7 +98,7 @@ def test_no_test_event_reaches_a_training_rating():
 def test_a_new_history_is_rated_by_the_same_table():
     data = log([(0, 0, "view"), (1, 1, "cart")]).with_implicit_ratings()
     history = pl.DataFrame({"item": [0, 0, 0], "event": ["view"] * 3})
-    _, query = ask_for_lists(data, None, history, None, None, None)
+    _, query = list_queries(data, None, history, None, None, None)
     assert query.ratings.data.tolist() == pytest.approx([implied(2)])
 
 

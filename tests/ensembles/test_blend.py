@@ -143,10 +143,10 @@ def test_auto_beats_the_baselines_and_says_what_it_chose(data):
 
 def test_auto_allows_repeats_only_where_users_come_back(data):
     shop = lm.Auto(trials=0, goal="lists").fit(lm.load("demo:rows=20000"))
-    assert shop.recommends_repeats
+    assert shop.tags.repeats
     assert "recurrent" in shop.notes[1]
     assert "may repeat" in shop.notes[0]
-    assert not lm.Auto(trials=0, goal="lists").fit(data).recommends_repeats
+    assert not lm.Auto(trials=0, goal="lists").fit(data).tags.repeats
 
 
 def test_auto_stops_searching_when_time_is_up(data):

@@ -12,8 +12,8 @@ from likemind._core.pool import threads
 from likemind._core.sparse import Sparse
 from likemind.models import conformance
 from likemind.models.linear.regression import Problem
-from likemind.pipeline.inference import score_table
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import score_table
 
 DAY = 86_400
 every_model = pytest.mark.parametrize("name", ["ials", "ease", "rp3beta", "slim", "bpr"])

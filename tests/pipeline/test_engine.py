@@ -8,6 +8,7 @@ import pytest
 import likemind as lm
 from likemind.models.conformance import sample_tables
 from likemind.pipeline import Pipeline, inputs
+from likemind.pipeline.context import situation
 from likemind.pipeline.queries import Queries
 from tests.models import slow_knn
 from tests.models.test_knn import dataset, random_table
@@ -191,7 +192,7 @@ def test_calendar_context_follows_from_the_time():
     ],
 )
 def test_times_come_in_any_container(shop, time):
-    assert inputs.situation(shop.data, None, time, 2)[1].tolist() == [86_400, 86_400]
+    assert situation(shop.data, None, time, 2)[1].tolist() == [86_400, 86_400]
 
 
 def test_attributes_add_to_those_of_a_named_user(shop):

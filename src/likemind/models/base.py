@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from likemind._core.arrays import Floats, Mask
+from likemind._core.arrays import Floats
 from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
 from likemind.data.bots import without_bots
@@ -19,8 +19,9 @@ from likemind.models.selection import Selection
 from likemind.models.state import SUBCLASSES, Stateful, save_model, stored
 from likemind.pipeline import Pipeline, inputs
 from likemind.pipeline.batches import write_parts
+from likemind.pipeline.context import Context
 from likemind.pipeline.queries import Pairs, Queries
-from likemind.pipeline.results import MODEL_SOURCE, Contribution, Estimates, Explanation, Lists
+from likemind.pipeline.results import MODEL_SOURCE, Contribution, Explanation
 from likemind.pipeline.retrieval import common_ranking
 from likemind.pipeline.scorer import Ranking, Tags
 
@@ -117,13 +118,7 @@ class Model(Stateful):
     @property
     def tags(self) -> Tags:
         """How the pipeline treats the fitted model: its batch size, fallback and stages."""
-        return Tags(
-            self.batch_size,
-            self.same_for_everyone,
-            self.recommends_repeats,
-            self.fallback_name,
-            self.fallback_ratings,
-        )
+        return Tags()
 
     @property
     def predicts_ratings(self) -> bool:
@@ -171,7 +166,7 @@ class Model(Stateful):
         return self
 
     def predict(
-        self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
+        self, users: Any, items: Any, context: Context | None = None, time: Any = None
     ) -> Floats:
         """Predict ratings.
 
@@ -193,13 +188,13 @@ class Model(Stateful):
         return Pipeline(self).ratings(*asked).ratings
 
     def predict_frame(
-        self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
+        self, users: Any, items: Any, context: Context | None = None, time: Any = None
     ) -> pl.DataFrame:
         """Predict ratings, and say which came from a fallback.
 
         Args:
-            users: As in `predict`.
-            items: As in `predict`.
+            users: An id for each pair, or one for all.
+            items: An id for each pair, or one for all.
             context: As in `predict`.
             time: As in `predict`.
 
@@ -225,7 +220,7 @@ class Model(Stateful):
         attributes: Mapping[str, Any] | None = None,
         where: Mapping[str, Any] | None = None,
         among: Any = None,
-        context: inputs.Context | None = None,
+        context: Context | None = None,
         time: Any = None,
         repeats: bool | None = None,
         catalogue: Any = None,
@@ -326,7 +321,7 @@ class Model(Stateful):
         *,
         history: Any = None,
         attributes: Mapping[str, Any] | None = None,
-        context: inputs.Context | None = None,
+        context: Context | None = None,
         time: Any = None,
         catalogue: Any = None,
     ) -> Explanation:
@@ -391,39 +386,3 @@ class Model(Stateful):
     @cached_property
     def _common_ranking(self) -> Ranking:
         return common_ranking(self)
-
-    # Superseded by `tags` and `Pipeline`.
-
-    def fallback_ratings(self, queries: Queries, pairs: Pairs) -> Floats:
-        return self.data.biases.estimate(queries.ratings, pairs.query, pairs.item)
-
-    @property
-    def fallback_name(self) -> str:
-        return "bias"
-
-    @property
-    def same_for_everyone(self) -> bool:
-        return False
-
-    @property
-    def recommends_repeats(self) -> bool:
-        return False
-
-    @property
-    def batch_size(self) -> int:
-        return min(max((1 << 18) // len(self.data.items), 32), 512)
-
-    @classmethod
-    def has_rate(cls) -> bool:
-        return cls.rate is not Model.rate
-
-    def lists(
-        self, queries: Queries, n: int, allowed: Mask | None = None, repeats: bool | None = None
-    ) -> Lists:
-        return Pipeline(self).lists(queries, n, allowed, repeats)
-
-    def estimates(self, queries: Queries, pairs: Pairs) -> Estimates:
-        return Pipeline(self).ratings(queries, pairs)
-
-    def prepare(self) -> None:
-        self._prepare()

@@ -18,22 +18,10 @@ from likemind.data.feedback import unknown_types
 from likemind.data.frames.conversion import table_of
 from likemind.data.ids import as_ids
 from likemind.pipeline.catalogue import Catalogue
-from likemind.pipeline.context import Context, context_codes, situation
+from likemind.pipeline.context import Context, situation
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 from likemind.pipeline.request_histories import column_for, read_history
 
-__all__ = [
-    "Context",
-    "allowed_items",
-    "ask_for_lists",
-    "ask_for_ratings",
-    "attribute_row",
-    "catalogue_of",
-    "context_codes",
-    "list_queries",
-    "rating_queries",
-    "situation",
-]
 _IN_STOCK = dict.fromkeys(("true", "yes", "1", "1.0"), True)
 _IN_STOCK |= dict.fromkeys(("false", "no", "0", "0.0"), False)
 
@@ -99,9 +87,6 @@ def rating_queries(
     user_codes, item_codes = map(np.array, np.broadcast_arrays(user_codes, item_codes))
     queries, positions = queries_for_pairs(data, user_codes)
     return queries, Pairs(positions, item_codes, *situation(data, context, time, len(positions)))
-
-
-ask_for_lists, ask_for_ratings = list_queries, rating_queries
 
 
 def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:

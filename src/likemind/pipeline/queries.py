@@ -101,7 +101,8 @@ class Queries:
         if self.own_attributes is None:
             return (self.users >= 0) & self.data.users.described[self.users]
         known = [column.is_not_null().to_numpy() for column in self.own_attributes]
-        return np.logical_or.reduce([np.zeros(len(self), np.bool_), *known])
+        described: Mask = np.logical_or.reduce([np.zeros(len(self), np.bool_), *known])
+        return described
 
     @cached_property
     def cold_start(self) -> Mask:

@@ -12,18 +12,6 @@ from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, scores
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.scorer import Ranking, Retrieval, Scorer, Stages, top_items
 
-__all__ = [
-    "Ranking",
-    "best_of",
-    "candidate_scores",
-    "candidates",
-    "checked_scores",
-    "common_ranking",
-    "in_order",
-    "ranked",
-    "retrievals",
-    "score_table",
-]
 # A second stage gets at least this many candidates from each retriever for each place in a list.
 _CANDIDATES_PER_PLACE = 2
 

@@ -9,8 +9,9 @@ from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.protocol import choose_protocol
 from likemind.models.conformance import sample_tables
 from likemind.models.frequentist import fitting
-from likemind.pipeline.inference import score_table
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import score_table
 
 ROWS, USERS, ITEMS = sample_tables()
 # In a family's company, ratings are a point lower.
@@ -76,7 +77,7 @@ def test_short_lists_hold_the_best_of_all_scores():
     model = lm.Frequentist().fit(data)
     queries = Queries(data, np.arange(300, dtype=np.int32))
     best = -np.sort(-score_table(model, queries))[:, :5]
-    assert model.lists(queries, 5, repeats=True).scores == pytest.approx(best, rel=1e-4)
+    assert Pipeline(model).lists(queries, 5, repeats=True).scores == pytest.approx(best, rel=1e-4)
 
 
 def test_a_dwindling_category_does_not_take_over_the_lists():

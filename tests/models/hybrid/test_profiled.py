@@ -6,8 +6,9 @@ import pytest
 
 import likemind as lm
 from likemind.kernels.lists.scores import dense_scores
-from likemind.pipeline.inference import best_of, score_table
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import best_of, score_table
 
 
 @pytest.fixture(scope="module")
@@ -96,13 +97,13 @@ def test_reranked_lists_from_a_large_catalogue_are_those_of_all_scores(base, boo
     model = lm.ProfileRerank(base=base, boost=boost).fit(data)
     queries = Queries(data, np.arange(200, dtype=np.int32))
     items, scores = best_of(score_table(model, queries), queries, 10, repeats=False)
-    lists = model.lists(queries, 10)
+    lists = Pipeline(model).lists(queries, 10)
     assert np.array_equal(lists.items[items >= 0], items[items >= 0])
     assert np.allclose(lists.scores[items >= 0], scores[items >= 0])
 
 
 def test_reranking_speaks_for_its_base_before_fitting():
-    assert lm.model("profile-rerank:base=recurrent").recommends_repeats
+    assert lm.model("profile-rerank:base=recurrent").tags.repeats
     assert not lm.model("profile-rerank:base=popular").predicts_ratings
     with pytest.raises(lm.LikemindError, match="Did you mean 'popular'"):
         lm.model("profile-rerank:base=poplar")

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import likemind as lm
-from likemind.pipeline.inference import best_of, score_table
+from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.retrieval import best_of, score_table
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,6 @@ def test_lists_from_a_large_catalogue_are_those_of_all_scores(n, share_allowed):
     allowed = np.random.default_rng(0).random(3000) < share_allowed
     table = np.where(allowed, score_table(model, queries), -np.inf)
     expected = best_of(table, queries, n, repeats=False)[0]
-    lists = model.lists(queries, n, allowed)
+    lists = Pipeline(model).lists(queries, n, allowed)
     assert np.array_equal(lists.items[expected >= 0], expected[expected >= 0])
     assert np.array_equal(lists.from_model, (expected >= 0).sum(axis=1))

@@ -40,6 +40,7 @@ from likemind.models.factorization.rating_factors import Evidence, RatingFactorM
 from likemind.models.selection import Selection
 from likemind.models.state import SavedModel
 from likemind.pipeline import Pipeline, inputs
+from likemind.pipeline.context import Context
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
 from likemind.pipeline.scorer import Tags
@@ -195,7 +196,7 @@ class BayesianFM(RatingFactorModel):
         return self.on_scale(scale.moments(means, errors + noise)[0])
 
     def uncertainty(
-        self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
+        self, users: Any, items: Any, context: Context | None = None, time: Any = None
     ) -> pl.DataFrame:
         """Predict ratings with their uncertainty. The arguments are those of `predict`.
 
@@ -203,7 +204,7 @@ class BayesianFM(RatingFactorModel):
             A row for each pair: the `prediction`; its `standard_error`, which more data would
             shrink; and the `spread`, the standard deviation of the rating around it.
         """
-        queries, pairs = inputs.ask_for_ratings(self.data, users, items, context, time)
+        queries, pairs = inputs.rating_queries(self.data, users, items, context, time)
         predictions, from_model = Pipeline(self).ratings(queries, pairs)
         latent, errors, noise = self._full_predictive(queries, pairs)
         standard_errors, variances = np.sqrt(errors), errors + noise

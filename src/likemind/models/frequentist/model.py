@@ -31,6 +31,7 @@ from likemind.models.selection import Selection
 from likemind.models.state import SavedModel
 from likemind.neighbours.clustering.clusters import Description
 from likemind.pipeline import inputs
+from likemind.pipeline.context import Context
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
 from likemind.pipeline.scorer import Tags
@@ -95,7 +96,7 @@ class Frequentist(Model):
         return self.main.of_pairs(queries, pairs, self.main.distributions)
 
     def distribution(
-        self, users: Any, items: Any, context: inputs.Context | None = None, time: Any = None
+        self, users: Any, items: Any, context: Context | None = None, time: Any = None
     ) -> pl.DataFrame:
         """Predict each rating's distribution. The arguments are those of `predict`.
 
@@ -103,9 +104,7 @@ class Frequentist(Model):
             A row for each pair, and a column of probabilities for each rating level. Without
             ratings the levels are 0 and 1, for chosen or not.
         """
-        chances = self.probabilities(
-            *inputs.ask_for_ratings(self.data, users, items, context, time)
-        )
+        chances = self.probabilities(*inputs.rating_queries(self.data, users, items, context, time))
         names = [np.format_float_positional(level, trim="-") for level in self.main.outcomes]
         return pl.DataFrame(chances, schema=names, orient="row")
 
