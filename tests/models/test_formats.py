@@ -33,6 +33,26 @@ def test_an_earlier_file_gives_its_answers(file):
         assert answer == pytest.approx(expected[question], rel=5e-3, abs=1e-4), question
 
 
+def test_a_plugins_format_1_file_opens(python):
+    program = f"""
+import runpy, likemind as lm
+plugin = runpy.run_path({str(SAVED.parent / "first_release_plugin.py")!r})
+old = lm.load_model({str(SAVED / "others/format-1/plugin.model")!r})
+new = plugin["Annotated"]().fit(old.data)
+assert repr(old.get_state()) == repr(new.get_state())
+assert old.recommend().equals(new.recommend())
+"""
+    done = python("-c", program)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_plain_frequentist_file_opens_as_the_classic_model():
+    model = lm.load_model(SAVED / "others/format-1/frequentist-plain.model")
+    assert model.spec == "frequentist-classic:groups=2,categories=2"
+    # What the first release predicted.
+    assert model.predict([0, 1], [2, 0]).tolist() == pytest.approx([3.7946, 4.3195], abs=1e-4)
+
+
 def test_the_current_format_has_files():
     assert list((SAVED / f"format-{FORMAT}").glob("*.model"))
 

@@ -124,12 +124,9 @@ def test_offsets_and_then_their_scale(random):
     assert np.allclose(residuals, targets - offsets[cells], atol=1e-5)
 
 
-def test_weights_and_weighted_squares(random):
+def test_weighted_squares(random):
     users, items = random.integers(4, size=(2, 50)).astype(np.uint32)
-    by_user, by_item = floats(random.uniform(1, 2, (2, 4)))
-    residuals, weights = floats(random.normal(size=50)), np.empty(50, np.float32)
-    kernels.pair_weights(by_user, users, by_item, items, weights)
-    assert np.allclose(weights, by_user[users] * by_item[items])
+    by_item, residuals = floats(random.uniform(1, 2, 4)), floats(random.normal(size=50))
     squares = kernels.weighted_squares(residuals, users, 5, items, by_item)
     assert np.allclose(squares, np.bincount(users, by_item[items] * residuals**2, 5), rtol=0.01)
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from likemind._core.sparse import Sparse
-from likemind.models.frequentist.context import ContextTables, distinct_situations
 from likemind.models.frequentist.counting import KeyedRows, extrapolate, smoothed
-from likemind.models.frequentist.mixture import _PENALTY, _ridge
+from likemind.models.frequentist.mixture import _PENALTY, ContextTables, _ridge, distinct_situations
 
 RANDOM = np.random.default_rng(0)
 

@@ -168,12 +168,6 @@ def weighted_squares(
     return sums
 
 
-@kernel
-def pair_weights(left: Floats, rows: Indices, right: Floats, columns: Indices, out: Floats) -> None:
-    for rating in range(len(out)):
-        out[rating] = left[rows[rating]] * right[columns[rating]]
-
-
 class Groups(NamedTuple):
     """Ratings grouped by whose vector they inform."""
 

@@ -13,7 +13,7 @@ from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.sparse import Sparse
 from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.fields import draw_precisions
-from likemind.models.bayesian_fm.kernels import pair_weights, truncate_uniforms, weighted_squares
+from likemind.models.bayesian_fm.kernels import truncate_uniforms, weighted_squares
 
 _FIRST_PRECISION = 1.5
 # Of the gamma prior of each user's and item's precision. The likeliest shape is often smaller, but
@@ -73,9 +73,8 @@ class NoiseSampler:
         self._precision = np.float32(
             draw_precisions(random, squares @ precisions[1], len(residuals))
         )
-        pair_weights(
-            precisions[0] * self._precision, codes[0], precisions[1], codes[1], self.weights
-        )
+        users, items = precisions[0] * self._precision, precisions[1]
+        np.multiply(users.take(codes[0]), items.take(codes[1]), out=self.weights)
 
     def variances(self) -> tuple[Floats, Floats]:
         """As `Uncertainty.user_noise` and `Uncertainty.item_noise`."""

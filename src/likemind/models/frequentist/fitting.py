@@ -23,7 +23,6 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
-from likemind.models.frequentist.context import ContextTables
 from likemind.models.frequentist.counting import (
     KeyedRows,
     as_tables,
@@ -33,7 +32,7 @@ from likemind.models.frequentist.counting import (
     scaled_to_margin,
     smoothed,
 )
-from likemind.models.frequentist.mixture import Mixture, Prior, observe
+from likemind.models.frequentist.mixture import ContextTables, Mixture, Prior, observe
 from likemind.neighbours.clustering.clusters import (
     Clusters,
     ClusterSettings,

@@ -216,7 +216,9 @@ class Recurrent(Model):
 
     @property
     def tags(self) -> Tags:
-        return Tags(repeats=True)
+        # Only a personal discovery model needs whole tables of scores, and so small batches.
+        has_tables = self.discovery is not None and not self.discovery.tags.same_for_everyone
+        return Tags(batch_size=None if has_tables else 1024, repeats=True)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         stats, chance = self._statistics(query)[0], float(score_table(self, query)[0, item])

@@ -58,7 +58,9 @@ class PurchaseProbabilities(Deferred):
         rows = np.arange(len(new))[:, None]
         theirs = np.minimum.accumulate(self._new_item_probabilities(theirs, rows, *top), axis=1)
         both, values = np.hstack([items, new]), np.hstack([scores, theirs])
-        best = np.argsort(np.where(both >= 0, -values, np.inf), axis=1, kind="stable")[:, :n]
+        # A tie from rounding must not reorder the new items, or longer lists would start otherwise.
+        ties = np.hstack([rules.tie_rank[items], np.maximum.accumulate(rules.tie_rank[new], 1)])
+        best = np.lexsort([ties, -values, both < 0])[:, :n]
         items[:], scores[:] = both[rows, best], values[rows, best]
 
     def _new_item_probabilities(
