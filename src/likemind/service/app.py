@@ -12,8 +12,6 @@ from likemind import __version__
 from likemind.service.config import Config
 from likemind.service.errors import handle_errors
 from likemind.service.guard import Guard, role_for
-from likemind.service.limits import MOST_BODY_BYTES
-from likemind.service.messages import Failure
 from likemind.service.routes import collecting, explaining, operating, pages, recommending
 from likemind.service.worker import Worker
 
@@ -53,16 +51,10 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
             "logs": False,
         },  # the guard has metrics
         redirect_slashes=False,
-        max_body_size=MOST_BODY_BYTES,
-        generate_unique_id_function=lambda route: route.name,
-        responses={
-            "4XX": {"model": Failure, "description": "A fault in the request."},
-            503: {"model": Failure, "description": "The event store is unavailable."},
-        },
     )
     handle_errors(api)
     for topic in (recommending, collecting, explaining, operating, pages):
-        api.include_router(topic.router)
+        api.router.routes += topic.router.routes  # `include_router` adds layers to each request
     return api
 
 

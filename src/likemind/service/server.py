@@ -122,4 +122,5 @@ def _bound_socket(config: Config) -> socket.socket:
 def _worker_app(config: Config, greeting: str) -> ASGIApp:
     end_with_parent()
     gc.freeze()  # or each full collection would pause requests to walk every imported module
+    gc.set_threshold(20_000)  # 16 waiting requests hold more objects than the default of 700
     return create_app(config, greeting)

@@ -13,15 +13,24 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.datastructures import QueryParams
 
 from likemind._core.errors import unknown_name
-from likemind.service.limits import MOST_ID_CHARACTERS
-from likemind.service.messages import WITHOUT_NUL
+from likemind.service.limits import MOST_BODY_BYTES, MOST_ID_CHARACTERS
+from likemind.service.messages import WITHOUT_NUL, Failure
 from likemind.service.worker import Worker
 
 Query = TypeVar("Query", bound=BaseModel)
+_FAILURES = {
+    "4XX": {"model": Failure, "description": "A fault in the request."},
+    503: {"model": Failure, "description": "The event store is unavailable."},
+}
 
 
 class Route(APIRoute):
     """Every router's `route_class`. It refuses query parameters that the schema does not list."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        options["responses"] = _FAILURES | (options.get("responses") or {})
+        options["max_body_size"] = None if "GET" in options["methods"] else MOST_BODY_BYTES
+        super().__init__(path, endpoint, **options | {"operation_id": endpoint.__name__})
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, path, method = super().get_route_handler(), self.path_format, min(self.methods)
@@ -56,7 +65,6 @@ def query_schema(kind: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-@lru_cache(maxsize=256)
 def parse_query(kind: type[Query], query_string: bytes) -> Query:
     """For the busiest route: FastAPI's reading of a query model takes longer than a list does."""
     given, fields = QueryParams(query_string), {}
