@@ -123,3 +123,18 @@ def test_a_timed_log_of_passing_visitors_is_still_tested_on_its_future():
     data = log({str(user): "abc" for user in range(50)}, time=START + np.arange(150))
     assert choose_protocol(data).split.spec == "last"
     assert [fold.timed for fold in lm.Auto().validation_folds(data)] == [True]
+
+
+def test_the_last_items_are_those_of_the_papers(real_data):
+    lines = (real_data / "beauty" / "sequences.txt").read_text().splitlines()
+    data = lm.load(real_data / "beauty", format="sequences")
+    fold = choose_protocol(data, "last:validation=true").fold(data)
+    for part, place in [(fold, -1), (fold.validation, -2)]:
+        found = part.test.to_frame().select(pl.col("user", "item").cast(pl.String)).rows()
+        assert set(found) == {(line.split()[0], line.split()[place]) for line in lines}
+
+
+def test_sequences_without_times_are_tested_on_their_last_items(tmp_path):
+    (tmp_path / "lines.txt").write_text("u c b a\nv a c b\n")
+    data = lm.load(tmp_path / "lines.txt", format="sequences")
+    assert cases(choose_protocol(data).fold(data)) == [("cb", "a"), ("ac", "b")]

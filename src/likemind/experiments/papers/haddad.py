@@ -256,8 +256,9 @@ def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tupl
         if method != hard:
             line |= {"RMSE less k-means": test.value, "95% from": test.low, "95% to": test.high}
         lines.append(line)
-    lines = [line | {"p": p} for line, p in zip(lines, holm(p_values).tolist(), strict=True)]
-    clear = np.array([line["RMSE less k-means"] for line in lines if line["p"] < LEVEL])
+    for place, p_value in enumerate(holm(p_values).tolist()):
+        lines[place] |= {} if np.isnan(p_value) else {"p": p_value}
+    clear = np.array([line["RMSE less k-means"] for line in lines if line.get("p", 1) < LEVEL])
     count = len(lines) - len(plan.FUZZY_READINGS)
     worse, better = (clear > 0).sum(), (clear < 0).sum()
     verdict = "holds" if worse == count else "holds only in part" if worse else "does not hold"
