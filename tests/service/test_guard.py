@@ -52,7 +52,7 @@ def test_each_route_takes_only_its_tokens(serve):
     paths = ok(api.get("/openapi.json"))["paths"]
     routes = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
     for route in routes:
-        method, path = route.format(user="u", item="a").split()
+        method, path = route.format(user="u", item="a", event="e").split()
         for token, reached in allowed.items():
             if (route, token) == ("POST /retrain", ADMIN):
                 reached.add(route)  # it would start a process

@@ -30,7 +30,8 @@ class Route(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         options["responses"] = _FAILURES | (options.get("responses") or {})
         options["max_body_size"] = None if "GET" in options["methods"] else MOST_BODY_BYTES
-        super().__init__(path, endpoint, **options | {"operation_id": endpoint.__name__})
+        options["operation_id"] = options["name"] or endpoint.__name__
+        super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, path, method = super().get_route_handler(), self.path_format, min(self.methods)
