@@ -179,14 +179,12 @@ class ProfileExtractor:
     def describe(
         self,
         data: Dataset,
-        histories: Histories | Interactions,
+        histories: Histories,
         ids: list[Any],
         attributes: pl.DataFrame,
         latest: int | None = None,
     ) -> list[Profile]:
         """A profile for each of these histories."""
-        if isinstance(histories, Interactions):
-            histories = Histories(data, histories, len(ids), data.event_types)
         found = self.classify(data, histories.interest, len(ids))
         features = self.behaviour.features(data, histories.interest, len(ids))
         rows = histories.rows if latest is None else _latest(histories.rows, latest)

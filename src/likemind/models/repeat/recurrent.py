@@ -217,7 +217,8 @@ class Recurrent(Model):
     @property
     def tags(self) -> Tags:
         # Only a personal discovery model needs whole tables of scores, and so small batches.
-        has_tables = self.discovery is not None and not self.discovery.tags.same_for_everyone
+        discovery = getattr(self, "discovery", None)
+        has_tables = discovery is not None and not discovery.tags.same_for_everyone
         return Tags(batch_size=None if has_tables else 1024, repeats=True)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
