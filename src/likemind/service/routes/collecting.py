@@ -42,15 +42,15 @@ class NewEvent(Message):
     model_config = _example(user="u1", item="sku-1", type="view")
 
     id: Id | None = Field(None, description="Makes a retry harmless: an id is stored only once.")
-    user: Id
-    item: Id
+    user: Id = Field(description="The user's id.")
+    item: Id = Field(description="The item's id.")
     type: Name = Field(description="Such as view, cart, purchase or rating.")
     value: Value | None = Field(None, description="The rating, or for other types a quantity.")
     time: Time | None = Field(None, description="ISO 8601, or seconds since 1970. By default, now.")
     basket: Id | None = Field(None, description="Ties together the lines of one order.")
     session: Id | None = Field(None, description="Ties together the events of one visit.")
     price: Annotated[Value, Field(ge=0)] | None = Field(None, description="Of one unit.")
-    context: Context | None = None
+    context: Context | None = Field(None, description="The occasion, such as the device.")
 
 
 class UserUpdate(Message):
@@ -69,13 +69,13 @@ class ItemUpdate(Message):
 class NamedUserUpdate(UserUpdate):
     model_config = _example(user="u1", attributes={"age": 34})
 
-    user: Id
+    user: Id = Field(description="The user's id.")
 
 
 class NamedItemUpdate(ItemUpdate):
     model_config = _example(item="new-1", attributes={"title": "Kite", "category": "toys"})
 
-    item: Id
+    item: Id = Field(description="The item's id.")
 
 
 class Stored(BaseModel):
@@ -87,7 +87,7 @@ class Stored(BaseModel):
 
 
 class Updated(BaseModel):
-    updated: int
+    updated: int = Field(description="How many were written.")
 
 
 class Deleted(BaseModel):
@@ -95,20 +95,20 @@ class Deleted(BaseModel):
 
 
 class StoredEvent(BaseModel):
-    id: str
-    user: str
-    item: str
-    type: str
-    value: float | None
-    time: datetime | None
-    basket: str | None
-    session: str | None = None
-    price: float | None = None
-    context: dict[str, str]
+    id: str = Field(description="As posted, or else generated.")
+    user: str = Field(description="The user's id.")
+    item: str = Field(description="The item's id.")
+    type: str = Field(description="As posted.")
+    value: float | None = Field(description="The rating or the quantity.")
+    time: datetime | None = Field(description="Null for an imported row without one.")
+    basket: str | None = Field(description="The order's id.")
+    session: str | None = Field(None, description="The visit's id, if it has one.")
+    price: float | None = Field(None, description="Of one unit, if it has one.")
+    context: dict[str, str] = Field(description="The occasion, such as the device.")
 
 
 class Events(BaseModel):
-    events: list[StoredEvent]
+    events: list[StoredEvent] = Field(description="One page.")
     next: str | None = Field(description="The cursor of the next page, if there is one.")
 
 
@@ -173,7 +173,9 @@ async def user_events(
     cursor: Annotated[
         str, Query(pattern=r"^[0-9]{0,18}$", description="The `next` of the page before.")
     ] = "",
-    order: Literal["oldest", "newest"] = "oldest",
+    order: Annotated[
+        Literal["oldest", "newest"], Query(description="Which come first.")
+    ] = "oldest",
 ) -> Events:
     """A user's events, in the order of their arrival."""
     past = int(cursor) if cursor else None
