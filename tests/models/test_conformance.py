@@ -18,7 +18,6 @@ VARIANTS = (
     "upe:estimator=centered,overlap=common",
     "upe2:narrow_items=true,ungrouped=likeliest",
     "profile-rerank:base=mf,mode=prune",
-    "frequentist:plain=true",
     "frequentist:method=c-means,refine=0,measure=mae,estimate=median",
 )
 

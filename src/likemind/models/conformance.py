@@ -101,8 +101,13 @@ class Conformance:
         assert set(lists["item"]) == {"i0", "i3", "i6"}
         assert lists.join(rows, on=["user", "item"]).is_empty()
 
-    def test_repeats_bring_back_seen_items(self, model: Model) -> None:
-        assert len(model.recommend(["u1"], n=ITEMS + 5, repeats=True)) == ITEMS
+    def test_repeats_bring_back_all_but_rejected_items(
+        self, model: Model, rows: pl.DataFrame
+    ) -> None:
+        rejected = set(rows.filter(pl.col("rating") <= 2, user="u1")["item"])
+        listed = model.recommend(["u1"], n=ITEMS + 5, repeats=True)["item"]
+        assert rejected
+        assert sorted(listed) == sorted(set(model.data.items.ids) - rejected)
 
     def test_nothing_known_gets_a_labelled_fallback(self, model: Model) -> None:
         unknown_user = model.recommend(["nobody"]).drop("user")

@@ -20,37 +20,39 @@ router = APIRouter(tags=["Explaining"], route_class=Route)
 
 
 class Interaction(BaseModel):
-    item: str | int
-    title: str
-    type: str
-    rating: float | None
-    time: datetime | None
+    item: str | int = Field(description="The item's id.")
+    title: str = Field(description="Its title, or else its id.")
+    type: str = Field(description="The type of event.")
+    rating: float | None = Field(description="The rating, if the event has one.")
+    time: datetime | None = Field(description="When it happened, if that is known.")
 
 
 class Profile(BaseModel):
-    user: str
-    attributes: dict[str, Any]
+    user: str = Field(description="The user's id.")
+    attributes: dict[str, Any] = Field(description="The store's, or else the model's.")
     interactions: int = Field(description="How many of their events the model knows.")
     history: list[Interaction] = Field(description="The latest of them, the newest first.")
-    interests: list[Interest]
+    interests: list[Interest] = Field(description="Their categories of interest.")
 
 
 class CategoryRules(BaseModel):
-    category: str
-    rules: list[str]
+    category: str = Field(description="A category of items.")
+    rules: list[str] = Field(description="Its rules. The first that applies decides.")
 
 
 class Rules(BaseModel):
-    categories: list[CategoryRules]
+    categories: list[CategoryRules] = Field(description="One for each category with rules.")
 
 
 class Users(BaseModel):
-    users: list[str]
+    users: list[str] = Field(description="Their ids.")
 
 
 @router.get("/users/{user:id}/profile")
 async def user_profile(
-    worker: ThisWorker, user: PathId, n: Annotated[int, Query(ge=0, le=MOST_ITEMS)] = 100
+    worker: ThisWorker,
+    user: PathId,
+    n: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="How many events.")] = 100,
 ) -> Profile:
     """A user's attributes, their history as the model sees it, and their interests."""
     stored = await worker.in_store(worker.store.attributes_of, "user", user)
@@ -103,6 +105,8 @@ def profile_rules(worker: ThisWorker) -> Rules:
 
 
 @router.get("/users")
-async def recent_users(worker: ThisWorker, n: Annotated[int, Query(ge=1, le=100)] = 10) -> Users:
+async def recent_users(
+    worker: ThisWorker, n: Annotated[int, Query(ge=1, le=100, description="How many.")] = 10
+) -> Users:
     """The users of the latest events."""
     return Users(users=(await worker.in_store(worker.store.recent_users))[:n])

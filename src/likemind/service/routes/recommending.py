@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -49,11 +50,13 @@ class SimilarQuery(FilterQuery):
 async def user_recommendations(request: Request, user: PathId) -> Response:
     """A user's list, with every event that was acknowledged before the request."""
     worker = request.app.state.worker  # a dependency would cost a tenth of the request's time
-    asked = _request_in(parse_query(ListQuery, request.scope["query_string"]))
+    asked = _request_in(request.scope["query_string"])
     return answer(await _document(worker, await worker.lists.submit((user, asked)), asked))
 
 
-def _request_in(query: ListQuery) -> PageRequest:
+@lru_cache(maxsize=256)  # parsing costs a tenth of a list's time
+def _request_in(query_string: bytes) -> PageRequest:
+    query = parse_query(ListQuery, query_string)
     with blaming("where"):
         where = query.filters()
     context = dict(condition.split("=", 1) for condition in query.context)
@@ -123,8 +126,8 @@ async def similar_items(
 async def catalogue_items(
     worker: ThisWorker,
     among: Annotated[list[str] | None, Query(description="Only these items.")] = None,
-    n: Annotated[int, Query(ge=1, le=limits.MOST_ITEMS)] = 100,
-    offset: Annotated[int, Query(ge=0)] = 0,
+    n: Annotated[int, Query(ge=1, le=limits.MOST_ITEMS, description="How many.")] = 100,
+    offset: Annotated[int, Query(ge=0, description="How many to skip.")] = 0,
 ) -> Items:
     """The items that can be recommended, in stock or not, as the service knows them now."""
     if (live := await worker.current()) is None:
