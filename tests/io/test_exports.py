@@ -324,3 +324,49 @@ def test_user_0_with_two_devices_is_somebody(write):
 
 def test_two_exports_pasted_together(write):
     assert len(lm.load(write(SHOPIFY + SHOPIFY))) == 8
+
+
+def test_shopify_orders_from_the_api(write):
+    line = {"variant_id": 4, "sku": "S", "name": "Mug - Red", "quantity": 1, "price": "9.00"}
+    order = {
+        "name": "#1",
+        "order_number": 1,
+        "customer": {"id": 5},
+        "financial_status": "paid",
+        "line_items": [line],
+    }
+    data = lm.load(
+        write(
+            json.dumps(
+                {"orders": [order, order | {"order_number": 2, "financial_status": "voided"}]}
+            )
+        )
+    )
+    assert (table(data, "price"), data.items.titles[0]) == ([("5", "S", 9)], "Mug - Red")
+
+
+def test_lines_as_json_in_a_cell(write):
+    text = 'user,products\nu,"[{""sku"":""a"",""qty"":2},{""sku"":""b""}]"\n'
+    assert table(lm.load(write(text)), "quantity") == [("u", "a", 2), ("u", "b", 1)]
+
+
+def test_records_with_a_users_baskets(write):
+    data = lm.load(write('[{"user": "u", "items": [["a", "b"], ["c"]]}]'))
+    assert data.rows.basket.tolist() == [0, 0, 1]
+
+
+def test_ga4_without_parameters(write):
+    event = {
+        "event_name": "view_item",
+        "user_pseudo_id": "d",
+        "event_params": [],
+        "items": [{"item_id": "a"}],
+    }
+    assert table(lm.load(write(lines(event, event)))) == [("d", "a")] * 2
+
+
+def test_the_wrong_export_is_named(write):
+    with pytest.raises(lm.LikemindError, match="with --items"):
+        lm.load(write(PRODUCTS))
+    with pytest.raises(lm.LikemindError, match="no shopify export"):
+        lm.load(write("user,item\nu,a\n"), format="shopify")

@@ -94,3 +94,10 @@ def test_a_matrix_without_labels_keeps_its_first_row_and_column(write, tmp_path)
 def test_options_on_a_dataset_keep_its_order(write):
     data = lm.load(lm.load(write("u c a b\n"), format="sequences"), context=[])
     assert (data.ordered, [item for _, item in in_order(data)]) == (True, ["c", "a", "b"])
+
+
+def test_numbers_as_labels_of_a_matrix(rows):
+    assert rows(",1,2\n7,5,0\n", matrix=True) == [("7", "1", 5)]
+    assert rows("a,b\n5,0\n5,2\n", matrix=True) == [("1", "a", 5), ("2", "a", 5), ("2", "b", 2)]
+    assert rows("u,4,4\nv,0,2\n", matrix=True) == [("u", "1", 4), ("u", "2", 4), ("v", "2", 2)]
+    assert rows("5,3,0\n0,0,1\n", matrix=True) == [("1", "1", 5), ("1", "2", 3), ("2", "3", 1)]

@@ -1,15 +1,17 @@
 """Shop exports as plain interactions: nested lines, guests, cancelled orders and prices."""
 
 import hashlib
+import json
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
+from likemind._core.errors import LikemindError
 from likemind._core.words import name_key, spaced
 from likemind.data.feedback import event_type
-from likemind.data.frames.conversion import flattened
+from likemind.data.frames.conversion import flattened, series_of
 from likemind.data.frames.id_columns import read_ids, with_fallbacks
 from likemind.data.frames.names import ROLES, names_ids
 from likemind.data.frames.options import ReadOptions
@@ -35,13 +37,26 @@ _PLAIN_LOG = Format(None, "events", _ANY_LOG)
 
 def unnested(table: Table) -> Table:
     """A row for each item of a list, such as an order's `line_items`. Empty lists keep theirs."""
-    for name, dtype in sorted(table.frame.schema.items(), key=lambda each: "item" not in each[0]):
-        if isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct):
-            fields = (f"{name.rpartition('.')[2]}.{field.name}" for field in dtype.inner.fields)
-            is_lines = name.lower().endswith(("items", "products", "lines"))
-            if is_lines and any(names_ids("item", field) for field in fields):
-                return _exploded(table, table.frame[name])
+    names = (
+        each
+        for each in table.frame.columns
+        if each.lower().endswith(("items", "products", "lines"))
+    )
+    for name in sorted(names, key=lambda each: "item" not in each):
+        column = table.frame[name]
+        if Sample(column).mostly(r'^\[\s*\{\s*"'):  # JSON in a cell, as warehouses keep it
+            with suppress(ValueError, RecursionError):
+                column = series_of(
+                    name, [each and json.loads(each, parse_float=str) for each in column]
+                )
+        if any(names_ids("item", f"{name.rpartition('.')[2]}.{each}") for each in _fields(column)):
+            return _exploded(table, column)
     return table
+
+
+def _fields(lists: pl.Series) -> list[str]:
+    """The fields of the records in a column of lists."""
+    return [field.name for field in getattr(getattr(lists.dtype, "inner", None), "fields", ())]
 
 
 def _exploded(table: Table, lists: pl.Series) -> Table:
@@ -57,6 +72,19 @@ def interactions(table: Table, options: ReadOptions) -> Table:
     format = format_of(table, options) or forced
     if format is None and table.format not in (None, "recbole"):
         return table
+    if format is not None and format.kind == "products":
+        raise LikemindError(
+            f"{table.name} lists products. Give the orders, and this file with --items."
+        )
+    if (
+        forced is not None
+        and "item" in forced.entries
+        and not format_of(table, options)
+        and not forced.columns("item", table)
+    ):
+        raise LikemindError(
+            f"{table.name} is no {forced.name} export: it lacks {forced.entries['item']}."
+        )
     return _Export(table, format or _PLAIN_LOG, options).rewritten()
 
 
@@ -65,13 +93,10 @@ class _Export:
 
     def __init__(self, table: Table, format: Format, options: ReadOptions) -> None:
         self._format, self._options, self.table = format, options, table
-        if (key := format.entries.get("parameter")) and "event_params" in table.frame.select(
-            cs.nested()
-        ):
+        parameters = table.frame.get_column("event_params", default=pl.Series())
+        if (key := format.entries.get("parameter")) and "key" in _fields(parameters):
             found = pl.element().filter(pl.element().struct["key"] == key)
-            self._set(
-                *flattened(table.frame["event_params"].list.eval(found).list.first().to_frame(key))
-            )
+            self._set(*flattened(parameters.list.eval(found).list.first().to_frame(key)))
         # A format that lists its attributes has no roles but those that it declares.
         self._closed = "attributes" in format.entries
         self._sources = {
@@ -142,6 +167,10 @@ class _Export:
         column = self.table.frame[name]
         if Sample(column).has_id_lists():
             column = column.str.extract_all(r"[^\s,;|\[\]'\"]+")
+        if isinstance(getattr(column.dtype, "inner", None), pl.List):  # a user's baskets
+            self.table = _exploded(self.table, column)
+            self._set(pl.int_range(pl.len()).alias("basket"), basket="basket")
+            column = self.table.frame[name]
         if isinstance(column.dtype, pl.List):
             self.table = _exploded(self.table, column)
 

@@ -68,15 +68,22 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     elif options.header is not None:
         headed = options.header
     elif options.format == "matrix":
-        # Labels are all different, and a row of ratings is not.
-        labels = filled(rows[first])
-        headed = not all(map(_NUMBER.fullmatch, labels)) or len(set(labels)) == len(labels) > 2
+        headed = _are_labels(rows[first][1:])
     else:
         headed = _is_header(rows[first], [rows[at] for at in content if at > first], options)
     if not headed and options.header is None and _is_numbering(rows[first], rows[first + 1 :]):
         first += 1
     width = max(len(rows[first]), usual_width(rows[first:])[0])
     return Layout(first, rows[first] if headed else None, width)
+
+
+def _are_labels(row: Row) -> bool:
+    """Unlike a matrix's ratings, labels are words, or whole numbers that all differ."""
+    cells = [cell for cell in filled(row) if cell.lower() not in NO_VALUE]
+    if not all(map(_NUMBER.fullmatch, cells)):
+        return True
+    distinct = len({*filter(str.isdecimal, cells)}) == len(cells) > 1
+    return distinct and (cells == sorted(cells) or max(map(len, cells)) > 1)
 
 
 def _is_numbering(first: Row, below: Sequence[Row]) -> bool:

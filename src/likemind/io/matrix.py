@@ -7,7 +7,9 @@ import polars as pl
 
 from likemind._core.errors import LikemindError
 from likemind._core.words import counted
+from likemind.data.frames.names import rank
 from likemind.data.frames.options import ReadOptions
+from likemind.data.frames.samples import Sample
 from likemind.data.frames.table import Table
 from likemind.data.frames.values import numbers
 
@@ -21,14 +23,23 @@ def unpivoted(table: Table, options: ReadOptions) -> Table:
         raise LikemindError(
             f"{table.name} is no matrix: it needs a column of users and others of items."
         )
-    users = frame.to_series() if table.headed else pl.Series(np.arange(1, len(frame) + 1))
-    items = frame.columns[table.headed :]
+    first = frame.to_series()
+    ids = first.drop_nulls().cast(pl.String)
+    # The first column holds users if its name says so, or if it cannot be one item's ratings.
+    is_named = table.headed and (
+        first.name in ("1", "(1)", "id") or rank("user", first.name) is not None
+    )
+    counts = ids.is_unique().all() and len(ids) > 11 and not ids.str.contains("[.,]").any()
+    labelled = is_named or bool(counts) or (len(ids) > 0 and not Sample(first).has_numbers())
+    users = first if labelled else pl.Series(np.arange(1, len(frame) + 1))
+    items = frame.columns[labelled:]
+    names = pl.Series(items if table.headed else [str(at + 1) for at in range(len(items))])
     usable = np.ones(len(frame), np.bool_)
     usable[list(table.flaws)] = False
     cells = frame.select(pl.concat_list(pl.col(items).cast(pl.String))).to_series().explode()
     places = np.flatnonzero(cells.is_not_null().to_numpy() & np.repeat(usable, len(items)))
     rows, columns = np.divmod(places, len(items))
-    pairs = {"user": users[rows], "item": pl.Series(items)[columns], "value": cells[places]}
+    pairs = {"user": users[rows], "item": names[columns], "value": cells[places]}
     long = table.with_frame(users.to_frame()).gather(rows)
     long = replace(long, frame=pl.DataFrame(pairs), headed=True, format="matrix")
     values = numbers(long, "value", options.decimal, small=True)

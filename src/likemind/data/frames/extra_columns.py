@@ -74,6 +74,7 @@ def hints(table: Table, unused: list[str], roles: dict[str, str]) -> Iterator[st
         yield f"A spreadsheet rounded {roles['time']}: close events keep only the file's order."
     amounts = {"rating", "quantity"}
     offered = {*roles, *(amounts if {*amounts, "event"} & {*roles} else ())}
+    offered |= {"rating"} if "basket" in roles else set()
     for name in (name for name in unused if not is_code(name)):
         sample = Sample(table.frame[name])
         looks = {

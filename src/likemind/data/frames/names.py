@@ -40,7 +40,7 @@ _PERSONAL = re.compile(
     r"e ?mail|phone|address|street|stra(ß|ss)e|billing|passw|(vor|nach)name"
     r"|(first|last|sur|full|user|nick|middle|display|profile|contact|recipient) ?name"
     r"|(customer|client|buyer|reviewer|shipping|ship) ?name"
-    r"|\b(mobile|tel|telefon|fax|addr|company|payment|card|cc|iban|bic|vat|ssn|ip)\d?\b"
+    r"|\b(mobile|tel|telefon|fax|addr|company|payment|card|cc|iban|bic|vat|ssn|ip|notes?)\d?\b"
 )
 
 
@@ -62,7 +62,7 @@ _RANKED = {
         f"{_ids(USER_NOUNS)} uid",
         f"{' '.join(USER_NOUNS)} {_each(USER_NOUNS, 's')}",
         f"{_ids(_LESSER_USER_NOUNS)} customeruniqueid",
-        f"{_LESSER_USER_NOUNS} email emailaddress {_each(USER_NOUNS, 'email')}",
+        f"{_LESSER_USER_NOUNS} email emailaddress billingemail {_each(USER_NOUNS, 'email')}",
         f"{_each(USER_NOUNS, 'name')} login profilename",
         "userpseudoid fullvisitorid anonymousid distinctid cookieid",
         "sessionid session usersession deviceid",

@@ -203,7 +203,8 @@ def _no_column(table: Table, roles: Roles) -> LikemindError:
     lists = [
         name
         for name in free
-        if table.frame[name].dtype == pl.List(pl.String) or Sample(table.frame[name]).has_id_lists()
+        if table.frame[name].dtype in (pl.List(pl.String), pl.List(pl.List(pl.String)))
+        or Sample(table.frame[name]).has_id_lists()
     ]
     if lacking == ["item"] and lists:
         option = table.column_option({"item": lists[0]})

@@ -146,8 +146,9 @@ def blank_rows(frame: pl.DataFrame) -> Mask:
 def distinct_names(names: Iterable[object]) -> list[str]:
     """Column names without outer spaces. A blank one is its position; a repeat gets a number."""
     taken: dict[str, None] = {}
-    for place, name in enumerate(names, 1):
-        label = str(name).strip() or str(place)
+    spelt = [str(name).strip() for name in names]
+    for place, name in enumerate(spelt, 1):
+        label = name or (f"({place})" if str(place) in spelt else str(place))
         if re.fullmatch(r"\*|\^.*\$", label):  # which Polars would take for a pattern
             label = f"({label})"
         while label in taken:

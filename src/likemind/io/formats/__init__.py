@@ -36,7 +36,7 @@ class Format:
 
 
 FORMATS = [
-    Format(file.name.removesuffix(".toml"), kind, entries)
+    Format(file.name.removesuffix(".toml"), kind.partition("_")[0], entries)
     for file in sorted(files(__name__).iterdir(), key=str)
     if file.name.endswith(".toml")
     for kind, entries in tomllib.loads(file.read_text("utf-8")).items()
