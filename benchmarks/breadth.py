@@ -19,8 +19,8 @@ import polars as pl
 import likemind as lm
 from likemind.evaluation.evaluate import evaluate, measure_lists, measure_ratings
 from likemind.evaluation.protocol import choose_protocol
-from likemind.models.registry import BUILT_IN
 from likemind.pipeline import Pipeline
+from likemind.zoo import BUILT_IN
 
 SHAPES = {
     "small": "demo:rows=20k,users=300,items=400,seed=5",
@@ -151,7 +151,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--models", nargs="+", default=BUILT_IN)
+    parser.add_argument("--models", nargs="+", default=list(BUILT_IN))
     options = parser.parse_args()
     os.environ["LIKEMIND_QUIET"] = "1"
     for shape in options.shapes:

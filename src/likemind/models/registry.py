@@ -54,7 +54,6 @@ FAMILIES: tuple[type[Model], ...] = (
     ClassicSLIM,
     ClassicFrequentist,
 )
-BUILT_IN = [*(kind.name for kind in FAMILIES), "blend", "auto"]
 
 
 def model_names() -> list[str]:

@@ -142,6 +142,7 @@ def learn_rules(
         labels.astype(np.uint32),
         len(classes),
         float(min_leaf),
+        len(classes) == 2 and not np.isnan(values).any(),
         wholes * np.log2(np.maximum(wholes, 1)),
     )
     numeric_order = order[value_counts == NUMERIC].astype(np.uint32)

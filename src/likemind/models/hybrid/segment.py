@@ -126,7 +126,7 @@ class Segment(Model):
         weights = segments.with_values(
             np.divide(shares, sizes, np.zeros_like(shares), where=sizes > 0)
         )
-        return with_column(weights, weights.row_sums() * smoothing)
+        return with_column(weights, (weights.row_sums() * smoothing).astype(np.float32))
 
     def _weights_of(self, queries: Queries) -> Sparse:
         if queries.own_attributes is None:
