@@ -34,26 +34,26 @@ class Quality(BaseModel):
 
 
 class Release(BaseModel):
-    version: int = Field(0, description="Counts up from 1.")
+    version: int = Field(default=0, description="Counts up from 1.")
     file: str = Field(description="Its name in the model folder.")
     spec: str = Field(description="The model and its settings.")
     position: int = Field(description="It has trained on the store's writes up to here.")
     since: int = Field(description="The store's position when it was released.")
-    is_given: bool = Field(False, description="Whether it is from a model file, not a retrain.")
-    digest: str | None = Field(None, description="The SHA-256 of that file.")
-    base: int | None = Field(None, description="The model file's version whose rows it holds.")
-    previous: int | None = Field(None, description="The version that a rollback returns to.")
+    is_given: bool = Field(default=False, description="From a model file, not a retrain.")
+    digest: str | None = Field(default=None, description="The SHA-256 of that file.")
+    base: int | None = Field(default=None, description="The model file that it builds on.")
+    previous: int | None = Field(default=None, description="The version to roll back to.")
     time: datetime = Field(default_factory=lambda: datetime.now(UTC), description="Its release.")
-    quality: Quality | None = Field(None, description="Null until it has been measured.")
+    quality: Quality | None = Field(default=None, description="Null until it is measured.")
 
 
 class Attempt(BaseModel):
     outcome: Outcome = Field(description="Held: a version is pinned. Switched: by an operator.")
     reason: str = Field(description="Why, in a sentence or two.")
     position: int = Field(description="The store's position at its start.")
-    seconds: float = Field(0.0, description="How long it took.")
+    seconds: float = Field(default=0.0, description="How long it took.")
     time: datetime = Field(default_factory=lambda: datetime.now(UTC), description="When it ended.")
-    quality: Quality | None = Field(None, description="Null if nothing was measured.")
+    quality: Quality | None = Field(default=None, description="Null if nothing was measured.")
 
 
 class Record(BaseModel):

@@ -88,8 +88,9 @@ async def status(worker: ThisWorker) -> Status:
     live, record, model = worker.live, worker.releases.read(), None
     if live is not None:
         release, data = live.release, live.model.data
+        latest = record.live  # the first model is measured after its release
         model = LiveModel(
-            **dict(record.releases.get(release.version, release)) | {"file": release.file},
+            **dict(latest if latest and latest.file == release.file else release),
             released=release.time,
             interactions=len(data),
             users=len(data.users),
