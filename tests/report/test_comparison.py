@@ -156,6 +156,16 @@ def test_tuning_shows_every_trial_and_the_choices(show):
     assert (len(tried.get_xdata()), len(picked.get_xdata())) == (3, 1)
 
 
+def test_rolling_periods_and_seeds_are_shown(show):
+    found = lm.benchmark(SHOP, "item-knn", split="rolling", metrics="ndcg@10", seeds=2)
+    tab = show(found)
+    assert set(found.over_time["period"]) <= set(
+        tab.locator("#list-period text").all_text_contents()
+    )
+    spreads = [f"{value:.4f}" for value in found.across_seeds["sd"]]
+    assert column(tab, "seeds", "Sd") == spreads
+
+
 def test_failed_and_left_out_models_are_named(show, results):
     tab = show(replace(results, failures={"mine": "It broke."}, left_out={"ease": "Too big."}))
     assert "1 model failed" in tab.locator("header").text_content()

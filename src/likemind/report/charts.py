@@ -32,7 +32,10 @@ def standings(ranking: Ranking) -> Chart:
     estimates = [
         Estimate(row["family"], row["value"], _gap_margin(row), row["baseline"]) for row in rows
     ]
-    caption = "A line is the 95% interval of the gap to the winner. Grey is the best baseline."
+    caption = (
+        "A line is the 95% interval of the gap to the winner, before the correction for many "
+        "models. Grey is the best baseline."
+    )
     if _has_grid(ranking):
         caption = f"Each family at its best setting. {caption}"
     draw = partial(plots.interval_plot, estimates, _measure(ranking))
@@ -92,39 +95,49 @@ def speed(results: Results, ranking: Ranking) -> Chart:
 
 
 def activity(results: Results, ranking: Ranking) -> tuple[Chart, Table] | None:
-    x_label = "Items in the user's training history"
-    return _by_step(results, ranking, results.by_activity, "band", "user activity", x_label)
+    found = results.by_activity.filter(metric=ranking.metric.name).drop_nulls("value")
+    users = dict(found.select("band", "users").iter_rows())
+    sizes = f"Users in each band: {'; '.join(f'{count:,}' for count in users.values())}."
+    labels = "activity", "Items in the user's training history", sizes
+    return _by_step(results, ranking, found.select("model", "band", "value"), *labels)
+
+
+def over_time(results: Results, ranking: Ranking) -> tuple[Chart, Table] | None:
+    if results.over_time.is_empty():
+        return None
+    found = results.over_time.group_by("model", "period", maintain_order=True)
+    values = found.agg(pl.mean(ranking.metric.name)).drop_nulls()
+    labels = "period", "Start of the test period", "Each period is predicted from its own past."
+    return _by_step(results, ranking, values, *labels)
 
 
 def _by_step(
-    results: Results, ranking: Ranking, table: pl.DataFrame, step: str, topic: str, x_label: str
+    results: Results, ranking: Ranking, values: pl.DataFrame, topic: str, x_label: str, note: str
 ) -> tuple[Chart, Table] | None:
-    """The deciding metric along a column: a chart of the leading families, a table of all."""
+    """From rows of model, step and value: a chart of the leading families, and a table of all."""
     metric = ranking.metric
-    found = table.filter(metric=metric.name).drop_nulls("value")
-    users = dict(found.select(step, "users").iter_rows())
-    if len(users) < 2:
+    steps = values[:, 1].unique(maintain_order=True).to_list()
+    if len(steps) < 2:
         return None
-    cells = {(row["model"], row[step]): row["value"] for row in found.iter_rows(named=True)}
+    cells = {(model, step): value for model, step, value in values.iter_rows()}
     colours = _colours(results)
     lines = [
         Series(
             row["family"],
-            list(users),
-            [cells.get((row["model"], each), math.nan) for each in users],
+            steps,
+            [cells.get((row["model"], each), math.nan) for each in steps],
             colours[row["family"]],
         )
         for row in leaders(ranking, _FAMILIES_AS_LINES)
     ]
-    key, title = f"{ranking.kind}-{topic.split()[-1]}", f"{metric.label} by {topic}"
-    sizes = f"Users in each {step}: {'; '.join(f'{count:,}' for count in users.values())}."
+    key, title = f"{ranking.kind}-{topic}", f"{metric.label} by {topic}"
     models = ranking.table["model"].to_list()
     columns = [
         Column("Model", models, holds_specs=True),
-        *(metric_column(metric, [cells.get((m, each)) for m in models], each) for each in users),
+        *(metric_column(metric, [cells.get((m, each)) for m in models], each) for each in steps),
     ]
     draw = partial(plots.xy_plot, lines, x_label, _measure(ranking), joined=True)
-    return Chart(key, title, draw, sizes), Table(f"{key}-table", title, columns, [sizes])
+    return Chart(key, title, draw, note), Table(f"{key}-table", title, columns, [note])
 
 
 def _colours(results: Results) -> dict[str, str]:

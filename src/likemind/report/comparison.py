@@ -7,7 +7,7 @@ from markupsafe import Markup
 from likemind.experiments.results import Results
 from likemind.report import charts
 from likemind.report.groups import groups
-from likemind.report.leaderboards import leaderboard
+from likemind.report.leaderboards import leaderboard, seeds_table
 from likemind.report.page import render
 from likemind.report.plots import Chart
 from likemind.report.samples import samples
@@ -26,6 +26,8 @@ class Report:
         self.spreads = list(filter(None, (charts.spread(results, each) for each in rankings)))
         self.speeds = [charts.speed(results, ranking) for ranking in rankings]
         self.activities = list(filter(None, (charts.activity(results, each) for each in rankings)))
+        self.periods = list(filter(None, (charts.over_time(results, each) for each in rankings)))
+        self.seeds = seeds_table(results)
         self.samples = samples(results)
         self.groups = groups(results)
         self.tuning = tuning(results)

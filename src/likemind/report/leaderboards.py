@@ -1,7 +1,10 @@
 """A ranking as a table."""
 
+import polars as pl
+
 from likemind.evaluation.metrics import Metric
 from likemind.evaluation.significance import LEVEL
+from likemind.experiments.results import Results
 from likemind.experiments.verdict import Ranking, Row
 from likemind.report.tables import Column, Table
 
@@ -33,6 +36,14 @@ def leaderboard(ranking: Ranking) -> Table:
         f"below {LEVEL}, the model is significantly worse. The best value of each metric is bold."
     )
     return Table(f"{ranking.kind}-ranking", ranking.title, columns, [note], _row_classes(rows))
+
+
+def seeds_table(results: Results) -> Table | None:
+    deciding = [ranking.metric.name for ranking in results.rankings]
+    if results.across_seeds.is_empty():
+        return None
+    table = results.across_seeds.filter(pl.col("metric").is_in(deciding)).rename(str.capitalize)
+    return Table.of("seeds", "Across seeds", table, ["Sd is the standard deviation over seeds."])
 
 
 def metric_column(metric: Metric, values: list[object], name: str = "") -> Column:

@@ -8,11 +8,16 @@ import polars as pl
 from likemind.data.dataset import Dataset
 from likemind.neighbours.groups import Groups
 from likemind.profiles.extractor import Interests, ProfileExtractor
+from likemind.profiles.rules import plain_number
 from likemind.report.page import render
 from likemind.report.plots import Chart, Estimate, bar_plot
 from likemind.report.tables import Table
 
 MOST_USERS, LATEST_INTERACTIONS = 5000, 10
+_MEANING = (
+    "rules expect them to go on to choose it much more often than users in general do or, with a "
+    "file of labels, to be labelled so"
+)
 QUALITY_NOTE = (
     "Group counts the users whom upe2 puts there: each joins only their likeliest interests. "
     "Precision, recall and accuracy are measured on the held-out labelled users. Base rate is the "
@@ -60,6 +65,7 @@ def profiles_page(
         name=data.name,
         headline=headline(data, found),
         notes=extractor.notes,
+        meaning=_MEANING,
         figure=Chart("sizes", "Users with each interest", draw) if bars else None,
         table=Table.of("groups", "", table, [QUALITY_NOTE]),
         rule_sets=extractor.rule_sets,
@@ -93,7 +99,7 @@ def profiles_in_words(
 def _value(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return plain_number(value) if isinstance(value, float) else str(value)
 
 
 def _event(interaction: dict[str, Any], title: str) -> str:

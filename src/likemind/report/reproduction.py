@@ -22,7 +22,12 @@ def write_reproduction(reproduction: Reproduction, folder: OutputFolder) -> Path
         if not each.frame.is_empty()
     ]
     figures = [
-        Chart(each.key, each.title, partial(box_plot, each.values, each.measure, each.references))
+        Chart(
+            each.key,
+            each.title,
+            partial(box_plot, each.values, each.measure, each.references),
+            each.caption,
+        )
         for each in reproduction.figures
     ]
     texts = {

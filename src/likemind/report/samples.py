@@ -11,7 +11,6 @@ _FAMILIES_SHOWN = 2
 
 
 class Sample(NamedTuple):
-    user: object
     activity: int
     history: Rows
     lists: dict[str, Rows]
@@ -29,5 +28,5 @@ def samples(results: Results) -> list[Sample]:
     for user in results.sample_lists["user"].unique(maintain_order=True):
         history = histories.get(user, [])
         shown = {model: lists[user, model] for model in models if (user, model) in lists}
-        found.append(Sample(user, history[0]["activity"] if history else 0, history, shown))
+        found.append(Sample(history[0]["activity"] if history else 0, history, shown))
     return found
