@@ -9,6 +9,8 @@ from .api import benchmark as benchmark
 from .data.dataset import Dataset as Dataset
 from .loading import load as load
 from .models.base import Model as Model
+from .models.neural.base import NeuralModel as NeuralModel
+from .models.neural.settings import NeuralSettings as NeuralSettings
 from .models.selection import DataSize as DataSize
 from .models.selection import Selection as Selection
 from .models.state import SavedModel as SavedModel
@@ -42,6 +44,7 @@ from .zoo import ProfileRerank as ProfileRerank
 from .zoo import Random as Random
 from .zoo import Recurrent as Recurrent
 from .zoo import RP3Beta as RP3Beta
+from .zoo import SASRec as SASRec
 from .zoo import Segment as Segment
 from .zoo import UserKNN as UserKNN
 from .zoo import load_model as load_model

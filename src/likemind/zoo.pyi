@@ -24,6 +24,7 @@ import likemind.models.knn.collaborative
 import likemind.models.linear.ease
 import likemind.models.linear.rp3beta
 import likemind.models.linear.slim
+import likemind.models.neural.sasrec
 import likemind.models.repeat.recurrent
 
 BUILT_IN: dict[str, type[Model]]
@@ -91,6 +92,9 @@ class SLIM(likemind.models.linear.slim.SLIM):
 class BPR(likemind.models.factorization.bpr.BPR):
     """Vectors for users and items, trained to rank what a user chose above the rest."""
     def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, factors: int = 64, seed: int = 0, iterations: int = 100, learning_rate: float = 0.2, regularization: float = 0.015) -> None: ...
+class SASRec(likemind.models.neural.sasrec.SASRec):
+    """A transformer that reads the latest items in order and predicts the next."""
+    def __init__(self, *, factors: int = 64, max_length: int = 50, negatives: int = 512, batch_size: int = 4096, learning_rate: float = 0.006, weight_decay: float = 0.05, epochs: int = 100, patience: int = 4, device: Literal['auto', 'cpu', 'cuda', 'mps'] = 'auto', seed: int = 0, blocks: int = 2, heads: int = 2, dropout: float | None = None) -> None: ...
 class ClassicUserKNN(likemind.models.knn.collaborative.ClassicUserKNN):
     """The textbook `user-knn`: one similarity of ratings, with no shrinkage or damping."""
     def __init__(self, *, k: int = 60, similarity: Literal['cosine', 'adjusted-cosine', 'centered-cosine', 'pearson', 'pearson-baseline', 'msd', 'jaccard', 'euclidean', 'manhattan', 'mae', 'rmse'] = 'cosine', overlap: Literal['all', 'common'] = 'all', neighbours: Literal['raters', 'global'] = 'raters', estimator: Literal['mean', 'weighted-mean', 'centered', 'baseline'] = 'baseline', shrinkage: float = 0.0, damping: float = 0.0, min_overlap: int = 1, min_neighbours: int = 1, fallback: Literal['base', 'bias', 'user-mean'] = 'base', rank_by: Literal['similarity', 'rating'] = 'similarity', rating_power: float = 0.0, list_vectors: Literal['history', 'ratings'] = 'ratings') -> None: ...

@@ -21,6 +21,7 @@ from likemind.models.linear.ease import EASE, ClassicEASE
 from likemind.models.linear.rp3beta import RP3Beta
 from likemind.models.linear.slim import SLIM, ClassicSLIM
 from likemind.models.lookup import model, model_class
+from likemind.models.neural.sasrec import SASRec
 from likemind.models.repeat.recurrent import Recurrent
 
 __all__ = ["FAMILIES", "model", "model_class", "model_names"]
@@ -48,6 +49,7 @@ FAMILIES: tuple[type[Model], ...] = (
     RP3Beta,
     SLIM,
     BPR,
+    SASRec,
     ClassicUserKNN,
     ClassicItemKNN,
     ClassicEASE,
