@@ -69,7 +69,7 @@ def test_predictions_keep_the_rows_and_name_their_source(cli, trained, tmp_path)
         ("recommend m --out new.doc", ".parquet"),
         ("recommend m --where category", "NAME=VALUE"),
         ("recommend m --explain", "--user"),
-        ("recommend m --similar-to i1 -u u1", "takes no --user"),
+        ("recommend m --similar-to i1 -u u1 -u u2", "at most one --user"),
     ],
 )
 def test_a_mistake_gets_one_message_and_writes_nothing(cli, trained, tmp_path, arguments, message):
