@@ -9,7 +9,7 @@ demo: .venv/has-likemind
 test: .venv/has-dev-tools
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-lint: .venv/has-dev-tools
+lint: .venv/has-pytorch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,4 +30,9 @@ $(BIN)/python:
 
 .venv/has-dev-tools: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Apart from the other tools, since it is large. Without it, the neural models' tests are skipped.
+.venv/has-pytorch: .venv/has-dev-tools
+	$(BIN)/python -m pip install --constraint constraints.txt torch
 	touch $@
