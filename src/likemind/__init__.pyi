@@ -39,6 +39,7 @@ from .zoo import Demographic as Demographic
 from .zoo import Frequentist as Frequentist
 from .zoo import ItemKNN as ItemKNN
 from .zoo import Mean as Mean
+from .zoo import NextItem as NextItem
 from .zoo import Popular as Popular
 from .zoo import ProfileRerank as ProfileRerank
 from .zoo import Random as Random

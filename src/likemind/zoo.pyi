@@ -26,6 +26,7 @@ import likemind.models.linear.rp3beta
 import likemind.models.linear.slim
 import likemind.models.neural.sasrec
 import likemind.models.repeat.recurrent
+import likemind.models.sequential.next_item
 
 BUILT_IN: dict[str, type[Model]]
 
@@ -92,6 +93,9 @@ class SLIM(likemind.models.linear.slim.SLIM):
 class BPR(likemind.models.factorization.bpr.BPR):
     """Vectors for users and items, trained to rank what a user chose above the rest."""
     def __init__(self, *, half_life: float | None = None, rating_power: float = 1.0, factors: int = 64, seed: int = 0, iterations: int = 100, learning_rate: float = 0.2, regularization: float = 0.015) -> None: ...
+class NextItem(likemind.models.sequential.next_item.NextItem):
+    """What comes next, from the last few items and the pauses between them."""
+    def __init__(self, *, decay: float = 2.0, window: int | None = None, gaps: float = 0.3, backward: bool = False, regularization: float = 100.0, discount: float = 0.0, k: int = 200, max_size: int = 4000) -> None: ...
 class SASRec(likemind.models.neural.sasrec.SASRec):
     """A transformer that reads the latest items in order and predicts the next."""
     def __init__(self, *, factors: int = 64, max_length: int = 50, negatives: int = 512, batch_size: int = 4096, learning_rate: float = 0.006, weight_decay: float = 0.05, epochs: int = 100, patience: int = 4, device: Literal['auto', 'cpu', 'cuda', 'mps'] = 'auto', seed: int = 0, blocks: int = 2, heads: int = 2, dropout: float | None = None) -> None: ...

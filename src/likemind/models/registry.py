@@ -23,6 +23,7 @@ from likemind.models.linear.slim import SLIM, ClassicSLIM
 from likemind.models.lookup import model, model_class
 from likemind.models.neural.sasrec import SASRec
 from likemind.models.repeat.recurrent import Recurrent
+from likemind.models.sequential.next_item import NextItem
 
 __all__ = ["FAMILIES", "model", "model_class", "model_names"]
 
@@ -49,6 +50,7 @@ FAMILIES: tuple[type[Model], ...] = (
     RP3Beta,
     SLIM,
     BPR,
+    NextItem,
     SASRec,
     ClassicUserKNN,
     ClassicItemKNN,

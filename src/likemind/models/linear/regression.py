@@ -64,6 +64,7 @@ class Problem(NamedTuple):
     penalties: Floats  # on the squared weights from each item
     discounts: Floats  # what the weights that lead to each item are multiplied by
     targets: Sparse | None = None  # T transposed, unless it is S
+    prior: float = 0.0  # what the penalty draws the weight from an item to itself towards
 
     def among(self, items: Codes) -> "Problem":
         """With these items alone, and the rows whose inputs have any."""
@@ -74,7 +75,7 @@ class Problem(NamedTuple):
         by_item = by_item._replace(indices=places[by_item.indices], width=int(present.sum()))
         if targets is not None:
             targets = Sparse.from_scipy(targets.take(items).to_scipy()[:, present])
-        own = self.penalties[items], self.discounts[items], targets
+        own = self.penalties[items], self.discounts[items], targets, self.prior
         return Problem(by_item, by_item.transposed(), *own)
 
     def negated_inverse(self) -> Floats:
@@ -84,11 +85,18 @@ class Problem(NamedTuple):
         negated_inverse(table, positive=len(table))
         return table
 
-    def ridge_weights(self, count: int) -> Floats:
-        """The first columns of (S'S + diag(penalties))^-1 S'T diag(discounts), as rows."""
+    def right_sides(self, count: int) -> Sparse:
+        """The first columns of S'T + prior * diag(penalties), as rows."""
+        from scipy.sparse import diags_array
+
         targets = (self.by_item if self.targets is None else self.targets).block(0, count)
-        products = Sparse.from_scipy(targets.to_scipy() @ self.by_user.to_scipy())
-        weights = sum_rows(products, self.negated_inverse(), padded_zeros(1, products.width) - 1)
+        pull = diags_array(self.prior * self.penalties[:count], shape=(count, len(self.penalties)))
+        return Sparse.from_scipy(targets.to_scipy() @ self.by_user.to_scipy() + pull)
+
+    def ridge_weights(self, count: int) -> Floats:
+        """For each of the first items, a row of the weights that lead to it."""
+        sides = self.right_sides(count)
+        weights = sum_rows(sides, self.negated_inverse(), padded_zeros(1, sides.width) - 1)
         return weights * self.discounts[:count, None]
 
 

@@ -1,0 +1,1 @@
+"""Models of what comes next, which read a history in order."""

@@ -1,0 +1,166 @@
+"""The next item from a fading history, by one ridge regression."""
+
+import math
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from likemind._core.errors import LikemindError
+from likemind._core.memory import require_memory
+from likemind._core.pool import map_chunks
+from likemind._core.settings import Range, Settings, setting
+from likemind._core.sparse import Sparse, row_starts
+from likemind.data.dataset import Dataset
+from likemind.kernels.lists.products import SparseProduct
+from likemind.kernels.lists.scores import Scores, scores_at
+from likemind.models.base import Model
+from likemind.models.history_model import history_contributions
+from likemind.models.linear.regression import Problem
+from likemind.models.linear.sparse_ridge import sparse_ridge_weights
+from likemind.models.needs import ORDER
+from likemind.models.selection import DataSize, Selection
+from likemind.models.sequential.steps import Fading, Steps
+from likemind.pipeline.queries import Queries
+from likemind.pipeline.results import Contribution
+
+_STEPS_PER_CHUNK = 1 << 15
+_WINDOW_IN_DECAYS, _WIDEST_WINDOW = 5, 20
+_BYTES_PER_INPUT = 32  # S, its transpose, and their copies while they are made
+
+
+class NextItemSettings(Settings):
+    decay: float = setting(
+        2.0,
+        "The steps back after which an item's weight has fallen by a factor of e.",
+        ge=0.01,
+        le=1e6,
+        search=Range(0.7, 10.0, log=True),
+    )
+    window: int | None = setting(
+        None,
+        f"The steps that count. By default {_WINDOW_IN_DECAYS} decays, at most {_WIDEST_WINDOW}.",
+        ge=1,
+        le=200,
+    )
+    gaps: float = setting(
+        0.3,
+        "How much a pause lengthens a step. 0 ignores time.",
+        ge=0,
+        le=100,
+        search=Range(0, 1.0),
+    )
+    backward: bool = setting(False, "Learn what came before, in place of what came next.")
+    regularization: float = setting(
+        100.0, "The penalty on squared weights.", gt=0, le=1e12, search=Range(10.0, 1e3, log=True)
+    )
+    discount: float = setting(
+        0.0, "How far the scores of popular items are held back.", ge=0, le=2, search=Range(0, 0.4)
+    )
+    k: int = setting(200, "The most weights that are kept from each item.", ge=1)
+    max_size: int = setting(
+        4000, "The most items that are solved exactly. More get a sparse approximation.", ge=0
+    )
+
+
+def _seconds(size: DataSize) -> float:
+    return 3 * size.rows + 50 * size.items
+
+
+class NextItem(Model):
+    """What comes next, from the last few items and the pauses between them.
+
+    s(u, i) = the sum over j in u's last steps of exp(-age(j) / decay) * B(j, i)
+    B = (S'S + regularization * I)^-1 (S'T + regularization * r * I)
+
+    A step is one event, or one basket, whose n items weigh n^-0.5 each. Each step in training
+    gives a row of T, and the faded steps before it a row of S. Ages are in steps: one that follows
+    a pause of h hours is 1 + gaps * log(1 + h) long, scaled so that the mean is 1. A new session
+    follows a pause of an hour or more. r is the repeat rate of all items together, the regression
+    of T on S, from which an item's own rate B(i, i) departs as far as its data shows.
+
+    Example:
+        >>> model = lm.NextItem().fit({"user": [1, 1, 1], "item": [*"abc"], "time": [1, 2, 3]})
+        >>> model.recommend(history=["b"], n=1)["item"].to_list()
+        ['c']
+    """
+
+    name = "next-item"
+    needs = (ORDER,)
+    selection = Selection(_seconds, tasks=("list",))
+    settings: NextItemSettings
+    weights: Sparse  # B
+    mean_pause: float
+
+    def learn(self, data: Dataset) -> None:
+        settings, count = self.settings, len(data.items)
+        steps = Steps.of(data.histories, settings.backward)
+        followed = steps.followed()
+        self.mean_pause = float(steps.pauses.sum() / max(len(followed), 1))
+        if not len(followed):
+            self.weights = Sparse.empty(count, count)
+            return
+        problem = self._problem(steps, followed)
+        if count > settings.max_size:
+            self.weights = sparse_ridge_weights(problem, settings.k)
+            return
+        require_memory(16 * count**2, self.spec, "Lower max_size.")
+        try:
+            weights = problem.ridge_weights(count).T.copy()
+        except np.linalg.LinAlgError:
+            raise LikemindError(
+                f"The regularization of {self.name} is too small for this data. Raise it."
+            ) from None
+        if count > settings.k:
+            sizes = np.abs(weights)
+            weights[sizes < np.partition(sizes, -settings.k)[:, [-settings.k]]] = 0
+        self.weights = Sparse.from_scipy(csr_array(weights))
+
+    def _problem(self, steps: Steps, followed: np.ndarray) -> Problem:
+        settings, fading = self.settings, self._fading(steps)
+        reach = np.minimum(followed + 1 - steps.oldest[followed], fading.window)
+        require_memory(_BYTES_PER_INPUT * int(reach.sum()), self.spec, "Lower window.")
+
+        def rows(start: int, stop: int) -> Sparse:
+            return _summed(fading.up_to(followed[start:stop]))
+
+        inputs = Sparse.stack(map_chunks(rows, len(followed), _STEPS_PER_CHUNK))
+        targets = _summed(steps.items.take(followed.astype(np.int32) + 1))
+        repeats = inputs.to_scipy().multiply(targets.to_scipy()).data.sum(dtype=np.float64)
+        rate = float(repeats / np.square(inputs.data).sum(dtype=np.float64))
+        users = self.data.popularity.clip(min=1)
+        discounts = (users / users.mean()) ** -settings.discount
+        penalties = np.full(inputs.width, settings.regularization, np.float32)
+        return Problem(
+            inputs.transposed(), inputs, penalties, discounts, targets.transposed(), rate
+        )
+
+    def _fading(self, steps: Steps) -> Fading:
+        decay, gaps = self.settings.decay, self.settings.gaps
+        lengths = (1 + gaps * steps.pauses) / (1 + gaps * self.mean_pause) / decay
+        window = self.settings.window or min(math.ceil(_WINDOW_IN_DECAYS * decay), _WIDEST_WINDOW)
+        # Sums of these multiples are exact, so no user's weights depend on who else is asked.
+        return Fading(steps, (np.rint(lengths * 2**16) / 2**16).cumsum(), window)
+
+    def inputs(self, queries: Queries) -> Sparse:
+        """Queries x items: the faded weights of their last steps. Items may recur in a row."""
+        steps = Steps.of(queries.histories)
+        lasts = steps.lasts()
+        rows = self._fading(steps).up_to(lasts)
+        return rows._replace(indptr=rows.indptr[row_starts(steps.users[lasts], len(queries))])
+
+    def score(self, queries: Queries) -> Scores:
+        return SparseProduct(self.inputs(queries), self.weights)
+
+    def contributions(self, query: Queries, item: int) -> list[Contribution]:
+        history = _summed(self.inputs(query))
+        rows = self.weights.take(history.indices.view(np.int32))
+        weights = scores_at(rows, np.full((rows.height, 1), item, np.int32))[:, 0]
+        amounts = history.data * np.nan_to_num(weights, neginf=0)
+        return history_contributions(history.indices, amounts, self.data.items)
+
+
+def _summed(rows: Sparse) -> Sparse:
+    """With one entry for each item of a row, in order."""
+    matrix = rows.to_scipy().copy()
+    matrix.sum_duplicates()
+    return Sparse.from_scipy(matrix)

@@ -1,0 +1,90 @@
+"""Histories as steps on a clock, and the fading weights of the steps before each one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind._core.positions import run_positions
+from likemind._core.sparse import Sparse
+from likemind.data.histories import Histories
+from likemind.data.implicit import explicit_ratings
+
+_HOUR = 3600
+_MOST_INPUTS = 200  # events before one step; the Gram matrix costs their square
+
+
+class Steps(NamedTuple):
+    """A step is one event, or a whole basket. Each user's are together, oldest first."""
+
+    items: Sparse  # steps x items; a basket's row has length 1, whatever its size
+    users: Codes
+    oldest: Positions  # the first step of each step's user
+    pauses: Doubles  # log(1 + hours) since the user's step before, or 0
+
+    @staticmethod
+    def of(histories: Histories, backward: bool = False) -> "Steps":
+        rows, data, events = histories.rows, histories.data, histories.sequences.positions
+        if data.is_rating_table:
+            events = events[~(explicit_ratings(rows)[events] < data.low_rating)]
+        events = events[::-1] if backward else events
+        begins = _changes(rows.user[events])
+        if rows.basket is None:
+            begins[:] = True
+        else:
+            begins |= _changes(rows.basket[events]) | (rows.basket[events] < 0)
+        starts = np.append(np.flatnonzero(begins), len(events)).astype(np.uint32)
+        sizes, firsts = np.diff(starts), events[begins]
+        values = (sizes.astype(np.float32) ** -0.5).repeat(sizes)
+        hours = np.zeros(len(firsts))
+        if rows.time is not None:
+            hours[1:] = np.abs(np.diff(rows.time[firsts])) / _HOUR
+        if rows.session is not None:
+            sessions = rows.session[firsts]
+            hours = np.maximum(hours, _changes(sessions) & (sessions >= 0))
+        users = rows.user[firsts]
+        items = Sparse(starts, rows.item[events].view(np.uint32), values, len(data.items))
+        opens = _changes(users)
+        oldest = np.flatnonzero(opens)[opens.cumsum() - 1]
+        return Steps(items, users, oldest, np.log1p(hours) * ~opens)
+
+    def followed(self) -> Positions:
+        """The steps after which their user took another."""
+        return np.flatnonzero(self.users[1:] == self.users[:-1])
+
+    def lasts(self) -> Positions:
+        """Each user's last step."""
+        return np.flatnonzero(_changes(self.users[::-1])[::-1])
+
+
+class Fading(NamedTuple):
+    """Steps whose weight falls by a factor of e with each unit of a clock."""
+
+    steps: Steps
+    clock: Doubles
+    window: int
+
+    def up_to(self, lasts: Positions) -> Sparse:
+        """For each of these steps, a row of its items and those before. Items may recur in it."""
+        starts, items, values, width = self.steps.items
+        starts = starts.view(np.int32)
+        ends = starts[lasts + 1]
+        firsts = np.maximum(lasts + 1 - self.window, np.searchsorted(starts, ends - _MOST_INPUTS))
+        firsts = np.maximum(firsts, self.steps.oldest[lasts]).clip(max=lasts)
+        steps = run_positions(firsts, lasts + 1 - firsts)
+        ages = self.clock[lasts].repeat(lasts + 1 - firsts) - self.clock[steps]
+        weights: Floats = np.exp(-ages.astype(np.float32))
+        counts, events = ends - starts[firsts], steps
+        if len(items) > len(self.clock):
+            events = run_positions(starts[firsts].astype(np.intp), counts)
+            weights = weights.repeat(starts[steps + 1] - starts[steps]) * values[events]
+        return Sparse(
+            np.append(0, counts.cumsum()).astype(np.uint32), items[events], weights, width
+        )
+
+
+def _changes(values: np.ndarray) -> Mask:
+    """Where a run of equal values begins."""
+    changes = np.ones(len(values), np.bool_)
+    changes[1:] = values[1:] != values[:-1]
+    return changes
