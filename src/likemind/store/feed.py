@@ -16,6 +16,7 @@ from likemind.store.schema import (
     Entity,
     Event,
     Tombstones,
+    aliases,
     deletions,
     entities,
     erasures,
@@ -34,6 +35,8 @@ _USERS = sql.union_all(
     sql.select(events.c.user_id).where(events.c.position > _AFTER),
     sql.select(entities.c.id).where(entities.c.position > _AFTER, _KIND == "user"),
     sql.select(deletions.c.user_id).where(deletions.c.position > _AFTER),
+    sql.select(aliases.c.user_id).where(aliases.c.position > _AFTER),
+    sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER),
 )
 _ERASED = sql.select(erasures.c.digest, erasures.c.time).where(erasures.c.position > _AFTER)
 _ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, _KIND == "item").order_by(
@@ -47,6 +50,8 @@ class UserUpdate(NamedTuple):
     events: list[Event]  # those beyond a position, and all on the items of `deleted`
     attributes: str | None
     deleted: Sequence[Event] = ()  # one by one; the model may have been trained on them
+    is_merged: bool = False  # a visitor who has logged in, and whose history is now a customer's
+    first_visitor: str | None = None  # of a customer, and of each of their visitor ids
 
 
 class Feed:
@@ -70,6 +75,11 @@ class Feed:
             users, events, (events.c.user_id == users.c.value) & latest
         )
         self._deleted = DELETED_FIELDS.where(database.among(deletions.c.user_id))
+        customers = sql.select(aliases.c.user_id).where(database.among(aliases.c.visitor))
+        logins = aliases.alias()
+        self._logins = logins.select().where(
+            logins.c.user_id.in_(customers.union_all(sql.select(database.listing().c.value)))
+        )
         self._attributes = ENTITY_FIELDS.where(
             entities.c.kind == "user", database.among(entities.c.id)
         )
@@ -79,6 +89,11 @@ class Feed:
 
     def changed_users(self, after: int) -> set[str]:
         return {user for (user,) in self._rows(_USERS, after=after) if user is not None}
+
+    def merged_visitors(self, after: int = 0) -> set[str]:
+        """The visitors who have logged in since then."""
+        query = sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER)
+        return {visitor for (visitor,) in self._rows(query, after=after)}
 
     def erased(self, after: int) -> Tombstones:
         """The users deleted since then."""
@@ -95,6 +110,12 @@ class Feed:
     ) -> dict[str, UserUpdate]:
         parameters = listed(users)
         rows = set(self._rows(self._events, after=after, **parameters))
+        logins = sorted(self._rows(self._logins, **parameters), key=lambda row: row.position)
+        first = {row.user_id: row.visitor for row in reversed(logins)}
+        customers = {row.visitor: row.user_id for row in logins}
+        # Merged events keep their positions, and the model has the early ones as a visitor's.
+        if joined := {row.user_id for row in logins if row.position > after}.intersection(users):
+            rows.update(self._rows(self._events, after=0, **listed(joined)))
         by_user, deleted = defaultdict(list), defaultdict(list)
         for row in self._rows(self._deleted, **parameters):
             deleted[row.user_id].append(Event(*row))
@@ -105,7 +126,16 @@ class Feed:
             by_user[row[2]].append(Event(*row[1:]))
         described = self._rows(self._attributes, **parameters)
         attributes = {row.id: _entity(row, known).attributes for row in described}
-        return {u: UserUpdate(by_user[u], attributes.get(u), deleted[u]) for u in users}
+        return {
+            u: UserUpdate(
+                by_user[u],
+                attributes.get(u),
+                deleted[u],
+                u in customers,
+                first.get(customers.get(u, u)),
+            )
+            for u in users
+        }
 
     def _rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
         with self._database.guarded():

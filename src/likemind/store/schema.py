@@ -17,7 +17,7 @@ RATING = "rating"  # the type of event whose value is a rating
 Kind = Literal["user", "item"]
 
 # PostgreSQL indexes text several times as fast by its bytes as by the rules of a language.
-_Key = Text().with_variant(Text(collation="C"), "postgresql")
+Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 metadata = MetaData()
 
@@ -42,8 +42,8 @@ events = Table(
         primary_key=True,
         autoincrement=False,
     ),
-    Column("id", _Key, nullable=False),
-    Column("user_id", _Key, nullable=False),
+    Column("id", Key, nullable=False),
+    Column("user_id", Key, nullable=False),
     Column("item_id", Text, nullable=False),
     Column("type", Text, nullable=False),
     Column("rating", Double),
@@ -54,6 +54,7 @@ events = Table(
     Column("fold", Integer),
     Column("session", Text),
     Column("price", Double),
+    Column("list_id", Text),
     Index("likemind_events_by_id", "id", unique=True),
     Index("likemind_events_by_user", "user_id", "position"),
 )
@@ -94,6 +95,18 @@ deletions = Table(
     Index("likemind_deletions_by_user", "user_id"),
 )
 
+# Visitors who logged in. No id is in both of the first two columns.
+aliases = Table(
+    "likemind_aliases",
+    metadata,
+    Column("visitor", Key, primary_key=True),
+    Column("user_id", Key, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Index("likemind_aliases_by_user", "user_id"),
+    Index("likemind_aliases_by_position", "position"),
+)
+
 
 class Event(NamedTuple):
     """A row of `events`, without its position."""
@@ -110,6 +123,7 @@ class Event(NamedTuple):
     fold: int | None = None  # of imported data that came with its own folds
     session: str | None = None
     price: float | None = None  # of one unit
+    list_id: str | None = None  # of the list that showed the item
 
 
 class Entity(NamedTuple):

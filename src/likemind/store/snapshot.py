@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ EVENT_COLUMNS = pl.Schema(
     dict.fromkeys(("id", "user", "item", "type"), pl.String)
     | {"rating": pl.Float64, "quantity": pl.Float64, "time": pl.Int64}
     | {"basket": pl.String, "context": pl.String, "fold": pl.Int32}
-    | {"session": pl.String, "price": pl.Float64}
+    | {"session": pl.String, "price": pl.Float64, "list_id": pl.String}
 )
 DELETED_COLUMNS = pl.Schema(list(EVENT_COLUMNS.items())[:8])  # with a digest as the id
 ENTITY_COLUMNS = pl.Schema(
@@ -44,6 +44,8 @@ class Snapshot:
     erased: Tombstones = field(default_factory=Tombstones)
     position: int = 0  # 0 unless it was read from a store
     deleted: pl.DataFrame = field(default_factory=DELETED_COLUMNS.to_frame)
+    aliases: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # visitor: user and time
+    side_rows: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # by table's name
 
     @staticmethod
     def of(data: Dataset) -> "Snapshot":
@@ -78,11 +80,21 @@ class Snapshot:
             users=self.users.filter(~pl.col("id").is_in(list(times))),
         )
 
+    def with_logins(self, aliases: Mapping[str, tuple[str, int]]) -> "Snapshot":
+        """With these visitors' events under their customers' ids, and without their attributes."""
+        if not (customers := {visitor: user for visitor, (user, _) in aliases.items()}):
+            return self
+        return replace(
+            self,
+            events=self.events.with_columns(pl.col("user").replace(customers)),
+            users=self.users.filter(~pl.col("id").is_in(list(customers))),
+        )
+
     def on_top_of(self, older: "Snapshot") -> "Snapshot":
         """With whatever `older`, the data of a model, holds and this snapshot lacks."""
         # Whatever a deleted user has done since is in the store, so none of their rows is needed.
         older = older.without(dict.fromkeys(self.erased.among(older.user_ids()), _END_OF_TIME))
-        pair = ["user", "item"]
+        older, pair = older.with_logins(self.aliases), ["user", "item"]
         known = pl.concat([each.select(*pair, "time") for each in (self.events, self.deleted)])
         lacking = older.events.join(known, [*pair, "time"], "anti", maintain_order="left")
         timeless = known.filter(pl.col("time").is_null())
@@ -124,6 +136,8 @@ class Snapshot:
         """
         context, is_whole = context_columns(self.events["context"])
         events = _held(self.events, "id", "user", "item", "event")
+        if self.events["list_id"].count():
+            events = events.with_columns(self.events["list_id"])
         events = events.hstack([c.alias("context_" * (c.name in events) + c.name) for c in context])
         if not is_whole:
             events = events.with_columns(self.events["context"])
@@ -230,9 +244,8 @@ def _events_of(data: Dataset) -> pl.DataFrame:
         named(pl.col(role)).alias(role) for role in ("basket", "session") if role not in data.labels
     ]
     events = events.sort("time", maintain_order=True)
-    return events.with_columns(*unnamed, id=named(pl.int_range(pl.len()))).select(
-        EVENT_COLUMNS.names()
-    )
+    ids = {"id": named(pl.int_range(pl.len())), "list_id": pl.lit(None, pl.String)}
+    return events.with_columns(*unnamed, **ids).select(EVENT_COLUMNS.names())
 
 
 def _described(entities: Entities) -> pl.DataFrame:

@@ -23,6 +23,7 @@ from likemind.store.schema import (
     Event,
     Kind,
     Tombstones,
+    aliases,
     deletions,
     digest,
     entities,
@@ -31,6 +32,7 @@ from likemind.store.schema import (
     salted,
     state,
 )
+from likemind.store.side_tables import COPIED
 from likemind.store.snapshot import DELETED_COLUMNS, ENTITY_COLUMNS, EVENT_COLUMNS, Snapshot
 from likemind.store.writing import DELETED_FIELDS, ENTITY_FIELDS, POSITION, Write
 
@@ -88,11 +90,22 @@ class EventStore:
             first = [Entity(*each) for each in base.items() if each[0] not in skipped]
             write.put(kind, [(*each, None) for each in (*first, *described)], "patch")
 
-    def erase(self, user: str) -> int:
-        """Delete a user's attributes and events, and count the events."""
+    def merge(self, visitor: str, user: str, base: str | None = None) -> int | None:
+        """Give a visitor's events, also those still to come, to a customer, and count them.
+
+        None, and nothing changes, if the id belongs to another customer. The visitor's attributes
+        fill the gaps in the customer's, which are `base` if the store has none.
+        """
         with self._writing() as write:
-            times = {write.digest(user): time.time_ns() // 1000}
-            return write.erase([user], Tombstones(write.salts, times))
+            return write.merge(visitor, user, time.time_ns() // 1000, base)
+
+    def erase(self, user: str) -> int:
+        """Delete a user under all of their ids, given any one, and count the events."""
+        with self._writing() as write:
+            user = write.customers([user]).get(user, user)
+            ids = [user, *write.visitors(user)]
+            times = dict.fromkeys(map(write.digest, ids), time.time_ns() // 1000)
+            return write.erase(ids, Tombstones(write.salts, times))
 
     def delete_event(self, id_: str) -> int:
         """Delete an event, so that no retry or import brings it back. 0 if there is none."""
@@ -112,9 +125,17 @@ class EventStore:
         _refuse_unstorable(snapshot)
         with self._writing(bulk=True) as write:
             connection, erased = write.connection, _erased(write.connection)
-            kept = snapshot.without(_erased_later(snapshot.user_ids(), erased, snapshot.erased))
+            named = {id_ for each, (user, _) in snapshot.aliases.items() for id_ in (each, user)}
+            gone = _erased_later([*snapshot.user_ids(), *named], erased, snapshot.erased)
+            self._copy_deletions(write, snapshot, erased, _read_deleted(connection))
+            known_logins = _read_aliases(connection)
+            for visitor, (user, at) in snapshot.aliases.items():
+                if visitor not in known_logins and not gone.keys() & {visitor, user}:
+                    write.merge(visitor, user, at)
+            for table in COPIED:
+                write.replace_rows(table, snapshot.side_rows.get(table.name, ()))
+            kept = snapshot.without(gone).with_logins(_read_aliases(connection))
             new, deleted = kept.events, _read_deleted(connection)
-            self._copy_deletions(write, snapshot, erased, deleted)
             if len(new) and write.position:
                 first, last = new["time"].min(), new["time"].max()
                 overlap = events.c.time.is_(None) | events.c.time.between(first or 0, last or 0)
@@ -138,8 +159,12 @@ class EventStore:
             users, items = (_read_entities(connection, kind) for kind in ("user", "item"))
             everything = _read_events(self.database, connection, position, sql.true())
             options, erased = _options(connection), _erased(connection)
-            deleted = _read_deleted(connection)
-        return Snapshot(everything, users, items, options, erased, position, deleted)
+            deleted, logins = _read_deleted(connection), _read_aliases(connection)
+            side = {
+                table.name: [row._asdict() for row in connection.execute(table.select())]
+                for table in COPIED
+            }
+        return Snapshot(everything, users, items, options, erased, position, deleted, logins, side)
 
     def position(self) -> int:
         with self.database.connected() as connection:
@@ -162,6 +187,15 @@ class EventStore:
         with self.database.connected() as connection:
             rows = connection.execute(query.order_by(position.desc() if newest_first else position))
             return [(row[0], Event(*row[1:])) for row in rows]
+
+    def identities(self, user: str) -> tuple[str, list[str], int]:
+        """For any of a user's ids: their own, their visitor ids in order, and how many events."""
+        with self.database.reading() as connection:
+            own = sql.select(aliases.c.user_id).filter_by(visitor=user)
+            user = connection.scalar(own) or user
+            visitors = sql.select(aliases.c.visitor).filter_by(user_id=user)
+            count = connection.scalar(sql.select(sql.func.count()).where(events.c.user_id == user))
+            return user, list(connection.scalars(visitors.order_by(aliases.c.position))), count or 0
 
     def attributes_of(self, kind: Kind, id_: str) -> dict[str, Any] | None:
         query = sql.select(entities.c.attributes).filter_by(kind=kind, id=id_)
@@ -225,9 +259,8 @@ class EventStore:
         write.delete(among(events.c.id), listed(ids))
         write.bury([(*row, None) for row in new.iter_rows()])
         described = sql.select(entities.c.id).where(entities.c.kind == "user")
-        users = scalars(
-            sql.select(events.c.user_id).union(described, sql.select(deletions.c.user_id))
-        )
+        columns = events.c.user_id, deletions.c.user_id, aliases.c.visitor, aliases.c.user_id
+        users = scalars(described.union(*map(sql.select, columns)))
         times = (erased | source.erased).times.items() - erased.times.items()
         write.erase(
             _erased_later(filter(None, users), source.erased, erased), Tombstones(times=dict(times))
@@ -266,6 +299,11 @@ def _read_entities(connection: Connection, kind: Kind) -> pl.DataFrame:
     query = ENTITY_FIELDS.filter_by(kind=kind)
     rows = connection.execute(query.order_by(entities.c.position, entities.c.id))
     return pl.DataFrame(list(zip(*rows, strict=True)), ENTITY_COLUMNS, orient="col")
+
+
+def _read_aliases(connection: Connection) -> dict[str, tuple[str, int]]:
+    rows = connection.execute(aliases.select().order_by(aliases.c.position))
+    return {row.visitor: (row.user_id, row.time) for row in rows}
 
 
 def _read_deleted(connection: Connection) -> pl.DataFrame:

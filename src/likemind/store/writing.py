@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 import sqlalchemy as sql
-from sqlalchemy import Column, ColumnElement, Connection
+from sqlalchemy import Column, ColumnElement, Connection, Table
 
 from likemind._core.progress import Progress
 from likemind.store.columns import merged
@@ -16,6 +16,7 @@ from likemind.store.schema import (
     Event,
     Kind,
     Tombstones,
+    aliases,
     deletions,
     digest,
     entities,
@@ -24,6 +25,7 @@ from likemind.store.schema import (
     salted,
     state,
 )
+from likemind.store.side_tables import USER_COLUMNS
 
 POSITION = sql.select(state.c.position)
 ENTITY_FIELDS = sql.select(
@@ -52,12 +54,18 @@ class Write:
         """Add the events that are neither stored nor deleted, and count those of each batch."""
         ids = [event.id for batch in batches for event in batch]
         taken = self._known(events.c.id, ids) | self._deleted(deletions.c.position, ids).keys()
-        erased = self.erased({event.user for batch in batches for event in batch})
+        users = {event.user for batch in batches for event in batch}
+        customers = self.customers(users)
+        erased = self.erased({*users, *customers.values()})
         rows, counts = [], []
         for batch in batches:
             start = self.position
             for event in batch:
-                is_erased = event.user in erased and (event.time or 0) <= erased[event.user]
+                deleted_at = erased.get(event.user, 0)
+                if event.user in customers:
+                    event = event._replace(user=customers[event.user])
+                    deleted_at = max(deleted_at, erased.get(event.user, 0))
+                is_erased = deleted_at and (event.time or 0) <= deleted_at
                 if event.id not in taken and not is_erased:
                     taken.add(event.id)
                     self.position += 1
@@ -103,6 +111,41 @@ class Write:
         written = ((kind, id_, *row[:2], self.position, row[2]) for id_, row in latest.items())
         self._database.insert(self.connection, entities, written)
 
+    def customers(self, visitors: Iterable[str]) -> dict[str, str]:
+        """The customer of each of these ids that was merged into one."""
+        columns = aliases.c.visitor, aliases.c.user_id
+        return dict(self._database.look_up(self.connection, visitors, *columns))
+
+    def visitors(self, user: str) -> list[str]:
+        return list(self.connection.scalars(sql.select(aliases.c.visitor).filter_by(user_id=user)))
+
+    def merge(self, visitor: str, user: str, time: int, base: str | None = None) -> int | None:
+        """Count the visitor's events that move to the user. None if the id is someone else's."""
+        execute, customers = self.connection.execute, self.customers([visitor, user])
+        user = customers.get(user, user)
+        if visitor in customers or visitor == user:
+            return 0 if customers.get(visitor, visitor) == user else None
+        if self.visitors(visitor):  # then it is a customer's own id
+            return None
+        self.position += 1
+        self._database.insert(self.connection, aliases, [(visitor, user, time, self.position)])
+        execute(deletions.update().filter_by(user_id=visitor).values(user_id=user))
+        moved = execute(events.update().filter_by(user_id=visitor).values(user_id=user)).rowcount
+        theirs = entities.delete().filter_by(kind="user", id=visitor)
+        if attributes := self.connection.scalar(theirs.returning(entities.c.attributes)):
+            own = sql.select(entities.c.attributes).filter_by(kind="user", id=user)
+            kept = self.connection.scalar(own) or (None if self.erased([user]) else base)
+            both = merged(attributes, None, kept or "{}", None)[0]
+            self.put("user", [(user, both, None, None)], "replace")
+        return moved
+
+    def replace_rows(self, table: Table, rows: Sequence[Any]) -> None:
+        """Add rows in place of those with the same primary key."""
+        for row in rows:
+            key = {column.name: row[column.name] for column in table.primary_key}
+            self.connection.execute(table.delete().filter_by(**key))
+            self.connection.execute(table.insert(), row)
+
     def erased(self, users: Collection[str]) -> dict[str, int]:
         """Those of the users who were deleted, with the time of their latest deletion."""
         return self._deleted(erasures.c.time, users)
@@ -118,6 +161,8 @@ class Write:
             deletions.update().where(among(deletions.c.user_id)).values(**anonymous, time=hour), ids
         )
         execute(entities.delete().where(entities.c.kind == "user", among(entities.c.id)), ids)
+        for column in (aliases.c.visitor, aliases.c.user_id, *USER_COLUMNS):
+            execute(sql.delete(column.table).where(among(column)), ids)
         execute(erasures.delete().where(among(erasures.c.digest)), listed(tombstones.times))
         rows = ((key, at, self.position) for key, at in tombstones.times.items())
         self._database.insert(self.connection, erasures, rows)

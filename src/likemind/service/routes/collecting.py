@@ -50,6 +50,7 @@ class NewEvent(Message):
     basket: Id | None = Field(None, description="Ties together the lines of one order.")
     session: Id | None = Field(None, description="Ties together the events of one visit.")
     price: Annotated[Value, Field(ge=0)] | None = Field(None, description="Of one unit.")
+    list_id: Name | None = Field(None, description="Of the list that showed the item.")
     context: Context | None = Field(None, description="The occasion, such as the device.")
 
 
@@ -78,6 +79,17 @@ class NamedItemUpdate(ItemUpdate):
     item: Id = Field(description="The item's id.")
 
 
+class Login(Message):
+    model_config = _example(visitor="visitor-5f2c")
+
+    visitor: Id = Field(description="The id that they had before they logged in.")
+
+
+class Merged(BaseModel):
+    merged: bool = Field(description="False if the id belongs to another customer, who keeps it.")
+    events: int = Field(description="How many events moved.")
+
+
 class Stored(BaseModel):
     accepted: int = Field(description="How many were new.")
     duplicates: int = Field(description="How many were stored before, or deleted.")
@@ -104,6 +116,7 @@ class StoredEvent(BaseModel):
     basket: str | None = Field(description="The order's id.")
     session: str | None = Field(None, description="The visit's id, if it has one.")
     price: float | None = Field(None, description="Of one unit, if it has one.")
+    list_id: str | None = Field(None, description="Of the list that showed the item, if any.")
     context: dict[str, str] = Field(description="The occasion, such as the device.")
 
 
@@ -154,6 +167,7 @@ def _as_rows(events: Sequence[NewEvent], scale: tuple[float, float] | None) -> l
             context,
             session=event.session,
             price=event.price,
+            list_id=event.list_id,
         )
         rows.append(row)
     return rows
@@ -191,6 +205,7 @@ async def user_events(
             basket=event.basket,
             session=event.session,
             price=event.price,
+            list_id=event.list_id,
             context={key: text for key, text in json.loads(event.context or "{}").items() if text},
         )
         for _, event in found[:n]
@@ -198,9 +213,19 @@ async def user_events(
     return Events(events=events, next=str(found[n - 1][0]) if len(found) > n else None)
 
 
+@router.post("/users/{user:id}/merge")
+async def merge_visitor(worker: ThisWorker, user: PathId, login: Login) -> Merged:
+    """At login, give a visitor's events to this customer, also those that arrive later."""
+    if login.visitor == user:
+        raise BadField("It should differ from the customer's id.", "visitor")
+    base = model_attributes(worker.live.model.data.users, user) if worker.live else None
+    moved = await worker.in_store(worker.store.merge, login.visitor, user, base)
+    return Merged(merged=moved is not None, events=moved or 0)
+
+
 @router.delete("/users/{user:id}")
 async def delete_user(worker: ThisWorker, user: PathId) -> Deleted:
-    """Delete a user's events and attributes. Every route then treats them as a new user."""
+    """Delete a user, with the visitors merged into them. Every route then treats them as new."""
     deleted = await worker.in_store(worker.store.erase, user)
     await worker.current()
     return Deleted(events=deleted)

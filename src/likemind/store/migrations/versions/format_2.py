@@ -1,4 +1,4 @@
-"""Format 2: sessions and prices, deleted events, salted digests and the origin of attributes."""
+"""Format 2: more fields of events, deleted events, salted digests, and the tables of features."""
 
 import hashlib
 import secrets
@@ -8,14 +8,37 @@ from sqlalchemy import BigInteger, Column, Double, Text, text
 
 revision = "2"
 down_revision = "1"
+_KEY = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def upgrade() -> None:
+    _add_fields()
+    _add_deletions()
+    _add_aliases()
+
+
+def _add_fields() -> None:
     op.add_column("likemind_events", Column("session", Text))
     op.add_column("likemind_events", Column("price", Double))
+    op.add_column("likemind_events", Column("list_id", Text))
     op.add_column("likemind_entities", Column("derived", Text))
     op.add_column("likemind_state", Column("salts", Text, nullable=False, server_default=""))
     op.add_column("likemind_state", Column("probe", Text))
+
+
+def _add_aliases() -> None:
+    op.create_table(
+        "likemind_aliases",
+        Column("visitor", _KEY, primary_key=True),
+        Column("user_id", _KEY, nullable=False),
+        Column("time", BigInteger, nullable=False),
+        Column("position", BigInteger, nullable=False),
+    )
+    op.create_index("likemind_aliases_by_user", "likemind_aliases", ["user_id"])
+    op.create_index("likemind_aliases_by_position", "likemind_aliases", ["position"])
+
+
+def _add_deletions() -> None:
     op.create_table(
         "likemind_deletions",
         Column("digest", Text, primary_key=True),

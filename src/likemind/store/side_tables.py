@@ -1,0 +1,9 @@
+"""What deletions and backups must know of the tables that features keep in files of their own."""
+
+from sqlalchemy import Column, Table
+
+# Small tables that a backup copies. A copied row replaces the one with its primary key.
+COPIED: tuple[Table, ...] = ()
+
+# Columns of user ids. Deleting a user deletes their rows, and those of their visitor ids.
+USER_COLUMNS: tuple[Column[str], ...] = ()
