@@ -47,6 +47,12 @@ class Pipeline:
         """The items that lists may hold: the model's, and then any new ones."""
         return self.model.data.items if self.catalogue is None else self.catalogue.items
 
+    @property
+    def fallback(self) -> Ranking:
+        """What fills short lists: the model's choice, or else the items with the most users."""
+        data = self.model.data
+        return self.model.tags.fallback_ranking or Ranking(data.popular_order, data.popularity)
+
     def prepare(self) -> None:
         """Compute now, on all cores, what would otherwise be computed for the first list."""
         self.model._prepare()
@@ -63,7 +69,7 @@ class Pipeline:
         repeat = tags.repeats if repeats is None else repeats
         allowed = self._in_stock(allowed)
         known = None if allowed is None else allowed[: len(data.items)]
-        popular = _popular(data, known)
+        popular = _only(self.fallback, known)
         common = _only(model._common_ranking, known) if tags.same_for_everyone else None
 
         def of_batch(start: int, stop: int) -> Lists:
@@ -134,7 +140,7 @@ class Pipeline:
             return score, NEW_SOURCE, (Contribution(reason, score),)
         score = float(self.scores(query, np.array([[item]], np.int32))[0, 0])
         if not score > -np.inf:
-            users = float(model.data.popularity[item])
+            users = float(self.fallback.scores[item])
             return users, LIST_FALLBACK, (Contribution(f"chosen by {users:,.0f} users", users),)
         parts = model.contributions(query, item)
         parts = parts or [Contribution(f"the score from {model.name}", score)]
@@ -163,7 +169,7 @@ class Pipeline:
         elif item >= 0:
             scores, source = _co_occurrence(data, item), "co-occurrence"
         top = top_items(np.array([scores], np.float32), rules, length)
-        return Lists(*top, fill_in_order(*_popular(data, mask), rules, *top)), source
+        return Lists(*top, fill_in_order(*_only(self.fallback, mask), rules, *top)), source
 
     def to_frame(self, lists: Lists, users: pl.Series, source: str = MODEL_SOURCE) -> pl.DataFrame:
         """Lists as rows of user, item, rank, score and source."""
@@ -221,10 +227,6 @@ def _co_occurrence(data: Dataset, item: int) -> Floats:
     shared = np.bincount(data.history.take(users).indices, minlength=len(data.items))
     cosines = shared / np.sqrt(np.maximum(data.popularity * len(users), 1))
     return np.where(shared > 0, cosines, -np.inf).astype(np.float32)
-
-
-def _popular(data: Dataset, allowed: Mask | None) -> Ranking:
-    return _only(Ranking(data.popular_order, data.popularity), allowed)
 
 
 def _only(ranking: Ranking, allowed: Mask | None) -> Ranking:

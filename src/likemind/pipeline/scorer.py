@@ -70,6 +70,9 @@ class Tags(NamedTuple):
     # Ratings for the pairs that `rate` leaves open, in place of the biases. Unknown items are -1.
     fallback_ratings: Callable[[Queries, Pairs], Floats] | None = None
     stages: Stages | None = None
+    # What fills short lists and serves cold-start users, in place of all-time popularity. It should
+    # order every item, and each score is a number of users.
+    fallback_ranking: Ranking | None = None
 
 
 class Scorer(Protocol):
