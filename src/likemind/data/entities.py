@@ -11,7 +11,7 @@ import polars as pl
 from likemind._core.arrays import Codes, Mask
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.forks import polars_is_usable
-from likemind.data.ids import as_ids, id_text
+from likemind.data.ids import as_ids, email_hash, id_text
 
 _FEW_IDS = 64
 _COMPARISONS = {"min": pl.Series.ge, "max": pl.Series.le}
@@ -34,8 +34,9 @@ class Entities:
         return len(self.ids)
 
     def code(self, id_: object) -> int:
-        """The code of one id, or -1. `7` and `"7"` are the same id."""
-        return self._codes_by_text.get(id_text(id_), -1)
+        """The code of one id, or -1. `7` is `"7"`, and an e-mail address also finds its hash."""
+        code = self._codes_by_text.get(text := id_text(id_), -1)
+        return self._codes_by_text.get(email_hash(text), -1) if code < 0 else code
 
     def codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each id, or -1."""
@@ -46,6 +47,10 @@ class Entities:
             wanted, known = wanted.cast(pl.String), known.cast(pl.String)
         codes = pl.int_range(len(known), dtype=pl.Int32, eager=True)
         found = wanted.replace_strict(known, codes, default=-1, return_dtype=pl.Int32)
+        if wanted.dtype == pl.String:
+            addresses = ((found < 0) & wanted.str.contains("@", literal=True)).arg_true()
+            if len(addresses):
+                found.scatter(addresses, [*map(self.code, wanted.gather(addresses))])
         return found.to_numpy(writable=True)
 
     @cached_property

@@ -1,5 +1,6 @@
 """What counts as the same id, and how ids become codes."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
@@ -14,6 +15,11 @@ def id_text(id_: object) -> str:
     if isinstance(id_, float | np.floating) and float(id_).is_integer():
         return str(int(id_))
     return str(id_)
+
+
+def email_hash(id_: str) -> str:
+    """The id that stands for an e-mail address in a model file. Any other id stays as it is."""
+    return hashlib.sha256(id_.strip().lower().encode()).hexdigest() if "@" in id_ else id_
 
 
 def as_ids(values: Any) -> pl.Series:
