@@ -1,3 +1,4 @@
+import re
 import socket
 
 import pytest
@@ -37,6 +38,8 @@ def test_the_command_refuses_before_it_opens_anything(cli, tmp_path, monkeypatch
         {"admin_token": "short"},
         {"client_token": CLIENT},
         {"admin_token": ADMIN, "client_token": ADMIN},
+        {"signing_key": "too-short-for-hs256"},
+        {"admin_token": ADMIN * 2, "signing_key": ADMIN * 2},
         {"origins": ("*",)},
         {"workers": 0},
     ],
@@ -48,11 +51,12 @@ def test_unsafe_settings_are_refused(settings):
 
 def test_each_route_takes_only_its_tokens(serve):
     api = serve(admin_token=ADMIN, client_token=CLIENT)
-    allowed = {None: set(), "wrong" * 5: set(), CLIENT: set(), ADMIN: set()}
+    own = ok(api.post("/users/u/token", headers=bearer(CLIENT)))["token"]
+    allowed = {token: set() for token in (None, "wrong" * 5, own, CLIENT, ADMIN)}
     paths = ok(api.get("/openapi.json"))["paths"]
     routes = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
     for route in routes:
-        method, path = route.format(user="u", item="a", event="e").split()
+        method, path = re.sub(r"{\w+}", "u", route).split()
         for token, reached in allowed.items():
             if (route, token) == ("POST /retrain", ADMIN):
                 reached.add(route)  # it would start a process
@@ -65,10 +69,13 @@ def test_each_route_takes_only_its_tokens(serve):
         "POST /events",
         "POST /recommendations",
         "POST /predictions",
+        "POST /users/{user}/merge",
+        "POST /users/{user}/token",
         "GET /users/{user}/recommendations",
         "GET /items/{item}/similar",
     }
-    assert allowed[ADMIN] == set(routes)
+    assert allowed[own] - allowed[None] == {"POST /me/events"}
+    assert allowed[ADMIN] == {route for route in routes if " /me/" not in route}
     for path in ("/users/u/events?/recommendations", "/users/u%2Frecommendations/events"):
         assert api.get(path, headers=bearer(CLIENT)).status_code == 403
 
@@ -94,15 +101,22 @@ def test_a_foreign_page_is_refused(serve):
     ok(api.post("/events", json=EVENTS, headers={"Origin": str(api.base_url).rstrip("/")}))
 
 
-def test_an_invited_site_gets_only_the_clients_routes(serve):
+def test_an_invited_site_gets_only_a_user_tokens_routes(serve):
     api = serve(admin_token=ADMIN, client_token=CLIENT, origins=(SHOP,))
+    page, own = {"Origin": SHOP}, ok(api.post("/users/u/token", headers=bearer(CLIENT)))["token"]
 
     def preflight(method, path):
-        return api.options(path, headers={"Origin": SHOP, "Access-Control-Request-Method": method})
+        return api.options(path, headers=page | {"Access-Control-Request-Method": method})
 
-    assert preflight("POST", "/events").status_code == 204
+    assert preflight("POST", "/me/events").status_code == 204
     assert preflight("DELETE", "/users/u").status_code == 403
-    posted = api.post("/events", json=EVENTS, headers={"Origin": SHOP} | bearer(CLIENT))
+    posted = api.post("/me/events", json=[], headers=page | bearer(own))
     assert (posted.status_code, posted.headers["Access-Control-Allow-Origin"]) == (200, SHOP)
-    assert api.post("/events", json=EVENTS, headers={"Origin": SHOP}).status_code == 401
-    assert api.get("/status", headers={"Origin": SHOP} | bearer(ADMIN)).status_code == 403
+    assert api.post("/me/events", json=[], headers=page).status_code == 401
+    for token in (CLIENT, ADMIN, own):
+        assert api.post("/events", json=EVENTS, headers=page | bearer(token)).status_code == 403
+        assert api.get("/users/u/recommendations", headers=page | bearer(token)).status_code == 403
+    assert api.get("/status", headers=page | bearer(ADMIN)).status_code == 403
+    behind_the_shops_proxy = {"Sec-Fetch-Site": "same-origin"} | bearer(CLIENT)
+    assert api.get("/users/u/recommendations", headers=behind_the_shops_proxy).status_code == 403
+    assert serve(origins=(SHOP,)).get("/users/u/recommendations", headers=page).status_code == 403

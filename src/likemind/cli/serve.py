@@ -43,6 +43,7 @@ def run(
     model_folder: Path | None = None,
     admin_token: Annotated[str | None, Parameter(env_var="LIKEMIND_ADMIN_TOKEN")] = None,
     client_token: Annotated[str | None, Parameter(env_var="LIKEMIND_CLIENT_TOKEN")] = None,
+    signing_key: Annotated[str | None, Parameter(env_var="LIKEMIND_SIGNING_KEY")] = None,
     allow_origin: tuple[str, ...] = (),
     access_log: bool = False,
 ) -> None:
@@ -61,8 +62,9 @@ def run(
         retrain_events: Retrain after this many new events.
         model_folder: Where models are kept. By default beside the store's file, or else here.
         admin_token: Allows every route. Set it in the environment, where others cannot see it.
-        client_token: Allows only posting events and reading recommendations.
-        allow_origin: A site whose pages may use the client's routes, as https://shop.example.
+        client_token: For the shop's server: events, recommendations, logins and user tokens.
+        signing_key: Lets the shop's server sign user tokens itself.
+        allow_origin: A site whose pages may call with user tokens, as https://shop.example.
         access_log: Print a line for each request.
     """
     from likemind.service.config import Config  # the service needs the extra `serve`
@@ -82,6 +84,7 @@ def run(
         workers=workers,
         admin_token=admin_token,
         client_token=client_token,
+        signing_key=signing_key,
         origins=allow_origin,
         retrain=retrain,
         retrain_minutes=retrain_minutes,

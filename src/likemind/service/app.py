@@ -12,7 +12,7 @@ from likemind import __version__
 from likemind.service.config import Config
 from likemind.service.errors import handle_errors
 from likemind.service.guard import Guard, role_for
-from likemind.service.routes import collecting, explaining, operating, pages, recommending
+from likemind.service.routes import browsing, collecting, explaining, operating, pages, recommending
 from likemind.service.worker import Worker
 
 
@@ -53,7 +53,7 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
         redirect_slashes=False,
     )
     handle_errors(api)
-    for topic in (recommending, collecting, explaining, operating, pages):
+    for topic in (recommending, collecting, browsing, explaining, operating, pages):
         api.router.routes += topic.router.routes  # `include_router` adds layers to each request
     return api
 
@@ -63,8 +63,13 @@ class _Api(FastAPI):
         """With the token that the guard asks of each route."""
         schema = super().openapi()
         bearer = {"type": "http", "scheme": "bearer"}
-        schema["components"]["securitySchemes"] = {"admin": bearer, "client": bearer}
-        accepted = {"anyone": [], "client": ["client", "admin"], "admin": ["admin"]}
+        schema["components"]["securitySchemes"] = dict.fromkeys(("admin", "client", "user"), bearer)
+        accepted = {
+            "anyone": [],
+            "user": ["user"],
+            "client": ["client", "admin"],
+            "admin": ["admin"],
+        }
         for path, operations in schema["paths"].items():
             for method, operation in operations.items():
                 tokens = accepted[role_for(method.upper(), path)]

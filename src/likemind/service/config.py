@@ -1,13 +1,17 @@
 """What `likemind serve` was asked for. Every worker and the retrainer get a copy."""
 
+import hashlib
 import ipaddress
 import re
+import secrets
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from likemind._core.errors import LikemindError
 
 _TOKEN = re.compile(r"[!-~]{16,}")
+_KEY = re.compile(r"[!-~]{32,}")  # RFC 7518 asks for 256 bits
 _ORIGIN = re.compile(r"https?://[a-z0-9.\-\[\]:]+")
 
 
@@ -23,12 +27,22 @@ class Config:
     workers: int = 1
     admin_token: str | None = field(default=None, repr=False)
     client_token: str | None = field(default=None, repr=False)
+    signing_key: str | None = field(default=None, repr=False)
     origins: tuple[str, ...] = ()
     retrain: bool = True
     retrain_minutes: float = 60.0
     retrain_events: int = 10_000
     access_log: bool = False
     storefront: bool = False
+    _random_key: str = field(default_factory=secrets.token_hex, repr=False)
+
+    @cached_property
+    def key(self) -> str:
+        """What signs user tokens. Machines with the same admin token have the same one."""
+        if self.signing_key or not self.admin_token:
+            return self.signing_key or self._random_key
+        # Slow, since every visitor holds a signature to test guesses of the admin token against.
+        return hashlib.pbkdf2_hmac("sha256", self.admin_token.encode(), b"likemind", 100_000).hex()
 
     def __post_init__(self) -> None:
         if self.admin_token is None and not is_loopback(self.host):
@@ -44,6 +58,14 @@ class Config:
                     "A token must be 16 or more ASCII characters, without spaces. "
                     "Make one with: openssl rand -hex 24"
                 )
+        key = self.signing_key
+        if key is not None and (
+            not _KEY.fullmatch(key) or key in (self.admin_token, self.client_token)
+        ):
+            raise LikemindError(
+                "LIKEMIND_SIGNING_KEY must be 32 or more ASCII characters, without spaces, and "
+                "differ from the tokens. Make one with: openssl rand -hex 32"
+            )
         for origin in self.origins:
             if not _ORIGIN.fullmatch(origin):
                 raise LikemindError(

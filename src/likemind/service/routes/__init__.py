@@ -77,10 +77,15 @@ def parse_query(kind: type[Query], query_string: bytes) -> Query:
         if values := given.getlist(each["name"]):
             is_list = each["schema"].get("anyOf", [each["schema"]])[0].get("type") == "array"
             fields[each["name"]] = values if is_list else values[-1]
+    return validated(kind, fields, "query")
+
+
+def validated(kind: type[Query], fields: dict[str, Any], place: str) -> Query:
+    """A fault is reported as one in that place of the request."""
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        faults = [each | {"loc": ("query", *each["loc"])} for each in error.errors()]
+        faults = [each | {"loc": (place, *each["loc"])} for each in error.errors()]
         raise RequestValidationError(faults) from None
 
 

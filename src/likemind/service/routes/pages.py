@@ -37,6 +37,12 @@ def openapi(request: Request) -> JSONResponse:
     return JSONResponse(request.app.openapi())
 
 
+@router.get("/likemind.js")
+def browser_script() -> FileResponse:
+    path = files("likemind.service") / "templates" / "likemind.js"
+    return FileResponse(str(path), media_type="text/javascript")
+
+
 @router.get("/swagger-ui{ending}")
 def swagger_ui(ending: Literal[".css", "-bundle.js"]) -> FileResponse:
     return FileResponse(str(files("fastapi_swagger") / "resources" / f"swagger-ui{ending}"))
