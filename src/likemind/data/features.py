@@ -14,18 +14,25 @@ import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.dense import padded_zeros, product
 from likemind._core.errors import LikemindError
 from likemind._core.keys import pair_keys
+from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
+from likemind._core.words import name_words
+from likemind.data.embeddings import centre_of, directions, is_embedding
 from likemind.data.entities import Entities
 
-Kind = Literal["number", "category", "tags", "text"]
+Kind = Literal["number", "category", "tags", "text", "embedding"]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, features and values
 
 # A number lights up the anchors near its place on the scale, so that close numbers are alike
 # under a cosine as well as under a distance.
 _ANCHORS, _ANCHOR_REACH = np.linspace(0, 1, 5), 0.5
 _QUANTILES = np.linspace(0, 1, 33)
+# So does an embedding, whose anchors are a sample of the column. That keeps its features sparse.
+_MOST_EMBEDDING_ANCHORS, _ROWS_PER_ANCHOR, _ANCHORS_LIT = 2048, 4, 16
+_PROSE_NAMES = frozenset(["description", "summary", "overview"])
 # Among fewer rows, values that all differ may be so by chance.
 _ROWS_TO_SPOT_IDS = 20
 _MOST_LABELS = 50_000
@@ -42,13 +49,16 @@ class Attribute:
     labels: pl.Series  # a feature's value, tag or word; for a number, where its anchor lies
     rarity: Floats | None = None  # text: each word's IDF, then that of an unknown word
     scale: Doubles | None = None  # number: a row of values, and a row of their places in 0 to 1
+    anchors: Floats | None = None  # embedding: the column's centre, then a direction for each label
 
     @cached_property
     def _as_enum(self) -> pl.Enum:
         return pl.Enum(self.labels)
 
     def entries(self, column: pl.Series) -> Entries:
-        if self.scale is not None:
+        if self.anchors is not None:
+            rows, features, values = _nearest_anchors(column, self.anchors)
+        elif self.scale is not None:
             places = np.interp(_numbers(column), *self.scale)
             nearness = 1 - np.abs(places[:, None] - _ANCHORS) / _ANCHOR_REACH
             rows, features = np.nonzero(nearness > 1e-6)
@@ -144,7 +154,15 @@ def encoder_of(entities: Entities) -> AttributeEncoder:
     return _FITTED[entities]
 
 
+def is_prose(column: pl.Series) -> bool:
+    """Whether a column is free text, by its name or by its values."""
+    is_named = not _PROSE_NAMES.isdisjoint(name_words(column.name))
+    return column.dtype == pl.String and (is_named or _kind(column) == "text")
+
+
 def _fit(column: pl.Series) -> Attribute | None:
+    if is_embedding(column):
+        return _fit_embedding(column)
     kind = _kind(column)
     if kind is None:
         return None
@@ -190,6 +208,34 @@ def _kind(column: pl.Series) -> Kind | None:
         if phrases.sum() >= len(given) / 5:
             return "text"
     return None if mostly_distinct and enough else "category"
+
+
+def _fit_embedding(column: pl.Series) -> Attribute | None:
+    given = column.drop_nulls()
+    if len(given) < 2:
+        return None
+    count = min(max(len(given) // _ROWS_PER_ANCHOR, 4 * _ANCHORS_LIT), _MOST_EMBEDDING_ANCHORS)
+    centre, chosen = centre_of(given), np.random.default_rng(0).permutation(len(given))[:count]
+    labels = pl.Series([f"region {number + 1}" for number in range(len(chosen))])
+    anchors = np.vstack([centre, directions(given[chosen], centre)])
+    return Attribute(column.name, "embedding", labels, anchors=anchors)
+
+
+def _nearest_anchors(column: pl.Series, anchors: Floats) -> Entries:
+    """By how much each row's cosine to its nearest anchors passes that to the next one."""
+    vectors, count = directions(column, anchors[0]), len(anchors) - 1
+    table, lit = padded_zeros(anchors.shape[1], count), min(_ANCHORS_LIT, count - 1)
+    table[:, :count] = anchors[1:].T
+
+    def block(start: int, stop: int) -> Entries:
+        cosines = product(vectors[start:stop], table, count)
+        cosines -= np.partition(cosines, -lit - 1)[:, [-lit - 1]].clip(min=0)
+        rows, features = np.nonzero(cosines > 1e-6)
+        return rows + start, features, cosines[rows, features]
+
+    blocks = map_chunks(block, len(vectors), 1024) or [block(0, 0)]
+    rows, features, values = map(np.concatenate, zip(*blocks, strict=True))
+    return rows, features, values
 
 
 def _fit_number(column: pl.Series) -> Attribute | None:

@@ -1,7 +1,7 @@
 """The items as they are now: the model's, with newer attributes, stock and new arrivals.
 
-A new item's score is the mean score of the known items nearest to it in attributes, weighted by
-their cosines. Known items are compared by the attributes that the model has, if it has any.
+A new item's score is the mean score of the known items nearest to it in text and attributes,
+weighted by their cosines. Known items are described as the model has them, if it describes any.
 """
 
 import hashlib
@@ -15,46 +15,14 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Floats, Mask
 from likemind.data.dataset import Dataset
+from likemind.data.embeddings import as_embeddings, embedding_size, is_embedding
 from likemind.data.entities import Entities
-from likemind.data.features import AttributeEncoder
-from likemind.neighbours.index import SimilarityIndex, Targets
-from likemind.neighbours.measures import Measure
+from likemind.neighbours.content import ContentIndex, content_index
 from likemind.pipeline.queries import Queries
 
 MOST_NEW_ITEMS = 2000  # that are scored; any others only fill short lists
 _NEIGHBOURS = 5
 _MOST_FILTERS_KEPT = 128
-
-
-@dataclass(frozen=True, eq=False)
-class ContentIndex:
-    """Searches, by attributes, the items that have interactions."""
-
-    encoder: AttributeEncoder
-    index: SimilarityIndex
-    items: Codes
-
-    @staticmethod
-    def of(table: pl.DataFrame, data: Dataset) -> "ContentIndex | None":
-        items = np.flatnonzero(data.popularity).astype(np.int32)
-        if not table.width or not (encoder := AttributeEncoder.fit(table[items])).width:
-            return None
-        return ContentIndex(
-            encoder, SimilarityIndex.build(encoder.encode(table[items]), Measure()), items
-        )
-
-    def nearest(self, described: pl.DataFrame, k: int) -> tuple[Codes, Floats]:
-        """For each row, `k` items and their cosines, the best first. A cosine of 0 is padding."""
-        targets = Targets(self.encoder.encode(described), np.full(len(described), -1, np.int32))
-        found = self.index.nearest(targets, k)
-        items = np.zeros((len(described), k), np.int32)
-        cosines = np.zeros(items.shape, np.float32)
-        for row in range(len(described)):
-            places, values = found.row(row)
-            order = np.argsort(-values, kind="stable")
-            items[row, : len(order)] = self.items[places[order]]
-            cosines[row, : len(order)] = values[order]
-        return items, cosines
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,21 +75,31 @@ class Catalogue:
             | {item: len(self.ids) + place for place, item in enumerate(arrivals)},
         )
         codes = grown.codes(items)
-        table = _overwritten(self.attributes, len(grown.ids), codes, rows, merge)
+        table = _overwritten(self.attributes, len(grown.ids), codes, self._titled(rows), merge)
         return replace(grown, attributes=table)._with_neighbours(codes)
+
+    def _titled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`title` also stands for the model's own column of titles, whatever its name."""
+        items = self.data.items
+        if items.title_column is None or "title" in items.attributes or "title" not in rows:
+            return rows
+        titles = conformed(rows["title"], pl.String())
+        if items.title_column in rows:
+            titles = titles.fill_null(conformed(rows[items.title_column], pl.String()))
+        return rows.with_columns(titles.alias(items.title_column))
 
     def _with_neighbours(self, changed: np.ndarray) -> "Catalogue":
         if not self.new_codes:
             return self
         known, index, own = len(self.data.items), self.index, self.data.items.attributes
         if index is None or (changed.min() < known and not own.width):
-            index = ContentIndex.of(own, self.data) or ContentIndex.of(self.attributes, self.data)
+            index = content_index(self.data.items) or ContentIndex.of(self.attributes[:known], None)
             changed = np.arange(known, len(self.ids))
         more = (0, len(self.new_codes) - len(self.cosines)), (0, 0)
         neighbours, cosines = np.pad(self.neighbours, more), np.pad(self.cosines, more)
         changed = changed[changed >= max(known, len(self.ids) - MOST_NEW_ITEMS)]
         if index is not None and len(changed):
-            found = index.nearest(self.attributes[changed], _NEIGHBOURS)
+            found = index.nearest(self.attributes[changed], _NEIGHBOURS, self.data.popularity > 0)
             neighbours[changed - known], cosines[changed - known] = found
         cosines[:-MOST_NEW_ITEMS] = 0
         return replace(self, index=index, neighbours=neighbours, cosines=cosines)
@@ -180,12 +158,17 @@ class Catalogue:
         """The known items most like a new one, best first, and their cosines."""
         if self.index is None:
             return np.empty(0, np.int32), np.empty(0, np.float32)
-        items, cosines = self.index.nearest(self.attributes[code], k)
+        items, cosines = self.index.nearest(self.attributes[code], k, self.data.popularity > 0)
         return items[cosines != 0], cosines[cosines != 0]
 
     def attributes_of(self, code: int) -> dict[str, Any]:
-        row = self.attributes.row(code, named=True) if self.attributes.width else {}
+        """Without embeddings, which would be most of the bytes of every list."""
+        row = self._shown.row(code, named=True) if self._shown.width else {}
         return {name: value for name, value in row.items() if value is not None}
+
+    @cached_property
+    def _shown(self) -> pl.DataFrame:
+        return pl.DataFrame([each for each in self.attributes if not is_embedding(each)])
 
     def title(self, code: int) -> str:
         title = self.attributes_of(code).get(self.data.items.title_column or "title")
@@ -194,6 +177,8 @@ class Catalogue:
 
 def conformed(column: pl.Series, wanted: pl.DataType) -> pl.Series:
     """A column in the type of the model's. One stray text must not turn all prices into texts."""
+    if isinstance(wanted, pl.Array):
+        return as_embeddings(column, wanted.size)
     if isinstance(column.dtype, pl.List) and not isinstance(wanted, pl.List):
         column = column.list.first()
     if isinstance(wanted, pl.List) and not isinstance(column.dtype, pl.List):
@@ -217,6 +202,8 @@ def _overwritten(
         new = rows.get_column(name, default=pl.Series(name).clear(len(codes)))
         if old.count():
             new = conformed(new, old.dtype)
+        elif size := embedding_size(new):
+            new = as_embeddings(new, size)
         both = pl.concat([old.cast(new.dtype) if old.count() else new.clear(len(old)), new])
         source = np.pad(np.arange(len(old)), (0, height - len(old)), constant_values=-1)
         given = np.flatnonzero(new.is_not_null()) if merge else np.arange(len(codes))

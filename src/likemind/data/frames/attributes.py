@@ -14,6 +14,7 @@ from likemind._core.arrays import Doubles, Floats
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.positions import places_among
 from likemind._core.words import counted, listed, name_key, name_words, spaced
+from likemind.data.embeddings import as_embeddings, embedding_size
 from likemind.data.entities import Entities
 from likemind.data.frames.id_columns import read_ids
 from likemind.data.frames.names import best_named, is_code, is_personal, rank
@@ -229,18 +230,20 @@ class Catalogue:
         )
 
     def typed(self, table: Table, name: str) -> pl.Series | None:
-        """The column as numbers, text or lists of text, or None if it can be none of them."""
+        """The column as numbers, text, lists of text or embeddings, or None if it is none."""
         column = table.frame[name]
         is_name = name_key(name) in ("name", "login") or Sample(column).mostly(r"^\S+@\S+\.\w+$")
         if self.role == "user" and (is_name or is_personal(name)):
             self.notes.append(f"Left out {name} of {table.name}, as a personal detail.")
             return None
-        if isinstance(column.dtype, pl.List | pl.Array):
-            inner = column.dtype.inner
-            if inner.is_nested() or inner.is_float():
-                return None
+        if size := embedding_size(column):
+            return self._embeddings(table, column, size)
+        if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
             return column.cast(pl.List(pl.String)).list.drop_nulls()
-        if column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+            self.notes.append(
+                f"Left out {name} of {table.name}: it holds no numbers, text or flat lists."
+            )
             return None
         named = {
             role
@@ -263,6 +266,15 @@ class Catalogue:
         if table.textual and is_code(name):
             text = text.str.replace(r"^(\d+)\.0$", "$1")
         return text if (lists := _lists(text)) is None else lists
+
+    def _embeddings(self, table: Table, column: pl.Series, size: int) -> pl.Series:
+        vectors = as_embeddings(column, size)
+        given = blank_as_null(column, _NO_TITLE) if column.dtype == pl.String else column
+        note = f"{table.name}, column {column.name!r}: embeddings of {size} numbers."
+        if lost := given.count() - vectors.count():
+            note += f" Read as missing: {counted(lost, 'value')} of another length or not finite."
+        self.notes.append(note)
+        return vectors
 
     def _dates(self, table: Table, name: str) -> pl.Series | None:
         """Dates as text in one spelling, that of ISO 8601, if all of them can be read."""
