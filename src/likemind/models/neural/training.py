@@ -22,6 +22,8 @@ _AVERAGED_SHARE = 1 / 8  # the kept weights average about this last share of all
 _SAMPLING_POWER = 0.75  # negatives are drawn by popularity to this power, as in word2vec
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.02, 5000
 _PLACES_PER_SHARD = 2048  # of a batch, for one thread
+_MOST_NEGATIVES = 4096
+_CUT_OFF = 50  # deeper than a list, so that the figure varies less between epochs
 _SCORES_AT_ONCE = 1 << 22
 
 
@@ -57,9 +59,10 @@ class Trainer:
         self.batch_size = max(size, settings.max_length)
 
         counts = np.bincount(self.items, minlength=network.embeddings.num_embeddings)
+        self.negatives = settings.negatives or min(max(len(counts) // 4, 64), _MOST_NEGATIVES)
         chances = (counts + 1.0) ** _SAMPLING_POWER
         self.cumulative = chances.cumsum() / chances.sum()
-        expected = settings.negatives * chances / chances.sum()
+        expected = self.negatives * chances / chances.sum()
         self.log_expected = torch.tensor(np.log(expected), dtype=torch.float32, device=self.device)
 
     def run(self, label: str) -> Outcome:
@@ -96,7 +99,7 @@ class Trainer:
         rate = self.settings.learning_rate * min(self.steps / _WARM_UP_STEPS, 1)
         self.optimizer.param_groups[0]["lr"] = rate
         weights = [each for each in self.network.parameters() if each.requires_grad]
-        shards = max(round(windows.lengths.sum() / _PLACES_PER_SHARD), 1)
+        shards = -(-self.batch_size // _PLACES_PER_SHARD)
         shards = min(shards, len(windows.starts)) if self.device.type == "cpu" else 1
 
         def gradients(shard: int, _: int) -> tuple[Tensor, ...]:
@@ -120,7 +123,7 @@ class Trainer:
 
     def _loss(self, windows: Windows, random: np.random.Generator) -> Tensor:
         """The softmax of each target against negatives that all these windows share."""
-        inputs, count = windows.padded(), self.settings.negatives
+        inputs, count = windows.padded(), self.negatives
         real = torch.from_numpy(
             np.flatnonzero(np.arange(inputs.shape[1]) < windows.lengths[:, None])
         )
@@ -142,17 +145,21 @@ class Trainer:
         return -torch.cat([own, rivals], 1).log_softmax(1)[:, 0].float().sum()
 
     def _validation(self) -> float:
-        """The held-out items' nDCG without a cut-off, which varies less than nDCG@10."""
+        """The held-out items' nDCG. Where one is new to its user, so are the items it must beat."""
         users, vectors = self.held_out, self.average.embeddings.weight.detach()
         ends: Positions = self.starts[users] + self.targets[users] + 1
         lengths = np.minimum(self.targets[users] + 1, self.settings.max_length)
-        states = self.average.latest_states(Windows(self.items, ends - lengths, lengths))
-        wanted = torch.from_numpy(self.items[ends].astype(np.int64)).to(self.device)
         size, total = max(_SCORES_AT_ONCE // len(vectors), 1), 0.0
-        for start in range(0, len(users), size):
-            scores = torch.from_numpy(states[start : start + size]).to(self.device) @ vectors.T
-            ahead = (scores > scores.gather(1, wanted[start : start + size, None])).sum(1)
-            total += float((1 / torch.log2(ahead + 2)).sum())
+        for batch in (slice(start, start + size) for start in range(0, len(users), size)):
+            windows = Windows(self.items, ends[batch] - lengths[batch], lengths[batch])
+            states = torch.from_numpy(self.average.latest_states(windows))
+            scores = (states.to(self.device) @ vectors.T).cpu().numpy()
+            rows, wanted = np.arange(len(scores))[:, None], self.items[ends[batch], None]
+            own, seen = scores[rows, wanted], windows.padded().numpy()
+            is_new = (seen != wanted).all(1)
+            scores[rows[is_new], seen[is_new]] = -np.inf
+            ahead = np.count_nonzero(scores > own, axis=1)
+            total += float((1 / np.log2(ahead[ahead < _CUT_OFF] + 2)).sum())
         return total
 
 
