@@ -13,6 +13,7 @@ REQUIREMENTS = {
     "irspack": "irspack==0.5.2",
     "lenskit": "lenskit==2026.4.0",
     "myfm": "myfm==0.5.0",
+    "rectools": "rectools[torch,catboost]==0.19.0",
     "similaripy": "similaripy==0.7.0",
     "surprise": "scikit-surprise==1.1.5",
 }
@@ -24,7 +25,13 @@ def python_of(tool: str, *extra_packages: str) -> Path:
         return Path(sys.executable)
     home = CACHE / tool
     python, record = home / "bin" / "python", home / "installed.txt"
-    wanted = [REQUIREMENTS[tool], "pandas", "pyarrow", *extra_packages]
+    # RecTools needs NumPy 1, which later releases of pyarrow refuse.
+    wanted = [
+        REQUIREMENTS[tool],
+        "pandas",
+        "pyarrow<19" if tool == "rectools" else "pyarrow",
+        *extra_packages,
+    ]
     installed = record.read_text().split() if record.exists() else []
     if not set(wanted) <= set(installed):
         if not python.exists():

@@ -33,4 +33,6 @@ if __name__ == "__main__":
         print(f"{name}: {data}, estimated and measured seconds")
         size = DataSize.of(data)
         for model, seconds in measured_seconds(data):
-            print(f"{model.spec:15} {model.selection.seconds(size):6.1f} {seconds:6.1f}", flush=True)
+            print(
+                f"{model.spec:15} {model.selection.seconds(size):6.1f} {seconds:6.1f}", flush=True
+            )

@@ -32,7 +32,7 @@ def rated():
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_answers_equal_those_of_the_python_api(serve, rated, tmp_path, name):
-    model = lm.model(name).fit(rated)
+    model = lm.model({"sasrec": "sasrec:epochs=1"}.get(name, name)).fit(rated)
     model.save(tmp_path / "some.model")
     api = serve(rated, model_file=tmp_path / "some.model")
     for user in ("u0", "u1", "u77", "u599", "nobody"):
