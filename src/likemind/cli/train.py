@@ -41,8 +41,9 @@ def run(
         raise LikemindError(f"{out} exists and is not a model. Choose another name.")
     with cluster.connected():
         trained = untrained.fit(dataset := options.load(data))
+        (placement := trained.placement()).prepare()
         trained.save(out)
-    notes = list(trained.notes)
+    notes = [*trained.notes, *placement.notes]
     if bots := len(find_bots(dataset)):
         notes.insert(0, f"Left out {counted(bots, 'user')} whose history looks like a bot's.")
     if json:

@@ -24,6 +24,9 @@ from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import MODEL_SOURCE, Contribution, Explanation
 from likemind.pipeline.retrieval import common_ranking
 from likemind.pipeline.scorer import Ranking, Tags
+from likemind.placements import Placement, Storefront, audience
+from likemind.placements.complements import CartWeights
+from likemind.placements.requests import list_request, reranked_frame
 
 __all__ = ["SUBCLASSES", "Model", "stored"]
 
@@ -50,6 +53,8 @@ class Model(Stateful):
 
     needs: ClassVar[tuple[Need, ...]] = ()
     selection: ClassVar[Selection | None] = None
+
+    _cart_weights: CartWeights | None = None  # as saved; `_storefront` may have learned them since
 
     # What a model provides.
 
@@ -157,7 +162,7 @@ class Model(Stateful):
         for name in list(vars(self)):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(self, name)
-        self._data = data
+        self._data, self._cart_weights = data, None
         try:
             self.learn(data)
         except BaseException:
@@ -214,8 +219,10 @@ class Model(Stateful):
     def recommend(
         self,
         users: Any = None,
-        n: int = 10,
+        n: int | None = None,
         *,
+        placement: str | None = None,
+        item: Any = None,
         history: Any = None,
         attributes: Mapping[str, Any] | None = None,
         where: Mapping[str, Any] | None = None,
@@ -229,16 +236,21 @@ class Model(Stateful):
 
         Args:
             users: One id or many. By default every user, or those of `history`.
-            n: The length of each list.
+            n: The length of each list. By default 10, and for "rerank" all of `among`.
+            placement: "for-you", "buy-again", "similar", "bought-together", "cart", "trending",
+                "new" or "rerank". By default "for-you" from `auto`, and from any other model its
+                own ranking.
+            item: The product whose page the list is for. It is not listed.
             history: Item ids, oldest first; a mapping of ids to ratings; or a table of events,
                 which gives a list for each user in its user column. It is the whole history,
-                unless `users` names whose training rows it follows.
+                unless `users` names whose training rows it follows. For "cart" it is the cart.
             attributes: What is known of one user, such as `{"age": 30}`.
             where: For each item attribute, a value, a list of values or `{"min":, "max":}`.
-            among: The only item ids allowed.
+            among: The only item ids allowed, or for "rerank" the ones to order.
             context: A value for each factor, or one for each user.
             time: When the lists are for. By default, the end of the data.
-            repeats: Whether the user's own items may appear. By default, as suits the model.
+            repeats: Whether the user's own items may appear. By default a `history` never lists
+                itself, and otherwise the placement or the model decides.
             catalogue: A table of items as they are now: `item`, and any of `in_stock` and
                 attributes. Items that the model does not know are scored by their attributes.
 
@@ -250,10 +262,66 @@ class Model(Stateful):
             >>> model.recommend(history=["tea"], n=2).select("item", "source").rows()
             [('pot', 'model'), ('cup', 'popular')]
         """
+        spot = self.placement(placement, catalogue)
+        ids, queries, anchors = list_request(spot, users, item, history, attributes, context, time)
+        if placement == "rerank":
+            return reranked_frame(spot, ids, queries, among, n, where)
+        if history is not None and not spot.needs_anchors:
+            repeats = spot.repeats_with_history(repeats)
+        allowed = inputs.allowed_items(spot.items, where, among)
+        lists = spot.lists(queries, 10 if n is None else n, allowed, repeats, anchors)
+        return spot.to_frame(lists, ids)
+
+    def audience(
+        self,
+        item: Any,
+        n: int = 100,
+        *,
+        users: Any = None,
+        repeats: bool | None = None,
+        catalogue: Any = None,
+    ) -> pl.DataFrame:
+        """List the users most likely to want an item. Nobody who rejected it is listed.
+
+        Args:
+            item: Its id.
+            n: The number of users.
+            users: The ids to choose from. By default, everyone.
+            repeats: Whether those who have had the item may be listed. By default they are not.
+            catalogue: As in `recommend`, for an item that is newer than the model.
+
+        Returns:
+            The columns `user`, `rank` and `score`.
+
+        Example:
+            >>> rows = {"user": [1, 1, 2, 3], "item": ["tea", "pot", "tea", "cup"]}
+            >>> lm.ItemKNN().fit(rows).audience("pot", n=1)["user"].to_list()
+            [2]
+        """
         pipeline = self._pipeline(catalogue)
-        ids, queries = inputs.list_queries(self.data, users, history, attributes, context, time)
-        allowed = inputs.allowed_items(pipeline.items, where, among)
-        return pipeline.to_frame(pipeline.lists(queries, n, allowed, repeats), ids)
+        if (code := pipeline.items.code(item)) < 0:
+            raise LikemindError(f"The model knows no item {item!r}.")
+        ids, queries = inputs.list_queries(self.data, users)
+        best, scores = audience(pipeline, code, n, queries, repeats)
+        ranks = np.arange(1, len(best) + 1, dtype=np.int32)
+        return pl.DataFrame({"user": ids.gather(best), "rank": ranks, "score": scores})
+
+    def placement(self, name: str | None = None, catalogue: Any = None) -> Placement:
+        """The pipeline behind `recommend`, which works in codes.
+
+        Args:
+            name: As `placement` in `recommend`.
+            catalogue: As in `recommend`.
+
+        Returns:
+            The placement. Its `prepare()` fits and compiles what every placement needs, which
+            the first request for each would otherwise do. `save` keeps what was fitted.
+
+        Example:
+            >>> lm.Popular().fit({"user": [1], "item": ["tea"]}).placement("cart").prepare()
+        """
+        name, repeats = self._default_placement if name is None else (name, None)
+        return Placement(name, self._pipeline(catalogue), self._storefront, repeats)
 
     def recommend_to_folder(self, folder: PathLike, n: int = 10, **options: Any) -> int:
         """Write every user's list as Parquet parts, without holding them all in memory.
@@ -289,7 +357,7 @@ class Model(Stateful):
         among: Any = None,
         catalogue: Any = None,
     ) -> pl.DataFrame:
-        """List the items most like one item.
+        """List the items most like one item: by the model, or from `auto` a shop's "similar".
 
         Args:
             item: Its id. An unknown item gets the popular ones.
@@ -308,11 +376,11 @@ class Model(Stateful):
             >>> model.similar("tea", n=1)["item"].to_list()
             ['pot']
         """
-        pipeline = self._pipeline(catalogue)
+        spot = self.placement(None, catalogue)
         ids, query = inputs.list_queries(self.data, [user], history)
-        allowed = inputs.allowed_items(pipeline.items, where, among)
-        lists, source = pipeline.similar(pipeline.items.code(item), n, allowed, query)
-        return pl.DataFrame(pipeline.to_frame(lists, ids, source).get_columns()[1:])
+        allowed = inputs.allowed_items(spot.items, where, among)
+        lists, source = spot.similar(spot.items.code(item), n, allowed, query)
+        return pl.DataFrame(spot.pipeline.to_frame(lists, ids, source).get_columns()[1:])
 
     def explain(
         self,
@@ -364,10 +432,20 @@ class Model(Stateful):
             <Popular popular>
         """
         self._prepare()
+        self._cart_weights = self._storefront.learned
         save_model(self, path)
 
     def _pipeline(self, catalogue: Any) -> Pipeline:
         return Pipeline(self, inputs.catalogue_of(self.data, catalogue))
+
+    @property
+    def _default_placement(self) -> tuple[str | None, bool | None]:
+        """The placement of a request that names none, and its `repeats`."""
+        return None, None
+
+    @cached_property
+    def _storefront(self) -> Storefront:
+        return Storefront(self.data, self._cart_weights)
 
     def _prepare(self) -> None:
         _ = self._prepared

@@ -1,0 +1,56 @@
+"""From ranked candidates to a list in which each product has one slot."""
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Floats, Mask
+from likemind._core.compiler import kernel
+from likemind._core.sparse import Sparse
+from likemind.kernels.lists.ranking import is_excluded
+
+
+@kernel
+def fill_slots(
+    items: Codes,
+    scores: Floats,
+    fallback: Codes,
+    fallback_scores: Floats,
+    allowed: Mask,
+    excluded: Sparse,
+    anchors: Codes,
+    kinds: Codes,
+    products: Codes,
+    out_items: Codes,
+    out_scores: Floats,
+) -> Codes:
+    """One of each kind from each row of `items`, then from `fallback`. Counts the former.
+
+    A list that is still short takes the fallback's other products of the same kinds.
+    """
+    length = out_items.shape[1]
+    from_model = np.zeros(len(items), np.int32)
+    # Marked with the row, from 1, so that they need no clearing.
+    barred = np.zeros(len(allowed), np.int32)
+    has_kind, has_product = np.zeros_like(barred), np.zeros_like(barred)
+    for row in range(len(items)):
+        filled, mark = 0, row + 1
+        for item in anchors[row]:
+            if item >= 0:
+                barred[item] = mark
+        for stage in range(3):
+            source = items[row] if stage == 0 else fallback
+            for place, item in enumerate(source):
+                if filled == length:
+                    break
+                if item < 0 or not allowed[item] or barred[item] == mark:
+                    continue
+                if has_product[products[item]] == mark or is_excluded(excluded, row, item):
+                    continue
+                if stage < 2 and has_kind[kinds[item]] == mark:
+                    continue
+                has_kind[kinds[item]] = has_product[products[item]] = mark
+                out_items[row, filled] = item
+                out_scores[row, filled] = fallback_scores[item] if stage else scores[row, place]
+                filled += 1
+            if stage == 0:
+                from_model[row] = filled
+    return from_model

@@ -1,0 +1,53 @@
+"""What a fitted model's placements share. Each part is built when it is first needed."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from likemind.data.dataset import Dataset
+from likemind.pipeline.catalogue import Catalogue
+from likemind.placements.assortment import Assortment, Offer, is_shop
+from likemind.placements.baskets import Baskets
+from likemind.placements.complements import CartWeights, Complements
+
+
+@dataclass(eq=False)
+class Storefront:
+    data: Dataset
+    learned: CartWeights | None = None  # the only part that a model file keeps
+    _offers: WeakKeyDictionary[Catalogue, Offer] = field(default_factory=WeakKeyDictionary)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Storefront, (self.data, self.learned)  # for a cluster's workers
+
+    @cached_property
+    def is_shop(self) -> bool:
+        return is_shop(self.data)
+
+    @cached_property
+    def assortment(self) -> Assortment:
+        return Assortment(self.data)
+
+    @cached_property
+    def complements(self) -> Complements:
+        return Complements(self.data, Baskets.of(self.data))
+
+    @property
+    def cart_weights(self) -> CartWeights:
+        if self.learned is None:
+            self.learned = self.complements.learn()
+        return self.learned
+
+    def offer(self, catalogue: Catalogue | None) -> Offer:
+        """For the model's items, and then the catalogue's new ones."""
+        offer = self.assortment.offer
+        if catalogue is None or not catalogue.new_codes:
+            return offer
+        if catalogue not in self._offers:
+            items, known = catalogue.items, len(self.data.items)
+            new = replace(items, ids=items.ids[known:], attributes=items.attributes[known:])
+            new = replace(new, listed=np.ones(len(new), np.bool_))
+            self._offers[catalogue] = offer.followed_by(Offer.of(new, self.is_shop))
+        return self._offers[catalogue]
