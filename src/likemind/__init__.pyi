@@ -43,6 +43,7 @@ from .zoo import NextItem as NextItem
 from .zoo import Popular as Popular
 from .zoo import ProfileRerank as ProfileRerank
 from .zoo import Random as Random
+from .zoo import Ranker as Ranker
 from .zoo import Recurrent as Recurrent
 from .zoo import RP3Beta as RP3Beta
 from .zoo import SASRec as SASRec

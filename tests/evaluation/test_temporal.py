@@ -84,7 +84,8 @@ def test_auto_follows_a_benchmark_and_can_ask_for_folds_inside_its_data(shop):
     protocol = choose_protocol(shop, "last:validation=true")
     fold, auto = protocol.fold(shop), lm.Auto()
     auto.follow(protocol, [], fold.validation)
-    (own,), (inner,) = (auto.validation_folds(fold.train, learn) for learn in (False, True))
+    (own,), inner = auto.validation_folds(fold.train), auto.validation_protocol(fold.train)[1]
+    inner = inner.fold(fold.train)
     assert own.test is fold.validation.test
     assert len(inner.train) + len(inner.test) == len(fold.train)
 

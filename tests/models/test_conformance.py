@@ -21,7 +21,11 @@ VARIANTS = (
     "frequentist:method=c-means,refine=0,measure=mae,estimate=median",
 )
 
-QUICKER = {"sasrec": "sasrec:epochs=1,factors=8,negatives=16,blocks=1", "auto": "auto:trials=2"}
+QUICKER = {
+    "sasrec": "sasrec:epochs=1,factors=8,negatives=16,blocks=1",
+    "auto": "auto:trials=2",
+    "ranker": "ranker:trees=10",
+}
 
 for spec in (*(QUICKER.get(name, name) for name in BUILT_IN), *VARIANTS):
     globals()[f"Test[{spec}]"] = type(f"Test[{spec}]", (conformance.Conformance,), {"spec": spec})

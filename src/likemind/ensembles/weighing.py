@@ -78,7 +78,7 @@ class ListValidation(NamedTuple):
             tops = [each.best(DEPTH, repeats)[0] for each in found]
             items = candidates([*tops, in_order(popular, queries.item_filter(repeats), DEPTH)[0]])
             columns = [standard_scores(each, items, repeats) for each in found]
-            real, gains, known = items >= 0, _gains(test, start, items), ~queries.cold_start
+            real, gains, known = items >= 0, hit_gains(test, start, items), ~queries.cold_start
             features = np.stack([*columns, popularity[items]], axis=-1)
             return ListValidation(features[known], real[known], gains[known])
 
@@ -133,7 +133,8 @@ class ListValidation(NamedTuple):
         return weights
 
 
-def _gains(test: ListTest, start: int, items: Codes) -> Floats:
+def hit_gains(test: ListTest, start: int, items: Codes) -> Floats:
+    """Each hit's share of its list's ideal DCG, for the lists from `start`."""
     ideal = _DISCOUNTS.cumsum()[np.minimum(test.counts[start : start + len(items)], _JUDGED) - 1]
     gains: Floats = (test.hits(items, start) / ideal[:, None]).astype(np.float32)
     return gains

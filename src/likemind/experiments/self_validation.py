@@ -53,28 +53,43 @@ class SelfValidating(Model):
             if kind != unwanted and (kind == "list" or data.has_ratings)
         }
 
-    def validation_folds(self, data: Dataset, to_learn_from: bool = False) -> list[Fold]:
-        """Several for small data, so that choices do not follow noise. None for too few rows.
-
-        A benchmark's own validation rows are only for choosing. Folds `to_learn_from`, such as a
-        ranker's, always lie inside `data`.
-        """
-        own = None if to_learn_from or self.settings.split else self._validation
-        if own is not None and own.train is data:
-            return [replace(own, relevance=self._relevance(Protocol(None, own.relevance)))]
+    def validation_protocol(self, data: Dataset) -> tuple[Dataset, Protocol]:
+        """The data without given folds, and how to hold out rows inside it."""
         # Given folds are for testing, and say nothing of how the model will be used.
-        data = Dataset.of(data, rows=replace(data.rows, fold=None))
-        seed = self.settings.seed
+        if data.rows.fold is not None:
+            data = Dataset.of(data, rows=replace(data.rows, fold=None))
         if self.settings.split:
-            named = choose_protocol(data, self.settings.split, seed=seed)
-            return list(Protocol(named.split, self._relevance(named)).folds(data))
-        try:
+            inner = choose_protocol(data, self.settings.split, seed=self.settings.seed)
+        else:
             inner = (self._protocol or _usual_protocol(data)).inside(data)
+            inner = replace(inner, split=inner.split and inner.split.reseeded(self.settings.seed))
+        return data, Protocol(inner.split, self._relevance(inner))
+
+    def given_validation(self, data: Dataset) -> Fold | None:
+        """A benchmark's own validation rows, which are to choose on and never to learn from."""
+        own = self._validation
+        if own is None or own.train is not data or self.settings.split:
+            return None
+        return replace(own, relevance=self._relevance(Protocol(None, own.relevance)))
+
+    def validation_folds(self, data: Dataset) -> list[Fold]:
+        """Several for small data, so that choices do not follow noise. None for too few rows."""
+        if own := self.given_validation(data):
+            return [own]
+        try:
+            data, inner = self.validation_protocol(data)
+            if self.settings.split:
+                return list(inner.folds(data))
             assert inner.split is not None
-            draws = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS)
+            draws, seed = (
+                min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS),
+                self.settings.seed,
+            )
             splits = dict.fromkeys(inner.split.reseeded(seed + draw) for draw in range(draws))
-            return [Protocol(split, self._relevance(inner)).fold(data) for split in splits]
+            return [Protocol(split, inner.relevance).fold(data) for split in splits]
         except LikemindError:
+            if self.settings.split:
+                raise
             return []
 
     def _relevance(self, protocol: Protocol) -> Relevance:

@@ -152,7 +152,13 @@ class HistoryModel(Model):
         return rows.time[rows.pair_starts[:-1][self._training_strengths.data > NEGLIGIBLE]]
 
     def score(self, queries: Queries) -> Scores:
-        histories = self._histories(queries)
+        return self._scores(self._histories(queries))
+
+    def score_strengths(self, strengths: Sparse) -> Scores:
+        """The scores for any weights of the catalogue's items, such as a fading history's."""
+        return self._scores(self._scaled(strengths))
+
+    def _scores(self, histories: Sparse) -> Scores:
         scores = self.score_histories(histories)
         if isinstance(scores, np.ndarray) and not (lengths := histories.lengths()).all():
             scores[lengths == 0] = -np.inf

@@ -1,6 +1,6 @@
 """The one pipeline behind evaluation, Python, the command line and HTTP."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -65,8 +65,10 @@ class Pipeline:
         length, tags = self._length(len(queries), n), model.tags
         if not len(queries):
             return Lists.empty(0, length)
-        self.prepare()
         repeat = tags.repeats if repeats is None else repeats
+        if repeat != tags.repeats and tags.other_lists is not None:
+            return replace(self, model=tags.other_lists).lists(queries, n, allowed, repeat)
+        self.prepare()
         allowed = self._in_stock(allowed)
         known = None if allowed is None else allowed[: len(data.items)]
         popular = _only(self.fallback, known)

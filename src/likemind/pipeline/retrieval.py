@@ -10,13 +10,13 @@ from likemind._core.sparse import Sparse
 from likemind.kernels.lists.ranking import ItemFilter, fill_in_order
 from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, scores_at
 from likemind.pipeline.queries import Queries
-from likemind.pipeline.scorer import Ranking, Retrieval, Scorer, Stages, top_items
+from likemind.pipeline.scorer import Ranking, Retrieval, Retriever, Scorer, Stages, top_items
 
 # A second stage gets at least this many candidates from each retriever for each place in a list.
 _CANDIDATES_PER_PLACE = 2
 
 
-def checked_scores(model: Scorer, queries: Queries) -> Scores:
+def checked_scores(model: Retriever, queries: Queries) -> Scores:
     """The model's scores, in a form that the kernels can safely read."""
     scores = model.score(queries)
     expected = len(queries), len(model.data.items)
@@ -44,7 +44,7 @@ def common_ranking(model: Scorer) -> Ranking:
     return Ranking(order[scores[order] > -np.inf], scores)
 
 
-def retrievals(models: Sequence[Scorer], queries: Queries) -> list[Retrieval]:
+def retrievals(models: Sequence[Retriever], queries: Queries) -> list[Retrieval]:
     return [Retrieval(queries, checked_scores(model, queries)) for model in models]
 
 

@@ -50,7 +50,7 @@ class Retrieval:
 class Stages(NamedTuple):
     """How a two-stage model makes lists: other models propose candidates, and it ranks them."""
 
-    retrievers: Sequence["Scorer"]
+    retrievers: Sequence["Retriever"]
     depth: int  # the candidates from each retriever, or more if the list is longer
     # Scores for a row of candidates for each query, or for every item if they are None.
     rank: Callable[[Sequence[Retrieval], Codes | None], Floats]
@@ -73,15 +73,23 @@ class Tags(NamedTuple):
     # What fills short lists and serves cold-start users, in place of all-time popularity. It should
     # order every item, and each score is a number of users.
     fallback_ranking: Ranking | None = None
+    # A model of the same data, for the lists whose `repeats` is not the default.
+    other_lists: "Scorer | None" = None
 
 
-class Scorer(Protocol):
-    """A fitted model. `likemind.Model` documents each member."""
+class Retriever(Protocol):
+    """What proposes candidates to a second stage."""
 
     name: ClassVar[str]
 
     @property
     def data(self) -> Dataset: ...
+
+    def score(self, queries: Queries) -> Scores: ...
+
+
+class Scorer(Retriever, Protocol):
+    """A fitted model. `likemind.Model` documents each member."""
 
     @property
     def tags(self) -> Tags: ...
@@ -90,8 +98,6 @@ class Scorer(Protocol):
     def _common_ranking(self) -> Ranking: ...
 
     def _prepare(self) -> None: ...
-
-    def score(self, queries: Queries) -> Scores: ...
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats: ...
 

@@ -1,0 +1,1 @@
+"""A learned second stage: boosted trees that order the candidates of other models."""

@@ -1,0 +1,204 @@
+"""Boosted trees on top of a linear model, both fitted to the softmax loss of whole lists."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from likemind._core.arrays import Codes, Doubles, Floats
+from likemind._core.compiler import kernel
+from likemind._core.pool import serial_blas
+from likemind._core.progress import Progress
+
+Bytes = NDArray[np.uint8]
+_LEVELS = 127  # a feature is rounded to one of these, so that a byte holds it
+_BLOCK = 128  # candidates that pass through a tree together, in vector registers
+_NEWTON_STEPS, _MOST_LINEAR_ROWS = 6, 200_000
+# Chosen on the validation rows of next-item, session and shop data.
+_RIDGE = 30.0
+BOOSTING = {
+    "learning_rate": 0.08,
+    "max_leaf_nodes": 24,
+    "min_samples_leaf": 100,
+    "l2_regularization": 50.0,
+    "max_features": 0.3,
+}
+
+
+class Examples(NamedTuple):
+    """Candidates of lists with known outcomes. Those of one list lie together."""
+
+    features: Floats  # candidates x features
+    gains: Floats  # 0 for a miss
+    offsets: Floats  # minus the log of the chance that the candidate was sampled
+    sizes: Codes  # by list
+
+    @staticmethod
+    def joined(parts: list["Examples"]) -> "Examples":
+        return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def thinned(self, stride: int) -> "Examples":
+        """With every `stride`-th list."""
+        rows = (np.arange(len(self.sizes)) % stride == 0).repeat(self.sizes)
+        return Examples(*(column[rows] for column in self[:3]), self.sizes[::stride])
+
+    def expected_gains(self, scores: np.ndarray) -> tuple[Doubles, Doubles]:
+        """Each candidate's softmax share of its list's gains, and that share as a chance."""
+        starts, scores = self.sizes.cumsum() - self.sizes, scores + self.offsets
+        chances = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(self.sizes))
+        chances /= np.add.reduceat(chances, starts).repeat(self.sizes)
+        return chances * np.add.reduceat(self.gains, starts).repeat(self.sizes), chances
+
+
+class Nodes(NamedTuple):
+    """Trees x nodes. A parent comes before its children, and a leaf has 0 for both."""
+
+    feature: Codes
+    threshold: Bytes  # higher levels go right
+    left: Bytes
+    right: Bytes
+    value: Floats  # less that of the root
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    low: Floats
+    scale: Floats  # levels for each unit of a feature
+    mean: Floats  # in levels
+    weights: Floats  # of the linear model, by level
+    nodes: Nodes
+
+    @staticmethod
+    def fit(examples: Examples, count: int, seed: int) -> "Trees":
+        low, high = examples.features.min(axis=0), examples.features.max(axis=0)
+        scale = np.float32(_LEVELS) / np.maximum(high - low, np.float32(1e-3))
+        levels = _levels(examples.features, low, scale)
+        examples = examples._replace(features=levels, gains=examples.gains / _unit(examples.gains))
+        with serial_blas():
+            mean, weights = _linear(examples.thinned(len(levels) // _MOST_LINEAR_ROWS + 1))
+            examples = examples._replace(offsets=examples.offsets + levels @ weights)
+        return Trees(low, scale, mean, weights, _boosted(examples, count, seed))
+
+    def predict(self, features: Floats) -> Floats:
+        """A score for each column of features x candidates."""
+        levels = _levels(features, self.low[:, None], self.scale[:, None])
+        return _predict(levels, self.mean, self.weights, self.nodes)
+
+    def contributions(self, features: Floats) -> Doubles:
+        """Candidates x features, as given. A split's feature gets the change of value it makes."""
+        levels, nodes = _levels(features, self.low, self.scale), self.nodes
+        parts: Doubles = ((levels - self.mean) * self.weights).astype(np.float64)
+        rows, trees = np.indices((len(levels), len(nodes.left))).reshape(2, -1)
+        at = np.zeros(len(rows), np.uint8)
+        while (inner := nodes.left[trees, at] > 0).any():
+            rows, trees, at = rows[inner], trees[inner], at[inner]
+            feature, before = nodes.feature[trees, at], nodes.value[trees, at]
+            higher = levels[rows, feature] > nodes.threshold[trees, at]
+            at = np.where(higher, nodes.right[trees, at], nodes.left[trees, at])
+            np.add.at(parts, (rows, feature), nodes.value[trees, at] - before)
+        return parts
+
+
+def _unit(gains: Floats) -> np.float32:
+    return np.float32(gains[gains > 0].mean())
+
+
+def _levels(features: Floats, low: Floats, scale: Floats) -> Any:
+    levels = features - low
+    levels *= scale
+    return np.rint(levels.clip(0, _LEVELS, out=levels), out=levels).astype(np.uint8)
+
+
+def _linear(examples: Examples) -> tuple[Floats, Floats]:
+    """The features' means, and their weights by damped Newton steps with a ridge penalty."""
+    from scipy.sparse import csr_array
+
+    table = examples.features.astype(np.float32)
+    mean, spread = (how(table, axis=0, dtype=np.float64) for how in (np.mean, np.std))
+    table -= mean.astype(np.float32)
+    table /= spread.astype(np.float32) + 1
+    by_list = np.arange(len(table)), np.append(0, examples.sizes.cumsum())
+    weights = np.zeros(table.shape[1], np.float32)
+    for step in range(_NEWTON_STEPS):
+        expected, chances = examples.expected_gains(table @ weights)
+        centred = table - (csr_array((chances, *by_list)) @ table).repeat(examples.sizes, axis=0)
+        slope = (expected - examples.gains) @ centred + _RIDGE * weights
+        centred *= np.sqrt(expected)[:, None]
+        curvature = centred.T @ centred + _RIDGE * np.eye(len(weights))
+        # Full steps overshoot while the chances are still far from the outcomes.
+        weights -= min(0.2 * (step + 1), 1) * np.linalg.solve(curvature, slope).astype(np.float32)
+    return mean.astype(np.float32), (weights / (spread + 1)).astype(np.float32)
+
+
+def _boosted(examples: Examples, count: int, seed: int) -> Nodes:
+    from sklearn._loss.loss import HalfBinomialLoss
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    class SoftmaxLoss(HalfBinomialLoss):  # type: ignore[misc]
+        def fit_intercept_only(self, **_: Any) -> Doubles:
+            return np.zeros(1)
+
+        def gradient_hessian(
+            self, raw_prediction: Doubles, gradient_out: Floats, hessian_out: Floats, **_: Any
+        ) -> None:
+            expected, chances = examples.expected_gains(raw_prediction.ravel().astype(np.float32))
+            gradient_out.reshape(-1)[:] = expected - examples.gains
+            hessian_out.reshape(-1)[:] = expected * (1 - chances)
+            progress.advance()
+
+    shape = count, 2 * int(BOOSTING["max_leaf_nodes"]) - 1
+    nodes = Nodes(np.zeros(shape, np.int32), *np.zeros((3, *shape), np.uint8), np.zeros(shape, "f"))  # type: ignore[call-arg,arg-type]
+    if not count:
+        return nodes
+    booster = HistGradientBoostingRegressor(
+        SoftmaxLoss(),
+        max_iter=count,
+        max_bins=_LEVELS + 1,
+        early_stopping=False,
+        random_state=seed,
+        **BOOSTING,
+    )
+    # OpenMP's threads spin on a busy machine, and their sums would depend on their number.
+    with threadpool_limits(1, "openmp"), Progress("Growing trees", count) as progress:
+        booster.fit(np.asfortranarray(examples.features), examples.gains)
+    for tree, (predictor,) in enumerate(booster._predictors):
+        grown = predictor.nodes
+        # scikit-learn applies the learning rate to leaves alone.
+        values = grown["value"] * np.where(grown["is_leaf"], 1, booster.learning_rate)
+        threshold = grown["num_threshold"].clip(0, _LEVELS)
+        columns = grown["feature_idx"], threshold, grown["left"], grown["right"], values - values[0]
+        for table, column in zip(nodes, columns, strict=True):
+            table[tree, : len(grown)] = column
+    return nodes
+
+
+@kernel
+def _predict(levels: Bytes, mean: Floats, weights: Floats, nodes: Nodes) -> Floats:
+    """Every split is applied to a whole block, which is faster than following each path."""
+    features, thresholds, lefts, rights, values = nodes
+    scores = np.empty(levels.shape[1], np.float32)
+    block, at = np.zeros((len(levels), _BLOCK), np.uint8), np.empty(_BLOCK, np.uint8)
+    for first in range(0, len(scores), _BLOCK):
+        size, totals = min(_BLOCK, len(scores) - first), np.zeros(_BLOCK, np.float64)
+        for feature in range(len(levels)):
+            for place in range(size):
+                block[feature, place] = levels[feature, np.uint64(first + place)]
+            for place in range(_BLOCK):
+                totals[place] += (block[feature, place] - mean[feature]) * weights[feature]
+        for tree in range(len(features)):
+            for place in range(_BLOCK):
+                at[place] = 0
+            for node in range(features.shape[1]):
+                left, right, here = lefts[tree, node], rights[tree, node], np.uint8(node)
+                if left:
+                    row, threshold = np.uint64(features[tree, node]), thresholds[tree, node]
+                    for place in range(_BLOCK):
+                        child = right if block[row, place] > threshold else left
+                        at[place] = child if at[place] == here else at[place]
+            for place in range(size):
+                totals[place] += values[tree, at[place]]
+        for place in range(size):
+            scores[first + place] = totals[place]
+    return scores
