@@ -9,6 +9,7 @@ from likemind.models.registry import model as model, model_class as model_class,
 from likemind.models.saving import load_model as load_model
 import likemind.ensembles.auto
 import likemind.ensembles.blend
+import likemind.ensembles.ranker.model
 import likemind.models.baselines
 import likemind.models.bayesian_fm.model
 import likemind.models.factorization.bpr
@@ -117,6 +118,9 @@ class ClassicFrequentist(likemind.models.frequentist.model.ClassicFrequentist):
 class Blend(likemind.ensembles.blend.Blend):
     """Any models, weighted by how well they predict held-out training data."""
     def __init__(self, *, goal: Literal['both', 'ratings', 'lists'] = 'both', split: str | None = None, repeats: bool | None = None, seed: int = 0, models: Sequence[str] = ('ease', 'ials', 'item-knn', 'user-knn')) -> None: ...
+class Ranker(likemind.ensembles.ranker.model.Ranker):
+    """Boosted trees that order other models' candidates, learned by replaying the past."""
+    def __init__(self, *, goal: Literal['both', 'ratings', 'lists'] = 'both', split: str | None = None, repeats: bool | None = None, seed: int = 0, models: Sequence[str] | None = None, trees: int | None = None) -> None: ...
 class Auto(likemind.ensembles.auto.Auto):
     """Looks at the data, then picks, tunes and blends the models that suit it."""
     def __init__(self, *, goal: Literal['both', 'ratings', 'lists'] = 'both', split: str | None = None, repeats: bool | None = None, seed: int = 0, trials: int | None = None, seconds: float | None = None) -> None: ...
