@@ -37,3 +37,13 @@ def page(browser):
 def overflows(page):
     """Whether the page is wider than its window."""
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def serious_faults(page):
+    """What axe-core finds serious or critical, as its rules with their first few elements."""
+    axe = pytest.importorskip("axe_playwright_python.sync_playwright").Axe()
+    return {
+        fault["id"]: [node["html"][:200] for node in fault["nodes"][:3]]
+        for fault in axe.run(page).response["violations"]
+        if fault["impact"] in ("serious", "critical")
+    }

@@ -1,15 +1,12 @@
 import contextlib
 import re
-import socket
 import subprocess
 import sys
-import threading
 
 import httpx
 import polars as pl
 import psutil
 import pytest
-import uvicorn
 
 import likemind as lm
 from likemind.service import worker
@@ -20,7 +17,7 @@ from likemind.service.server import prepare
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 from tests.databases import postgres, store_url  # noqa: F401
-from tests.service.helpers import PATIENCE, until
+from tests.service.helpers import PATIENCE, bound_socket, client_of, running, until
 
 
 @pytest.fixture(scope="session")
@@ -79,18 +76,8 @@ def serve(tmp_path, monkeypatch):
                 with EventStore(config.store) as store:
                     store.add(Snapshot.of(data))
             prepare(config)
-            listener = socket.socket(proto=socket.IPPROTO_TCP)
-            listener.bind(("127.0.0.1", 0))
-            app = create_app(config)
-            server = uvicorn.Server(
-                uvicorn.Config(app, log_config=None, timeout_keep_alive=PATIENCE)
-            )
-            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
-            until(lambda: server.started or not thread.is_alive())
-            return stack.enter_context(client_of(f"http://127.0.0.1:{listener.getsockname()[1]}"))
+            address = stack.enter_context(running(create_app(config), bound_socket()))
+            return stack.enter_context(client_of(address))
 
         yield start
 
@@ -130,7 +117,3 @@ def command(tmp_path):
             return process, client
 
         yield start
-
-
-def client_of(address):
-    return httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False, verify=False)

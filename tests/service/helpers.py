@@ -1,4 +1,10 @@
+import socket
+import threading
 import time
+from contextlib import contextmanager
+
+import httpx
+import uvicorn
 
 import likemind as lm
 from likemind.store.schema import Event
@@ -17,6 +23,30 @@ def until(condition, despite=()):
             pass
         time.sleep(0.02)
     raise TimeoutError
+
+
+def bound_socket():
+    listener = socket.socket(proto=socket.IPPROTO_TCP)
+    listener.bind(("127.0.0.1", 0))
+    return listener
+
+
+@contextmanager
+def running(app, listener):
+    """Serve on a thread of this process, and give the address."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_keep_alive=PATIENCE))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        until(lambda: server.started or not thread.is_alive())
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def client_of(address):
+    return httpx.Client(base_url=address, timeout=PATIENCE, trust_env=False, verify=False)
 
 
 def ok(response):

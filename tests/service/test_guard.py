@@ -74,7 +74,7 @@ def test_each_route_takes_only_its_tokens(serve):
         "GET /users/{user}/recommendations",
         "GET /items/{item}/similar",
     }
-    assert allowed[own] - allowed[None] == {"POST /me/events"}
+    assert allowed[own] - allowed[None] == {"POST /me/events", "POST /me/recommendations"}
     assert allowed[ADMIN] == {route for route in routes if " /me/" not in route}
     for path in ("/users/u/events?/recommendations", "/users/u%2Frecommendations/events"):
         assert api.get(path, headers=bearer(CLIENT)).status_code == 403

@@ -85,6 +85,8 @@ def test_only_a_model_that_is_no_worse_is_released(folder, halves, tmp_path, cur
     attempt = releases.read().attempts[-1]
     assert (attempt.outcome, live_model(releases).spec) == (outcome, "item-knn")
     assert (attempt.quality.new > attempt.quality.current) == (outcome == "released")
+    measured = attempt.quality.new if outcome == "released" else attempt.quality.current
+    assert releases.read().live.quality.new == measured
 
 
 def test_neither_model_has_seen_the_events_that_judge_it(folder, halves, monkeypatch):

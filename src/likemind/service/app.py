@@ -12,7 +12,15 @@ from likemind import __version__
 from likemind.service.config import Config
 from likemind.service.errors import handle_errors
 from likemind.service.guard import Guard, role_for
-from likemind.service.routes import browsing, collecting, explaining, operating, pages, recommending
+from likemind.service.routes import (
+    browsing,
+    collecting,
+    explaining,
+    operating,
+    pages,
+    recommending,
+    storefront,
+)
 from likemind.service.worker import Worker
 
 
@@ -53,7 +61,7 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
         redirect_slashes=False,
     )
     handle_errors(api)
-    for topic in (recommending, collecting, browsing, explaining, operating, pages):
+    for topic in (recommending, collecting, browsing, explaining, operating, pages, storefront):
         api.router.routes += topic.router.routes  # `include_router` adds layers to each request
     return api
 

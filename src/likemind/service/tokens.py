@@ -14,7 +14,7 @@ _ALGORITHM = "HS256"
 _USER = TypeAdapter(Id)
 
 
-def issue(user: str, key: str, seconds: int) -> str:
+def issue(user: str, key: str, seconds: int = USUAL_SECONDS) -> str:
     return jwt.encode({"sub": user, "exp": int(time.time()) + seconds}, key, _ALGORITHM)
 
 

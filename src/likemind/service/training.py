@@ -68,6 +68,10 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
                 edited.releases[live.version].quality = live.quality or verdict.quality
         else:
             verdict = check(model.spec, snapshot, current, live.since)
+            if not live.quality and (found := verdict.quality) and found.current is not None:
+                own = found.model_copy(update={"new": found.current, "current": None})
+                with releases.editing() as edited:
+                    edited.releases[live.version].quality = own
     if verdict.outcome == "released":
         model.fit(snapshot.dataset()).save(path := releases.new_file())
         new = Release(file=path.name, spec=model.spec, position=now, since=now)

@@ -85,46 +85,46 @@ class Feed:
         )
 
     def position(self) -> int:
-        return int(self._rows(POSITION)[0][0])
+        return int(self.rows(POSITION)[0][0])
 
     def changed_users(self, after: int) -> set[str]:
-        return {user for (user,) in self._rows(_USERS, after=after) if user is not None}
+        return {user for (user,) in self.rows(_USERS, after=after) if user is not None}
 
     def merged_visitors(self, after: int = 0) -> set[str]:
         """The visitors who have logged in since then."""
         query = sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER)
-        return {visitor for (visitor,) in self._rows(query, after=after)}
+        return {visitor for (visitor,) in self.rows(query, after=after)}
 
     def erased(self, after: int) -> Tombstones:
         """The users deleted since then."""
-        times = dict(self._rows(_ERASED, after=after))
-        salts = self._rows(sql.select(state.c.salts))[0][0].split() if times else ()
+        times = dict(self.rows(_ERASED, after=after))
+        salts = self.rows(sql.select(state.c.salts))[0][0].split() if times else ()
         return Tombstones(tuple(salts), times)
 
     def changed_items(self, after: int, known: Entities | None = None) -> list[Entity]:
         """The items written since then. Order lines do not overwrite what is `known` of them."""
-        return [_entity(row, known) for row in self._rows(_ITEMS, after=after)]
+        return [_entity(row, known) for row in self.rows(_ITEMS, after=after)]
 
     def updates(
         self, users: Sequence[str], after: int, known: Entities | None = None
     ) -> dict[str, UserUpdate]:
         parameters = listed(users)
-        rows = set(self._rows(self._events, after=after, **parameters))
-        logins = sorted(self._rows(self._logins, **parameters), key=lambda row: row.position)
+        rows = set(self.rows(self._events, after=after, **parameters))
+        logins = sorted(self.rows(self._logins, **parameters), key=lambda row: row.position)
         first = {row.user_id: row.visitor for row in reversed(logins)}
         customers = {row.visitor: row.user_id for row in logins}
         # Merged events keep their positions, and the model has the early ones as a visitor's.
         if joined := {row.user_id for row in logins if row.position > after}.intersection(users):
-            rows.update(self._rows(self._events, after=0, **listed(joined)))
+            rows.update(self.rows(self._events, after=0, **listed(joined)))
         by_user, deleted = defaultdict(list), defaultdict(list)
-        for row in self._rows(self._deleted, **parameters):
+        for row in self.rows(self._deleted, **parameters):
             deleted[row.user_id].append(Event(*row))
         for user, gone in deleted.items():
             on_items = events.c.item_id.in_({event.item for event in gone})
-            rows.update(self._rows(events.select().where(events.c.user_id == user, on_items)))
+            rows.update(self.rows(events.select().where(events.c.user_id == user, on_items)))
         for row in sorted(rows):
             by_user[row[2]].append(Event(*row[1:]))
-        described = self._rows(self._attributes, **parameters)
+        described = self.rows(self._attributes, **parameters)
         attributes = {row.id: _entity(row, known).attributes for row in described}
         return {
             u: UserUpdate(
@@ -137,7 +137,7 @@ class Feed:
             for u in users
         }
 
-    def _rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
+    def rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
         with self._database.guarded():
             if self._connection is not None:
                 with suppress(exc.DBAPIError):  # the database may have restarted, and be well again

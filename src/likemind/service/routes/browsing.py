@@ -6,16 +6,17 @@ The messages list their own fields, so one that a back end's route gains stays c
 import json
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Request
+from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from likemind.data.feedback import Kind, is_known_type, kind_of
 from likemind.service import tokens
 from likemind.service.errors import BadField
 from likemind.service.messages import Body as Message
-from likemind.service.messages import Id, Name
+from likemind.service.messages import Context, Id, Ids, Name, Recommendations
 from likemind.service.routes import PathId, Route, ThisWorker
 from likemind.service.routes.collecting import NewEvent, Stored, post_events
+from likemind.service.routes.recommending import user_recommendations
 from likemind.store.schema import digest
 
 router = APIRouter(tags=["Browsers"], route_class=Route)
@@ -43,6 +44,18 @@ class OwnStored(Stored):
     unknown_items: list[str] = Field([], description="Not in the catalogue, and so not stored.")
 
 
+class OwnListRequest(Message):
+    placement: Name | None = Field(None, description="By default, the model's own.")
+    item: Id | None = Field(None, description="The product whose page it is.")
+    history: Ids | None = Field(None, description="The cart, oldest first.")
+    among: Ids | None = Field(None, description="Only these items, or the list to rerank.")
+    where: dict[str, object] = Field({}, description="As in `POST /recommendations`.")
+    context: Context = Field({}, description="By names that the model knows.")
+    n: int = Field(10, ge=1, le=_MOST_ITEMS, description="The length of the list.")
+    cursor: str = Field("", description="The `next` of the page before.")
+    details: bool = Field(False, description="Add each item's title and attributes.")
+
+
 @router.post("/users/{user:id}/token")
 async def issue_token(
     worker: ThisWorker,
@@ -53,6 +66,15 @@ async def issue_token(
 ) -> Token:
     """For the shop's server: a token with which a page reaches this user's data and no other."""
     return Token(token=tokens.issue(user, worker.config.key, seconds), expires_in=seconds)
+
+
+@router.post("/me/recommendations", response_model=Recommendations)
+async def own_recommendations(
+    worker: ThisWorker, request: Request, asked: OwnListRequest
+) -> Response:
+    """A list for the token's user."""
+    request.scope["query_string"] = f"n={asked.n}&details={asked.details}".encode()
+    return await user_recommendations(request, request.user)
 
 
 @router.post("/me/events", response_model_exclude_defaults=True)

@@ -29,6 +29,10 @@ class Interaction(BaseModel):
 
 class Profile(BaseModel):
     user: str = Field(description="The user's id.")
+    known: bool = Field(description="Whether the store or the model has anything on them.")
+    merged_into: str | None = Field(description="For a visitor who logged in, the customer's id.")
+    visitors: list[str] = Field(description="The ids that were merged into this one.")
+    events: int = Field(description="How many of their events the store has.")
     attributes: dict[str, Any] = Field(description="The store's, or else the model's.")
     interactions: int = Field(description="How many of their events the model knows.")
     history: list[Interaction] = Field(description="The latest of them, the newest first.")
@@ -53,24 +57,37 @@ async def user_profile(
     worker: ThisWorker,
     user: PathId,
     n: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="How many events.")] = 100,
+    offset: Annotated[int, Query(ge=0, description="How many of the latest to skip.")] = 0,
 ) -> Profile:
     """A user's attributes, their history as the model sees it, and their interests."""
     stored = await worker.in_store(worker.store.attributes_of, "user", user)
-    profile = Profile(user=user, attributes=stored or {}, interactions=0, history=[], interests=[])
+    own, visitors, count = await worker.in_store(worker.store.identities, user)
+    profile = Profile(
+        user=user,
+        known=stored is not None or bool(count or visitors),
+        merged_into=None if own == user else own,
+        visitors=visitors if own == user else [],
+        events=count if own == user else 0,
+        attributes=stored or {},
+        interactions=0,
+        history=[],
+        interests=[],
+    )
     if (live := await worker.current([user])) is None:
         return profile
-    return await run_in_threadpool(_completed, profile, live, live.user(user), n)
+    wanted = slice(offset, offset + n)
+    return await run_in_threadpool(_completed, profile, live, live.user(user), wanted)
 
 
-def _completed(profile: Profile, live: Deployment, state: UserState, n: int) -> Profile:
+def _completed(profile: Profile, live: Deployment, state: UserState, wanted: slice) -> Profile:
     data, catalogue = live.model.data, live.catalogue
     query = state.query(data)
     histories = query.histories
     rows = histories.rows
     if not profile.attributes and query.attributes.width:
         profile.attributes = present(query.attributes.row(0, named=True))
-    profile.interactions = len(rows)
-    latest = rows.take(histories.order[::-1][:n].astype(np.intp))
+    profile.interactions, profile.known = len(rows), profile.known or state.code >= 0
+    latest = rows.take(histories.order[::-1][wanted].astype(np.intp))
     for place, rating in enumerate(explicit_ratings(latest).tolist()):
         item, is_rated = int(latest.item[place]), not np.isnan(rating)
         untyped = "rating" if is_rated else "interaction"

@@ -37,8 +37,10 @@ class LiveModel(Release):
 class Status(BaseModel):
     model: LiveModel | None = Field(description="The one that this worker serves.")
     releases: list[Release] = Field(description="Those that are kept, the latest first.")
+    live_version: int = Field(description="The one that workers serve, or are switching to.")
     pinned: bool = Field(description="Whether the live version is pinned.")
     running: Task | None = Field(description="The task under way. Adopt: reading the model file.")
+    retrain_requested: bool = Field(description="Whether a retrain is about to start.")
     store: str = Field(description="Its URL, without the password.")
     store_is_up: bool = Field(description="Whether it can be both read and written.")
     events: Timeline | None = Field(description="Null while the store cannot be read.")
@@ -85,6 +87,7 @@ def metrics(worker: ThisWorker) -> Response:
 @router.get("/status")
 async def status(worker: ThisWorker) -> Status:
     """All that the dashboard shows."""
+    is_requested = worker.releases.request.exists()  # first, as it goes once a task is recorded
     live, record, model = worker.live, worker.releases.read(), None
     if live is not None:
         release, data = live.release, live.model.data
@@ -106,8 +109,10 @@ async def status(worker: ThisWorker) -> Status:
     return Status(
         model=model,
         releases=list(record.releases.values())[::-1],
+        live_version=record.version,
         pinned=record.pinned,
         running=record.running,
+        retrain_requested=is_requested,
         store=worker.store.database.name,
         store_is_up=worker.store_is_up,
         lists_served=worker.metrics.lists_served(),

@@ -1,36 +1,66 @@
 const REFRESH_MS = 3000;
 const OUTCOMES = { released: "good", refused: "bad", failed: "bad" };
 const milliseconds = (value) => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
+const badge = (text, kind = "") => make("span", { className: `badge ${kind}` }, text);
+const warning = (...text) => make("p", { className: "warning" }, ...text);
 
-function tile(label, value, note) {
-  return make("div", { className: "card" },
-    make("p", { className: "note" }, label),
-    make("p", { className: "big", title: value }, value),
-    make("p", { className: "note" }, note));
+// A panel is an element's id, and a function from `GET /status` to its contents.
+const panels = new Map();
+const panel = (id, build) => panels.set(id, build);
+
+function refresh() {
+  return load(byId("problem"), async () => {
+    const { turn } = byId("problem");
+    const status = await api("GET", "status").catch((error) => {
+      byId("all").hidden = true;
+      throw error;
+    });
+    if (turn !== byId("problem").turn) return null;
+    byId("all").hidden = false;
+    await Promise.all([...panels].map(([id, build]) => load(byId(id), () => build(status), true)));
+    return null;
+  }, true);
 }
 
-function showTiles({ model, events, events_since_release: newer, latency, lists_served: served }) {
+function actionButton(label, action) {
+  const onclick = (event) => act(event.currentTarget, () => action().then(refresh));
+  return make("button", { className: "chip", onclick }, label);
+}
+
+panel("warnings", ({ events, model, store_is_up: isUp }) => {
+  const unknown = Object.entries(events?.unknown_types ?? {})
+    .map(([type, count]) => `“${type}” (${whole(count)})`);
+  return [
+    isUp ? null : warning("The store cannot be written, so events are refused. Lists are still served."),
+    unknown.length ? warning(`Unknown event types: ${unknown.join(", ")}. Check their spelling.`) : null,
+    events?.total !== 0 ? null : warning(
+      "The store has no events yet. Import your orders with ", code("likemind import FILE --store STORE"),
+      ", or send ", make("a", { href: "docs" }, "POST /events"), ".",
+      model ? "" : " The first model is trained once there are some."),
+  ];
+});
+
+panel("tiles", ({ model, events, events_since_release: newer, latency, lists_served: served }) => {
+  const tile = (label, value, note) => make("div", { className: "card" },
+    make("p", { className: "note" }, label),
+    make("p", { className: "big" }, value),
+    make("p", { className: "note" }, note));
   const lists = latency.find((row) => row.route.endsWith("/recommendations"));
   const quality = model?.quality;
-  byId("tiles").replaceChildren(
+  return [
     events
       ? tile("Events", whole(events.total), model ? `${whole(newer)} since the release` : "")
       : tile("Events", "Store down", "Lists are still served"),
     tile("Model", model?.spec.split(":")[0] ?? "None yet", model ? moment(model.released) : ""),
     tile("nDCG@10", quality?.new.toFixed(3) ?? "–",
       quality ? `popular items: ${quality.popular.toFixed(3)}` : "not measured yet"),
-    tile("List latency, p99", lists ? milliseconds(lists.p99_ms) : "–",
-      `${whole(served)} ${served === 1 ? "list" : "lists"} served`));
-}
+    tile("List latency, p99", lists ? milliseconds(lists.p99_ms) : "–", `${counted(served, "list")} served`),
+  ];
+});
 
-function showTimeline(events) {
+panel("timeline", ({ events }) => {
   const series = Object.entries(events?.counts ?? {});
-  byId("legend").replaceChildren(
-    ...series.flatMap(([type], place) => [make("i", { className: `series-${place}` }), type]));
-  if (!series.length) {
-    byId("timeline").replaceChildren(make("p", { className: "empty" }, "No timed events to show."));
-    return;
-  }
+  if (!series.length) return empty(events ? "No timed events to show." : "The store cannot be read.");
   const daily = events.hours_per_step === 24;
   const label = (step) => moment(events.steps[step]).slice(0, daily ? 10 : 16);
   const most = Math.max(
@@ -45,91 +75,82 @@ function showTimeline(events) {
   });
   const spans = (texts) => texts.map((text) => make("span", {}, text));
   const last = bars.length - 1;
-  byId("timeline-title").textContent = daily ? "Events a day" : "Events an hour";
-  byId("timeline").replaceChildren(make("div", { className: "chart" },
+  const legend = series.map(([type], place) =>
+    make("span", {}, make("i", { className: `series-${place}` }), type));
+  const name = `Events ${daily ? "a day" : "an hour"}`;
+  return [make("p", { className: "row legend" }, `${name}:`, legend), make("div", { className: "chart" },
     make("div", { className: "scale" }, spans([top, top / 2, 0].map(whole))),
-    make("div", { className: "bars" }, bars),
-    make("div", { className: "ticks" }, spans([0, last >> 1, last].map(label)))));
-}
-
-function showModel({ model, store }) {
-  byId("model").replaceChildren(model
-    ? factsOf([
-      ["Spec", make("code", {}, model.spec)],
-      ["Released", moment(model.released)],
-      ["Trained on", `${whole(model.interactions)} interactions`],
-      ["Knows", `${whole(model.users)} users and ${whole(model.items)} items`],
-      ["Store", store],
-      ...model.notes.map((note, place) => [place ? "" : "Notes", note]),
-    ])
-    : make("p", { className: "empty" }, "The first model is trained once events arrive."));
-  const quality = model?.quality;
-  const rows = [
-    ["This model", quality?.new], ["The one before", quality?.current],
-    ["Popular items", quality?.popular],
-  ].filter(([, value]) => value != null);
-  const max = Math.max(...rows.map(([, value]) => value));
-  byId("quality").replaceChildren(
-    tableOf([
-      ["Lists from", ([name]) => name, "tight"],
-      ["", ([, value]) => make("progress", { max, value })],
-      ["nDCG@10", ([, value]) => value.toFixed(4), "number"],
-    ], rows, "It is measured at a retrain, on the latest events of 10 users or more."),
-    make("p", { className: "note" },
-      quality && `On the latest events of ${whole(quality.users)} users, held out from training.`));
-}
-
-function showWarnings({ events, store_is_up: isUp }) {
-  const unknown = Object.entries(events?.unknown_types ?? {})
-    .map(([type, count]) => `“${type}” (${whole(count)})`);
-  byId("warnings").replaceChildren(...[
-    !isUp && "The store cannot be written, so events are refused. Lists are still served.",
-    unknown.length && `Unknown event types: ${unknown.join(", ")}. Check their spelling.`,
-  ].filter(Boolean).map((text) => make("p", { className: "warning" }, text)));
-}
-
-function showReleases({ releases, model, pinned }) {
-  const state = pinned ? "live, pinned" : "live";
-  byId("releases").replaceChildren(tableOf([
-    ["Version", (row) => [`${row.version} `,
-      row.version === model?.version ? make("span", { className: "badge good" }, state) : null], "tight"],
-    ["Released", (row) => moment(row.time), "tight"],
-    ["From", (row) => (row.is_given ? "the model file" : "a retrain")],
-    ["Spec", (row) => make("code", {}, row.spec)],
-  ], releases, "None yet."));
-}
-
-async function refresh() {
-  const status = await api("GET", "status");
-  showTiles(status);
-  showTimeline(status.events);
-  showModel(status);
-  showWarnings(status);
-  showReleases(status);
-  const busy = status.running === "retrain";
-  Object.assign(byId("retrain"), { disabled: busy, textContent: busy ? "Retraining…" : "Retrain now" });
-  byId("retraining").replaceChildren(tableOf([
-    ["When", (row) => moment(row.time), "tight"],
-    ["Outcome", (row) => make("span", { className: `badge ${OUTCOMES[row.outcome] ?? ""}` }, row.outcome)],
-    ["Why", (row) => row.reason],
-    ["Took", (row) => `${row.seconds.toFixed(1)} s`, "number"],
-  ], status.retraining.slice(0, 8), "None yet."));
-  byId("latency").replaceChildren(tableOf([
-    ["Route", (row) => make("code", {}, row.route)],
-    ["Requests", (row) => whole(row.requests), "number"],
-    ["5xx", (row) => whole(row.errors), "number"],
-    ["Median", (row) => milliseconds(row.median_ms), "number"],
-    ["p99", (row) => milliseconds(row.p99_ms), "number"],
-  ], status.latency, "No requests yet."));
-  byId("all").hidden = false;
-}
-
-byId("retrain").onclick = reported(async () => {
-  await api("POST", "retrain");
-  byId("retrain").disabled = true;
+    make("div", { className: "bars", role: "img", ariaLabel: `${name}, at most ${whole(most)}` }, bars),
+    make("div", { className: "ticks" }, spans([0, last >> 1, last].map(label))))];
 });
 
-(async function poll() {
-  if (!document.hidden && byId("sign-in").hidden) await reported(refresh)();
+panel("model", ({ model, store }) => (model
+  ? factsOf([
+    ["Spec", code(model.spec)],
+    ["Released", moment(model.released)],
+    ["Trained on", counted(model.interactions, "interaction")],
+    ["Knows", `${counted(model.users, "user")} and ${counted(model.items, "item")}`],
+    ["Store", store],
+    ...model.notes.map((note, place) => [place ? "" : "Notes", note]),
+  ])
+  : empty("None yet.")));
+
+panel("quality", ({ model }) => {
+  const quality = model?.quality;
+  if (!quality) return empty("It is measured at a retrain, on the latest events of 10 users or more.");
+  const rows = [
+    ["This model", quality.new], ["The one before", quality.current], ["Popular items", quality.popular],
+  ].filter(([, value]) => value != null);
+  const max = Math.max(...rows.map(([, value]) => value)) || 1;
+  return [
+    tableOf([
+      ["Lists from", ([name]) => name, "tight"],
+      ["Compared", ([name, value]) => make("progress", { max, value, ariaLabel: name })],
+      ["nDCG@10", ([, value]) => value.toFixed(4), "number"],
+    ], rows),
+    make("p", { className: "note" },
+      `On the latest events of ${counted(quality.users, "user")}, held out from training.`),
+  ];
+});
+
+panel("retrain", ({ running, retrain_requested: isWaiting }) => {
+  const task = running === "adopt" ? "Reading the new model file…" : "Retraining…";
+  if (!running && !isWaiting) return actionButton("Retrain now", () => api("POST", "retrain"));
+  return make("span", { className: "row", role: "status" }, make("progress", { ariaLabel: task }), task);
+});
+
+panel("retraining", ({ retraining }) => tableOf([
+  ["Outcome", (row) => [badge(row.outcome, OUTCOMES[row.outcome]), make("br"), moment(row.time)], "tight"],
+  ["Why", (row) => row.reason],
+  ["Took", (row) => `${row.seconds.toFixed(1)} s`, "number"],
+], retraining.slice(0, 8), "None yet."));
+
+panel("releases", ({ releases, live_version: live, pinned }) => {
+  const change = ({ version }) => {
+    if (version === live) {
+      return actionButton(pinned ? "Unpin" : "Pin", () => api(pinned ? "DELETE" : "PUT", "pin"));
+    }
+    const label = version < live ? "Roll back" : "Make live";
+    return actionButton(label, () => api("POST", `rollback?version=${version}`));
+  };
+  const state = () => badge(pinned ? "live, pinned" : "live", "good");
+  return tableOf([
+    ["Version", (row) => [`${row.version} `, row.version === live ? state() : null], "tight"],
+    ["Model", (row) => [code(row.spec), make("br"),
+      `${row.is_given ? "From the model file" : "Retrained"}, ${moment(row.time)}`]],
+    ["Change", change, "tight"],
+  ], releases, "None yet.");
+});
+
+panel("latency", ({ latency }) => tableOf([
+  ["Route", (row) => code(row.route)],
+  ["Requests", (row) => whole(row.requests), "number"],
+  ["5xx", (row) => whole(row.errors), "number"],
+  ["Median", (row) => milliseconds(row.median_ms), "number"],
+  ["p99", (row) => milliseconds(row.p99_ms), "number"],
+], latency, "No requests yet."));
+
+addEventListener("DOMContentLoaded", async function poll() {
+  if (!document.hidden && byId("sign-in").hidden) await refresh();
   setTimeout(poll, REFRESH_MS);
-})();
+});
