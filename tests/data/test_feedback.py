@@ -163,3 +163,18 @@ def test_no_customer_is_offered_what_they_sent_back_in_full(real_data):
     lists = lm.model("item-knn").fit(data).recommend(repeats=True)
     assert len(returned) > 1000
     assert lists.join(returned, ["user", "item"]).is_empty()
+
+
+@pytest.mark.parametrize(
+    ("story", "end"),
+    [("return purchase", "rejected"), ("remove cart", "seen"), ("return buy buy", "interest")],
+)
+def test_an_undoing_follows_what_has_the_same_time(story, end):
+    types = story.split()
+    size = len(types)
+    data = lm.Dataset(
+        {"user": [1] * size, "item": [0] * size, "event": types, "time": [START] * size}
+    )
+    assert outcome(data.histories) == end
+    assert outcome(data.histories.append(data.rows.take(slice(0)))) == end
+    assert outcome(told(table(**TRAINED_ON["timed events"]), types, time=[START] * size)) == end

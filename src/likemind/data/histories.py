@@ -186,11 +186,16 @@ class Histories:
         if old.arrival is None:
             old = replace(old, arrival=np.arange(len(old), dtype=np.int32))
         rows = Interactions.concatenate([old, self._completed(added, old, types, clean)])
+        last = rows.undoings(types)
         if rows.time is not None:
+            last &= ~np.isnan(rows.time)  # events without a time keep the order that they came in
+            last[: len(old)] = False
             rows = replace(rows, time=self._times(rows, len(old), clean))
         if rows.inferred is not None:
             rows = replace(rows, rating=explicit_ratings(rows), inferred=None)
-        grown = Histories(data, self._rerated(rows.sorted(), added, types), self.count, types)
+        order = rows.pair_order()
+        rows = rows.take(order).with_last(last[order])
+        grown = Histories(data, self._rerated(rows, added, types), self.count, types)
         return grown.with_inferred_ratings(data.implicit.half_life) if data.implicit else grown
 
     def _completed(

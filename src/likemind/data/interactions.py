@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positio
 from likemind._core.keys import pair_keys
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
+from likemind.data.feedback import Kind, kind_of
 
 _FILLERS = {"quantity": 1, "fold": 0, "inferred": 0, "arrival": 0}
 _MANY_ROWS = 2**14  # `np.lexsort` is quick while its keys fit a core's cache
@@ -73,6 +74,24 @@ class Interactions:
         """By user, item, time and arrival."""
         return self.take(self.pair_order())
 
+    def undoings(self, types: Sequence[str]) -> Mask:
+        """The returns and removals of a stated amount. `types` are the names of the events."""
+        if self.event is None:
+            return np.zeros(len(self), np.bool_)
+        undoes = np.isin([kind_of(name) for name in types], [Kind.REMOVE, Kind.RETURN])[self.event]
+        return undoes if self.quantity is None else undoes & ~np.isnan(self.quantity)
+
+    def with_last(self, last: Mask) -> "Interactions":
+        """In sorted rows, the `last` ones trade places with later rows of their pair and time."""
+        if self.time is None or not last.any():
+            return self
+        begins = np.diff(self.time, prepend=np.nan) != 0
+        begins[self.pair_starts[:-1]] = True
+        if not (last[:-1] & ~last[1:] & ~begins[1:]).any():
+            return self
+        order = np.argsort(2 * np.cumsum(begins) + last, kind="stable")
+        return replace(self.take(order), arrival=self.arrival)
+
     def pair_order(self) -> Positions:
         """The positions that put the rows in the order of `sorted`."""
         within = self._clocks()
@@ -96,7 +115,12 @@ class Interactions:
             return order
         times = self.time[order]
         in_order = (times[1:] >= times[:-1]) | (self.user[1:] != self.user[:-1])
-        return order if in_order.all() else order[_order_within(self.user, [times])]
+        if in_order.all():
+            return order
+        seconds = (times - times.min()).clip(max=2**31 - 1).astype(np.int32)
+        if np.array_equal(seconds + times.min(), times):  # whole seconds sort several times faster
+            return order[_stable_order(self.user, seconds)]
+        return order[_order_within(self.user, [times])]
 
     def arrival_order(self) -> Positions:
         """The positions that put the rows back in the order in which they came."""
