@@ -63,7 +63,7 @@ def load(
     sheet: str | None = None,
     matrix: bool = False,
     guest: str | int | None = None,
-    hash_emails: bool = False,
+    emails: str | None = None,
 ) -> Dataset:
     """Read interactions, with any attributes of their users and items, as a dataset.
 
@@ -95,7 +95,8 @@ def load(
         sheet: The sheet of a workbook that holds the interactions.
         matrix: The same as `format="matrix"`: a row for each user and a column for each item.
         guest: A user id that stands for all guests, and so counts as missing.
-        hash_emails: Replace e-mail addresses that serve as user ids with their SHA-256.
+        emails: "hash" or "keep" e-mail addresses that serve as user ids. By default, those of a
+            shop's export are hashed. A user is found by their address either way.
 
     Returns:
         The dataset. Its `notes` say how it was read, and count the rows that were set aside.
@@ -105,7 +106,7 @@ def load(
         <Dataset: 3 events by 2 users of 2 items>
     """
     form = date_order, decimal, separator, header, encoding, sheet, "matrix" if matrix else format
-    options = ReadOptions(columns or {}, context, scale, weights or {}, *form, guest, hash_emails)
+    options = ReadOptions(columns or {}, context, scale, weights or {}, *form, guest, emails)
     reading = read(source, users, items, test, options)
     if reading.builder is not None:
         reading.builder.warn()
@@ -117,20 +118,19 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     require_polars("Reading data")
     if options.format not in (None, *_FORMAT_NAMES):
         raise unknown_name("format", options.format, _FORMAT_NAMES)
-    ready = _ready_made(source)
+    ready, as_it_is = _ready_made(source), (ReadOptions(), ReadOptions(emails="keep"))
     if ready is None:
         tables, name = tables_at(source, options), name_of(source)
-    elif all(each is None for each in (users, items, test)) and options == ReadOptions():
+    elif all(each is None for each in (users, items, test)) and options in as_it_is:
         return Reading(ready)
     else:
-        (tables, options), name = (
-            _taken_apart(ready, options, keeps_items=items is None),
-            ready.name,
-        )
+        tables, options = _taken_apart(ready, options, keeps_items=items is None)
+        name = ready.name
     if test is not None:
         tables.test = tables_at(test, replace(options, sheet=None)).main
-    as_stored = ready is not None and options.guest is None and not options.hash_emails
+    as_stored = ready is not None and options.guest is None and options.emails != "hash"
     main = tables.main if as_stored else exports.interactions(tables.main, options)
+    options = replace(options, emails="hash") if main.hashed else options
     if tables.test is not None:
         main = with_test(main, exports.interactions(tables.test, options), options)
     sides = [
@@ -146,6 +146,10 @@ def read(source: Any, users: Any, items: Any, test: Any, options: ReadOptions) -
     data = Dataset.of(builder.contents, name=name, ordered=ordered)
     if ready is not None:
         data = Dataset.of(data, generated=ready.generated, notes=(*ready.notes, *data.notes[1:]))
+        if items is None:
+            data = Dataset.of(data, items=replace(data.items, derived=ready.items.derived))
+        if users is None:
+            data = Dataset.of(data, users=replace(data.users, derived=ready.users.derived))
         if ready.implicit is not None:
             data = data.with_implicit_ratings(ready.implicit.half_life)
     return Reading(data, builder)

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from unittest.mock import ANY
 
 import polars as pl
 import pytest
@@ -27,7 +28,10 @@ mug,,,,,,,,,b.jpg
 
 
 def table(data, *columns):
-    return sorted(data.to_frame().select("user", "item", *columns).rows())
+    """The rows, with the tests' addresses in place of their hashes."""
+    addresses = {hashlib.sha256(f"{n}@x.test".encode()).hexdigest(): f"{n}@x.test" for n in "abg"}
+    rows = data.to_frame().with_columns(pl.col("user").cast(pl.String).replace(addresses))
+    return sorted(rows.select("user", "item", *columns).rows())
 
 
 def attribute(data, name):
@@ -39,7 +43,7 @@ def lines(*records):
 
 
 def test_shopify_orders(write):
-    data = lm.load(write(SHOPIFY))
+    data = lm.load(write(SHOPIFY), emails="keep")
     assert table(data, "basket", "quantity") == [
         ("#5", "Tea", "#5", 1),
         ("ann@shop.test", "MUG-R", "#1", 2),
@@ -77,9 +81,9 @@ def test_a_format_yields_to_options(write):
         lm.load(path, format="shopfy")
 
 
-def test_addresses_can_be_hashed_in_the_log_and_the_user_table(write):
+def test_addresses_are_hashed_in_the_log_and_the_user_table(write):
     users = write("Email,First Name,Phone,tier\nANN@shop.test,Ann,555,gold\n", "customers.csv")
-    data = lm.load(write(SHOPIFY), users=users, hash_emails=True)
+    data = lm.load(write(SHOPIFY), users=users)
     ann = data.users.code(hashlib.sha256(b"ann@shop.test").hexdigest())
     assert data.users.attributes.row(ann, named=True) == {"tier": "gold"}
     assert len(data.users) == 2
@@ -370,3 +374,109 @@ def test_the_wrong_export_is_named(write):
         lm.load(write(PRODUCTS))
     with pytest.raises(lm.LikemindError, match="no shopify export"):
         lm.load(write("user,item\nu,a\n"), format="shopify")
+
+
+def test_a_model_file_holds_no_address_and_still_answers_to_one(write, tmp_path):
+    lm.ItemKNN().fit(lm.load(write(SHOPIFY))).save(path := tmp_path / "shop.model")
+    model = lm.load_model(path)
+    assert "@" not in "".join([*model.data.users.ids, *model.data.notes])
+    found = model.recommend(["#5", "Ann@shop.test"], repeats=False)
+    assert found.select("user", "item").rows() == [("#5", "MUG-R")]
+    assert model.data.users.codes(["ann@shop.test", "eve@shop.test"] * 40)[:2].tolist() == [1, -1]
+
+
+def test_a_plain_log_keeps_the_ids_that_it_has(write):
+    path = write("email,sku\na@x.test,m\n")
+    assert lm.load(path).users.ids.to_list() == ["a@x.test"]
+    assert "@" not in lm.load(path, emails="hash").users.ids[0]
+
+
+@pytest.mark.parametrize("told_by", ["refunds", "current_quantity"])
+def test_shopify_lines_that_were_refunded(write, told_by):
+    items = [{"id": n, "variant_id": n, "sku": f"S{n}", "quantity": n} for n in (1, 2, 3)]
+    refunds = [{"refund_line_items": [{"line_item_id": n, "quantity": 1}]} for n in (1, 3, 3)]
+    if told_by == "current_quantity":
+        items = [each | {told_by: left} for each, left in zip(items, (0, 2, 1), strict=True)]
+    order = {"order_number": 1, "customer": {"id": 5}, "financial_status": "partially_refunded"}
+    order |= {"line_items": items, "refunds": refunds, "test": False}
+    answer = {"orders": [order, order | {"order_number": 2, "test": True, "refunds": []}]}
+    for source in (write(json.dumps(answer)), answer | {"page": {"next": None}}):
+        assert table(lm.load(source), "quantity") == [(ANY, "S2", 2), (ANY, "S3", 1)]
+
+
+def test_refunds_in_any_log(write):
+    text = (
+        "order_id,user,sku,qty,refunded_qty,status\n1,u,a,3,1,paid\n1,u,b,1,-1,paid\n"
+        "2,u,c,1,0,Returned\n3,u,d,1,0,Cancelled by customer\n4,u,a,-2,0,refunded\n"
+    )
+    assert table(lm.load(write(text)), "event", "quantity") == [
+        ("u", "a", "purchase", 2),
+        ("u", "a", "return", 2),
+    ]
+
+
+def test_a_trackers_refund_finds_its_buyer_and_a_reload_buys_nothing(write):
+    data = lm.load(
+        write(
+            "event_timestamp,event_name,user_pseudo_id,transaction_id,item_id,quantity\n"
+            "1700000001,purchase,d,T1,a,1\n1700000002,purchase,d,T1,a,1\n"
+            "1700000003,refund,server,T1,a,1\n"
+        )
+    )
+    assert table(data, "event") == [("d", "a", "purchase"), ("d", "a", "return")]
+    assert data.rejected.indices.tolist() == [0]
+
+
+def test_segment_products_with_a_bare_id(write):
+    call = {"anonymousId": "x", "timestamp": "2025-01-01T00:00:00Z", "event": "Order Completed"}
+    viewed = call | {"event": "Product Viewed", "properties": {"product_id": "a"}}
+    data = lm.load(write(lines(viewed, call | {"properties": {"products": [{"id": "b"}]}})))
+    assert table(data, "event") == [("x", "a", "view"), ("x", "b", "purchase")]
+
+
+def test_recbole_sets_name_their_ids_freely(write):
+    assert table(lm.load(write("session_id:token\tartist_id:token\n1\ta\n"))) == [("1", "a")]
+
+
+def test_magento_as_pandas_saves_it(write):
+    head = "increment_id,customer_id,parent_item_id,product_id,qty_ordered\n"
+    assert table(lm.load(write(head + "01,4,0.0,5,1\n01,4,1.0,6,1\n")), "basket") == [
+        ("4", "5", "01")
+    ]
+
+
+def test_personal_details_are_found_by_their_values_too():
+    people = range(30)
+    users = {
+        "user": people,
+        "nimi": [f"Person {n}" for n in people],
+        "x": [f"+44 20 7946 000{n % 2}" for n in people],
+        "given_name": ["Ann", "Bo"] * 15,
+        "dob": ["1990-01-02"] * 30,
+        "zip": [f"0{n}" for n in people],
+        "tier": ["gold", "new"] * 15,
+    }
+    rows = [
+        {"user": n, "item": item, "Toimitus": f"{n} Long Road", "by": f"{(n + item) % 3}@x.test"}
+        for n in people
+        for item in range(3)
+    ]
+    data = lm.load(rows, users=users)
+    assert (data.users.attributes.columns, data.context) == (["zip", "tier"], {})
+
+
+def test_an_order_number_is_never_offered_as_the_item(write):
+    with pytest.raises(lm.LikemindError, match="item=NAME"):
+        lm.load(write("order_id,customer_id,line_item_1\n1,2,name:Mug\n"))
+
+
+def test_a_frame_reads_like_its_file(write):
+    path = write(SHOPIFY)
+    assert lm.load(pl.read_csv(path)).to_frame().equals(lm.load(path).to_frame())
+
+
+def test_reading_a_dataset_again_keeps_its_order_and_what_came_from_the_log():
+    rows = {"user": [1, 1, 1, 2], "item": ["c", "a", "b", "a"], "price": [1, 2, 3, 2]}
+    again = lm.load(lm.load(rows), weights={"view": 2})
+    assert again.sequences.items.tolist() == [2, 0, 1, 0]
+    assert again.items.derived == ("price",)

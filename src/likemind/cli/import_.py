@@ -1,5 +1,7 @@
 """`likemind import`."""
 
+from dataclasses import replace
+
 from likemind.cli.options import DataOptions, Json
 from likemind.cli.output import print_json, printable
 from likemind.cli.serve import DEFAULT_STORE, StoreAddress
@@ -26,7 +28,8 @@ def run(
     if data.startswith(("sqlite:", "postgres")) and "://" in data and options == DataOptions():
         snapshot = read_snapshot(data)
     else:
-        snapshot = Snapshot.of(options.load(data))
+        # A store keeps addresses, so that they meet the events that are posted under them.
+        snapshot = Snapshot.of(replace(options, emails=options.emails or "keep").load(data))
     with EventStore(store) as target:
         added = target.add(snapshot)
     if json:

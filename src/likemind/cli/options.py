@@ -66,9 +66,10 @@ class DataOptions:
     guest: Annotated[
         str | None, _help("A user id that stands for all guests.", allow_leading_hyphen=True)
     ] = None
-    hash_emails: Annotated[
-        bool, _help("Replace e-mail addresses as user ids with their SHA-256.")
-    ] = False
+    emails: Annotated[
+        Literal["hash", "keep"] | None,
+        _help("Whether to hash e-mail addresses as user ids. Those of a shop's export are hashed."),
+    ] = None
     matrix: Annotated[
         bool, _help("The table has a row for each user and a column for each item.", group=_FORM)
     ] = False
@@ -115,7 +116,7 @@ class DataOptions:
             sheet=self.sheet,
             format="matrix" if self.matrix else self.format,
             guest=self.guest,
-            hash_emails=self.hash_emails,
+            emails=self.emails,
         )
         reading = read(source, self.users, self.items, test, options)
         data = refined(reading.data, self.liked, self.core, self.implicit, self.half_life)

@@ -22,7 +22,7 @@ class Entities:
     """An id's code is its position in `ids`, which is sorted, so row order never matters."""
 
     ids: pl.Series
-    # A row for each code, or no columns at all. Columns are numbers, text or lists of text.
+    # A row for each code, or no columns at all. Columns are numbers, text, lists or embeddings.
     attributes: pl.DataFrame
     # Named by an attribute table, and so known even without interactions.
     listed: Mask
@@ -35,8 +35,10 @@ class Entities:
 
     def code(self, id_: object) -> int:
         """The code of one id, or -1. `7` is `"7"`, and an e-mail address also finds its hash."""
-        code = self._codes_by_text.get(text := id_text(id_), -1)
-        return self._codes_by_text.get(email_hash(text), -1) if code < 0 else code
+        known = self._codes_by_text
+        if (text := id_text(id_)) in known or "@" not in text:
+            return known.get(text, -1)
+        return known.get(text.lower(), known.get(email_hash(text), -1))
 
     def codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each id, or -1."""

@@ -107,6 +107,7 @@ def _attributes(entities: Entities) -> list[dict[str, Any]]:
         is_list = isinstance(column.dtype, pl.List)
         values = column.explode() if is_list else column
         kind = "list of text" if is_list else "number" if column.dtype.is_numeric() else "text"
+        kind = "embedding" if isinstance(column.dtype, pl.Array) else kind
         counts = {"distinct": values.drop_nulls().n_unique(), "missing": column.null_count()}
         described.append(
             {"name": column.name, "kind": kind, "role": roles.get(column.name), **counts}

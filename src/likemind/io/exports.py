@@ -1,6 +1,5 @@
 """Shop exports as plain interactions: nested lines, guests, cancelled orders and prices."""
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import replace
@@ -9,20 +8,20 @@ import numpy as np
 import polars as pl
 
 from likemind._core.errors import LikemindError
-from likemind._core.words import name_key, spaced
+from likemind._core.words import name_key
 from likemind.data.feedback import event_type
 from likemind.data.frames.conversion import flattened, series_of
 from likemind.data.frames.id_columns import read_ids, with_fallbacks
-from likemind.data.frames.names import ROLES, names_ids
+from likemind.data.frames.names import ROLES, is_personal, names_ids, rank
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import given_roles, recognise
 from likemind.data.frames.samples import Sample
 from likemind.data.frames.table import Table
 from likemind.data.frames.values import labels, numbers
-from likemind.data.ids import Coded
+from likemind.data.ids import Coded, email_hash
 from likemind.io.formats import FORMATS, Format, format_of
 
-_VOID = spaced("cancelled canceled refunded voided expired failed trash draft checkoutdraft")
+_VOID = r"^(cancell?ed.*|(fully)?(refunded|returned)|voided|expired|failed|trash|(checkout)?draft)$"
 _CANCELLED = "of cancelled or refunded orders"
 # What any log may have, beside the columns that its roles' names give away.
 _ANY_LOG = {
@@ -30,6 +29,8 @@ _ANY_LOG = {
     "user_pseudo_id, visitor_id, cookie_id",
     "status": "order_status, financial_status, status",
     "cancelled": "cancelled_at, canceled_at",
+    "undone": "refunded_quantity, quantity_refunded, qty_refunded, refunded_qty, "
+    "returned_quantity, quantity_returned, qty_returned, returned_qty",
     "revenue": "revenue, line_total, row_total, line_revenue, item_revenue, sales_value",
 }
 _PLAIN_LOG = Format(None, "events", _ANY_LOG)
@@ -76,15 +77,10 @@ def interactions(table: Table, options: ReadOptions) -> Table:
         raise LikemindError(
             f"{table.name} lists products. Give the orders, and this file with --items."
         )
-    if (
-        forced is not None
-        and "item" in forced.entries
-        and not format_of(table, options)
-        and not forced.columns("item", table)
-    ):
-        raise LikemindError(
-            f"{table.name} is no {forced.name} export: it lacks {forced.entries['item']}."
-        )
+    is_unlike = forced is not None and not format_of(table, options)
+    if is_unlike and forced and "item" in forced.entries and not forced.columns("item", table):
+        lacking = forced.entries["item"]
+        raise LikemindError(f"{table.name} is no {forced.name} export: it lacks {lacking}.")
     return _Export(table, format or _PLAIN_LOG, options).rewritten()
 
 
@@ -116,6 +112,7 @@ class _Export:
             if names and role not in ("user", "item") and (names[1:] or is_label):
                 self._set(pl.coalesce(*map(self._text, names)).alias(names[0]))
         self._split_lists(roles["item"])
+        is_own = _has_emails(self.table.frame[roles["user"]]) and not self._closed
         self._identify("item", sources.get("item", []))
         if (guest := self._options.guest) is not None:
             ids = read_ids(self.table, roles["user"], "user").column().alias(roles["user"])
@@ -128,7 +125,7 @@ class _Export:
             self._orders()
         if "price" in sources and (revenue := self._columns("revenue")):
             self._unit_prices(revenue[0])
-        self._protect()
+        self._protect(self._options.emails or (None if is_own else "hash"))
         return self.table
 
     def _columns(self, *keys: str) -> list[str]:
@@ -197,26 +194,51 @@ class _Export:
             self._set(ratings, rating=rating if "rating" in values else None)
         itemless = self.table.frame[self._roles["item"]].is_null()
         if "basket" in self._roles:
-            # A refund of a whole order names the order and none of its items.
-            order = self.table.frame[self._roles["basket"]]
-            refunded = order.filter(itemless & (events == "return")).implode()
-            self._flag(order.is_in(refunded) & events.is_in(["purchase", "return"]), _CANCELLED)
+            self._reconcile(events, itemless)
         self._flag(itemless & events.is_not_null(), "of events about no item")
 
+    def _reconcile(self, events: pl.Series, itemless: pl.Series) -> None:
+        """Match a tracker's purchases and refunds by their order's id."""
+        frame, roles = self.table.frame, self._roles
+        order, user = self._text(roles["basket"]), frame[roles["user"]]
+        bought = order.is_not_null() & (events == "purchase")
+        returned = order.is_not_null() & (events == "return")
+        rows = pl.DataFrame({"order": order, "user": user, "bought": bought, "back": returned})
+        # A refund that the shop's server sent has another device's id than the buyer's.
+        buyers = pl.col("user").filter("bought").drop_nulls()
+        is_plain = pl.when("back", buyers.n_unique().over("order") == 1)
+        buyer = is_plain.then(buyers.first().over("order")).otherwise("user")
+        self._set(rows.select(buyer).to_series().alias(user.name))
+        # A refund of a whole order names the order and none of its items.
+        whole = order.filter(itemless & returned).implode()
+        self._flag(order.is_in(whole) & (bought | returned), _CANCELLED)
+        if "time" in roles:
+            # Reloading the confirmation page sends the purchase again.
+            rows = rows.with_columns(item=frame[roles["item"]], time=frame[roles["time"]])
+            first = pl.col("time").min().over("order", "user", "item", "bought")
+            again = rows.select(pl.col("time") != first).to_series()
+            self._flag(bought & again, "that repeat a purchase")
+
     def _orders(self) -> None:
-        void = [*_VOID, *self._format.entries.get("void", "").split()]
-        for name in self._columns("parent"):
-            self._flag(self._text(name) != "0", "that repeat their parent line")
-        for name in self._columns("status"):
-            status = self._text(name).str.to_lowercase().str.replace_all(r"^wc-|[\W_]", "")
-            self._flag(status.is_in(void), _CANCELLED)
-        for name in self._columns("cancelled"):
-            self._flag(self._text(name).str.contains("[1-9]"), _CANCELLED)
-        if self._format.kind == "orders" and (quantity := self._roles.get("quantity")):
-            undone = sum(self._numbers(name).fill_null(0) for name in self._columns("undone"))
-            left = self._numbers(quantity) - undone
-            self._set(left.alias(quantity))
-            self._flag(left == 0, _CANCELLED)
+        for each in self._columns("parent"):
+            self._flag(self._text(each).str.contains("[1-9]"), "that repeat their parent line")
+        name = self._roles.get("quantity")
+        quantity = self._numbers(name) if name else pl.Series([None], dtype=pl.Float64)
+        # The line of a refund stays, or else its purchase would not be undone.
+        sold = (quantity >= 0).fill_null(True)
+        void = self._format.entries.get("void", "").split()
+        for each in self._columns("status"):
+            status = self._text(each).str.to_lowercase().str.replace_all(r"^wc-|[\W_]", "")
+            self._flag((status.str.contains(_VOID) | status.is_in(void)) & sold, _CANCELLED)
+        for each in self._columns("cancelled"):
+            self._flag(self._text(each).str.contains("[1-9]|^true$"), _CANCELLED)
+        undone = [self._numbers(each).fill_null(0).abs() for each in self._columns("undone")]
+        if self._format.name == "shopify" and name == "line_items.quantity":
+            undone += _refunded(self.table.frame)
+        if name and (undone or self._format.kind == "orders"):
+            left = (quantity - sum(undone)).clip(0).zip_with(sold, quantity)
+            self._set(left.alias(name))
+            self._flag((left == 0) & (self._format.kind == "orders" or quantity != 0), _CANCELLED)
 
     def _unit_prices(self, revenue: str) -> None:
         price = self._numbers(revenue)
@@ -226,7 +248,7 @@ class _Export:
             price = self._numbers(name).fill_null(price)
         self._set(price.alias(name := name or f"{revenue} per unit"), price=name)
 
-    def _protect(self) -> None:
+    def _protect(self, emails: str | None) -> None:
         """Blank the columns that a format does not ask for, and mind e-mail addresses as ids."""
         table, user = self.table, self._roles["user"]
         if self._closed:
@@ -235,31 +257,53 @@ class _Export:
             self._set(
                 *(pl.lit(None).alias(name) for name in table.frame.columns if name not in kept)
             )
-        if (
-            table.frame[user].dtype != pl.String
-            or not table.frame[user].str.contains("@", literal=True).any()
-        ):
+        if not _has_emails(table.frame[user]):
             return
-        if self._options.hash_emails:
-            self._set(hashed_emails(table.frame[user]))
-        elif table.from_file:
-            note = "To keep e-mail addresses (the user ids) out of model files, add --hash-emails."
+        if emails == "hash":
+            self._set(_hashed(table.frame[user]))
+            note = (
+                "Hashed the users' e-mail addresses. You can still ask for a user by address. To "
+                f"have addresses in lists and model files, add {table.option('emails', 'keep')}."
+            )
+            self.table = replace(self.table, hashed=True, notes=(note, *table.notes))
+        elif emails is None and table.from_file:
+            note = "To keep e-mail addresses (the user ids) out of model files, add --emails hash."
             self.table = replace(self.table, warning=f"{table.warning or ''} {note}".strip())
 
 
-def hashed_emails(ids: pl.Series) -> pl.Series:
-    """With the SHA-256 of each address in lower case, which a shop can also compute."""
-    emails = ids.filter(ids.str.contains("@")).unique()
-    return ids.replace(
-        {each: hashlib.sha256(each.strip().lower().encode()).hexdigest() for each in emails}
-    )
+def _refunded(lines: pl.DataFrame) -> list[pl.Series]:
+    """How many of each line Shopify's `refunds` name, if they name any."""
+    refunds = lines.get_column("refunds", default=pl.Series())
+    if "refund_line_items" not in _fields(refunds) or "line_items.id" not in lines:
+        return []
+    named = refunds.explode().struct["refund_line_items"]
+    if not {"line_item_id", "quantity"} <= {*_fields(named)}:
+        return []
+    # Each line of an order carries all of the order's refunds.
+    parts = refunds.unique().explode().struct["refund_line_items"].explode().struct.unnest()
+    by_line = parts.drop_nulls("line_item_id").group_by("line_item_id")
+    ids, counts = by_line.agg(pl.col("quantity").cast(pl.Float64).sum())
+    return [lines["line_items.id"].replace_strict(ids, counts, default=0.0)]
+
+
+def _has_emails(ids: pl.Series) -> bool:
+    return ids.dtype == pl.String and ids.str.contains("@", literal=True).any()
+
+
+def _hashed(ids: pl.Series) -> pl.Series:
+    return ids.replace({each: email_hash(each) for each in ids.drop_nulls().unique()})
 
 
 def attributes(table: Table, role: str, options: ReadOptions) -> Table:
     """A table of users or items. A known export of products gets a row for each variant."""
-    if role == "user" and options.hash_emails:
-        texts = table.frame.select(pl.col(pl.String))
-        return table.with_frame(table.frame.with_columns(map(hashed_emails, texts)))
+    if role == "user" and options.emails == "hash":
+        # Only a column that may be the key: elsewhere, a hash would pass for an attribute.
+        keys = [
+            table.frame[name]
+            for name in table.frame.columns
+            if name.lower() in ("id", "1") or is_personal(name) or rank("user", name) is not None
+        ]
+        return table.with_frame(table.frame.with_columns(map(_hashed, filter(_has_emails, keys))))
     if (format := format_of(table, options)) is None or format.kind != "products":
         return table
 

@@ -58,11 +58,19 @@ def tables_at(source: Any, options: ReadOptions) -> Tables:
         is_glob = len(sources) > 1 and not Path(source).expanduser().is_dir()
         tables = Folder(sources, name_of(source), options, is_glob).tables()
     else:
-        tables = Tables(unnested(table_of(source, "the frame")))
+        tables = Tables(unnested(table_of(_records_in(source), "the frame")))
     if options.format == "matrix":
         tables.main = unpivoted(tables.main, options)
         tables.test = tables.test and unpivoted(tables.test, options)
     return tables
+
+
+def _records_in(source: Any) -> Any:
+    """The orders of a parsed API answer, which has them under a key, beside any paging details."""
+    if not isinstance(source, dict):
+        return source
+    lists = [each for each in source.values() if isinstance(each, list) and each]
+    return lists[0] if len(lists) == 1 and isinstance(lists[0][0], dict) else source
 
 
 def attribute_tables(source: Any, role: str, options: ReadOptions) -> list[Table]:

@@ -13,6 +13,7 @@ from likemind._core.words import counted
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
+from likemind.data.ids import email_hash
 from likemind.data.implicit import explicit_ratings
 from likemind.store.columns import ROLES, attribute_table, context_columns, merged, parsed
 from likemind.store.schema import RATING, Kind, Tombstones
@@ -90,10 +91,22 @@ class Snapshot:
             users=self.users.filter(~pl.col("id").is_in(list(customers))),
         )
 
+    def _addresses(self) -> dict[str, str]:
+        """The e-mail address behind each hash that a model of a shop's export may have for it."""
+        ids = self.user_ids()
+        hashes = {email_hash(each): each for each in ids.filter(ids.str.contains("@")).sort()}
+        return {key: hashes[key] for key in hashes.keys() - set(ids)} if hashes else {}
+
     def on_top_of(self, older: "Snapshot") -> "Snapshot":
         """With whatever `older`, the data of a model, holds and this snapshot lacks."""
         # Whatever a deleted user has done since is in the store, so none of their rows is needed.
         older = older.without(dict.fromkeys(self.erased.among(older.user_ids()), _END_OF_TIME))
+        addresses = self._addresses()
+        older = replace(
+            older,
+            events=older.events.with_columns(pl.col("user").replace(addresses)),
+            users=older.users.with_columns(pl.col("id").replace(addresses)),
+        )
         older, pair = older.with_logins(self.aliases), ["user", "item"]
         known = pl.concat([each.select(*pair, "time") for each in (self.events, self.deleted)])
         lacking = older.events.join(known, [*pair, "time"], "anti", maintain_order="left")
@@ -120,6 +133,7 @@ class Snapshot:
         if self.events.is_empty():
             return self.position
         rows = data.to_frame().cast({"user": pl.String, "item": pl.String})
+        rows = rows.with_columns(pl.col("user").replace(self._addresses()))
         time = pl.col("time") if "time" in rows else pl.lit(None)
         pairs = rows.group_by("user", "item").agg(latest=time.cast(pl.Int64).max())
         kept = self.events.select("position", "user", "item", "time").join(pairs, ["user", "item"])

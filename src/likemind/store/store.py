@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, Connection
 from likemind._core.errors import LikemindError
 from likemind._core.forks import require_polars
 from likemind._core.progress import Progress
+from likemind.data.ids import email_hash
 from likemind.store.database import Database, StoreUnavailable, listed
 from likemind.store.duplicates import new_events
 from likemind.store.opening import database_at
@@ -104,6 +105,9 @@ class EventStore:
         with self._writing() as write:
             user = write.customers([user]).get(user, user)
             ids = [user, *write.visitors(user)]
+            # An export's addresses are read in lower case, and its model holds their hashes.
+            ids += [form(each) for each in ids if "@" in each for form in (str.lower, email_hash)]
+            ids = [*dict.fromkeys(ids)]
             times = dict.fromkeys(map(write.digest, ids), time.time_ns() // 1000)
             return write.erase(ids, Tombstones(write.salts, times))
 

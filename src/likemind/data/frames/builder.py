@@ -46,8 +46,9 @@ class DatasetBuilder:
         self._use_extra_columns()
         if records.price is not None:
             self._catalogues["item"].add_price(records.price, records.time)
-        rows, context = self._rows()
+        self._drop_identifying()
         types = () if records.event is None else tuple(records.event.values)
+        rows, context = self._rows(types)
         weights = typed_weights(options.weights, types)
         self._note_unknown_types([name for name in types if name not in weights])
         self._note_doubts()
@@ -112,7 +113,15 @@ class DatasetBuilder:
                     catalogue.add(typed)
                     self.uses[name] = use
 
-    def _rows(self) -> tuple[Interactions, dict[str, tuple[str, ...]]]:
+    def _drop_identifying(self) -> None:
+        users = self._catalogues["user"]
+        for name in filter(None, map(extra_columns.identifying, users.attributes)):
+            users.attributes = users.attributes.drop(name)
+            users.derived = [each for each in users.derived if each != name]
+            self.uses.pop(name, None)
+            self._notes.append(f"Left out {name}, as a personal detail.")
+
+    def _rows(self, types: Sequence[str]) -> tuple[Interactions, dict[str, tuple[str, ...]]]:
         """The sorted rows without superseded ratings, and the values of each context factor."""
         users, items = (self._catalogues[role].ids for role in ("user", "item"))
         rows = self._records.interactions(users.codes, items.codes)
@@ -123,6 +132,8 @@ class DatasetBuilder:
         # Context that follows from the time does not make a second rating a new occasion.
         recorded = [name in self.uses for name in context]
         rows = self._records.without(rows, rows.superseded(recorded))
+        # An export that lists the newest first puts a return before its purchase of the same day.
+        rows = rows.with_last(rows.undoings(types))
         return rows, {name: tuple(coded.values) for name, coded in context.items()}
 
     def _note_unknown_types(self, unweighted: list[str]) -> None:

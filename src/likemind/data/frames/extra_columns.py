@@ -10,6 +10,7 @@ from likemind._core.keys import pair_keys
 from likemind._core.words import name_words, spaced
 from likemind.data.frames.id_columns import ROUNDED
 from likemind.data.frames.names import ITEM_NOUNS, USER_NOUNS, is_code, is_personal
+from likemind.data.frames.outliers import LEAST_ROWS
 from likemind.data.frames.samples import Sample
 from likemind.data.frames.table import Table
 from likemind.data.ids import Coded
@@ -23,6 +24,8 @@ _NEVER_WORDS = frozenset(
         "url link split fold impression"
     )
 )
+_CONTACT = r"^\S+@\S+\.\w+$|^\+\d[\d ()./-]{7,}$"  # an e-mail address or a phone number
+_OWN_SHARE = 0.9  # text that differs for nearly every user tells a model nothing, and a reader much
 _MOST_CONTEXT_VALUES = 50
 # How much less a column must vary within items than over all rows to describe the item.
 _STEADY = 0.1
@@ -37,11 +40,23 @@ def is_candidate(table: Table, name: str) -> bool:
         return False
     if is_personal(name) or column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
         return False
+    if Sample(column).mostly(_CONTACT):
+        return False
     sample = column.head(100_000).drop_nulls().head(1000).cast(pl.String)
     return (
         not len(sample)
         or sample.str.contains(r"^\W*\d[\d\W]*([TZEe][\d\W]*)*$").sum() < len(sample) / 2
     )
+
+
+def identifying(column: pl.Series) -> str | None:
+    """The name of a user attribute whose text singles people out, whatever the column is called."""
+    if column.dtype != pl.String:
+        return None
+    sample, count = Sample(column), column.count()
+    is_own = count >= LEAST_ROWS and column.n_unique() > _OWN_SHARE * count
+    is_harmless = is_code(column.name) or sample.has_dates()
+    return column.name if sample.mostly(_CONTACT) or (is_own and not is_harmless) else None
 
 
 def described(

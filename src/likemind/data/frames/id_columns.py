@@ -45,15 +45,15 @@ def with_fallbacks(
     notes, ids = [], pl.Series([None] * len(table))
     for name in names:
         spelt = read_ids(table, name, role).column()
-        text, lower = (
-            pl.col("other").cast(pl.String),
-            pl.col("other").cast(pl.String).str.to_lowercase(),
-        )
+        text = pl.col("other").cast(pl.String)
+        lower = text.str.to_lowercase()
         blank = lower.is_in(GUESTS) | (text.str.contains(ROUNDED) & (len(names) > 1))
         rows = pl.DataFrame({"id": ids, "other": spelt})
-        if spelt.dtype == pl.String:  # one address in two letter cases is one person
-            varies = text.str.contains("@") & (text.n_unique().over(lower) > 1)
-            rows = rows.with_columns(other=pl.when(varies).then(lower).otherwise(text))
+        if role == "user" and spelt.dtype == pl.String and (declared or name != names[0]):
+            # One address in two letter cases is one person, in every export alike.
+            rows = rows.with_columns(
+                other=pl.when(text.str.contains("@")).then(lower).otherwise(text)
+            )
         if name == names[0] and not declared:
             # In a plain log 0 may be somebody, unless it has more fallbacks than anybody else.
             count = pl.col("next").drop_nulls().n_unique().over("other")

@@ -37,10 +37,13 @@ _OTHER_DATES = frozenset(
     )
 )
 _PERSONAL = re.compile(
-    r"e ?mail|phone|address|street|stra(ß|ss)e|billing|passw|(vor|nach)name"
-    r"|(first|last|sur|full|user|nick|middle|display|profile|contact|recipient) ?name"
-    r"|(customer|client|buyer|reviewer|shipping|ship) ?name"
-    r"|\b(mobile|tel|telefon|fax|addr|company|payment|card|cc|iban|bic|vat|ssn|ip|notes?)\d?\b"
+    r"e ?mail|phone|address|street|stra(ß|ss)e|billing|passw|passport|(vor|nach)name|whats ?app"
+    r"|(first|last|sur|full|user|nick|nice|middle|given|family|display|profile|\b[fl]) ?name"
+    r"|(customer|client|buyer|reviewer|contact|recipient|shipping|ship) ?name"
+    r"|birth ?(day|date)|date of birth|tax ?(id|vat|number)|\b(ship|bill) to\b|activation key"
+    r"|\b(mobile|cell|tel|telefon|fax|addr|line ?[12]|company|payment|card|last ?4|cc|iban|bic|vat"
+    r"|ssn|ip|dob|notes?|comments?|message|token|user (login|pass))\d?\b"
+    r"|\b(nombre|apellidos?|pr[eé]nom)\b|^(customer|client|buyer|recipient|contact|nom)$"
 )
 
 

@@ -29,7 +29,7 @@ class ReadOptions:
     sheet: str | None = None
     format: str | None = None
     guest: str | int | None = None
-    hash_emails: bool = False
+    emails: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.context, str):
@@ -48,6 +48,8 @@ class ReadOptions:
             raise unknown_name("date order", self.date_order, DATE_ORDERS)
         if self.decimal not in (None, *DECIMAL_MARKS):
             raise unknown_name("decimal mark", self.decimal, DECIMAL_MARKS)
+        if self.emails not in (None, "hash", "keep"):
+            raise unknown_name("choice for emails", self.emails, ("hash", "keep"))
         if self.separator == "" or set(self.separator or "") & set('"\r\n'):
             raise LikemindError(f"{self.separator!r} cannot be a separator.")
         if self.encoding is not None:

@@ -214,6 +214,9 @@ def _no_column(table: Table, roles: Roles) -> LikemindError:
         message += " For a list of items on each line, add --format sequences, sessions or baskets."
     elif len(free) >= len(lacking):
         likely = sorted(free, key=lambda name: (not is_code(name), name != roles.get("basket")))
+        if lacking == ["item"] and "basket" in roles:  # an order can stand in only for its user
+            likely = [name for name in likely if is_code(name) and rank("basket", name) is None]
+            likely.append("NAME")
         option = table.column_option(dict(zip(lacking, likely, strict=False)))
         message += f" Name the right one, as with {option}"
     elif table.separator and len(names) == 1:

@@ -35,6 +35,7 @@ class Table:
     flaws: Mapping[int, str] = field(default_factory=dict)  # rows that are no records, and why
     notes: tuple[str, ...] = ()
     warning: str | None = None  # a guess about the file that the user should check
+    hashed: bool = False  # whether e-mail addresses as user ids were replaced
     format: str | None = None  # the known format or layout that it was read as
     roles: Mapping[str, str | None] = field(default_factory=dict)  # as that format declares them
 
