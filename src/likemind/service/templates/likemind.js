@@ -102,7 +102,9 @@
     return card;
   }
 
-  const viewed = settings.view && track("view", settings.view);
+  // Lists wait for the page's view, so as to reflect it, but not for a store that is slow.
+  const viewed = settings.view
+    && Promise.race([track("view", settings.view), new Promise((go) => setTimeout(go, 1000))]);
 
   class List extends HTMLElement {
     static observedAttributes = ["placement", "item", "n", "history", "among", "where"];
