@@ -4,14 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import nnls
-from scipy.sparse import csr_array
 
 import likemind as lm
 from likemind._core import memory
 from likemind._core.pool import threads
-from likemind._core.sparse import Sparse
 from likemind.models import conformance
-from likemind.models.linear.regression import Problem
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.retrieval import score_table
 
@@ -288,16 +285,3 @@ def test_a_core_is_saved_whole(tmp_path):
     model.save(tmp_path / "saved.model")
     loaded = lm.load_model(tmp_path / "saved.model", memory_map=True)
     assert loaded.recommend().equals(model.recommend())
-
-
-def test_the_solver_regresses_any_targets_on_any_inputs():
-    random = np.random.default_rng(0)
-    inputs, targets = (random.random((60, 30)) * (random.random((60, 30)) < 0.1) for _ in "ST")
-    by_item, by_row, wanted = (
-        Sparse.from_scipy(csr_array(each)) for each in (inputs.T, inputs, targets.T)
-    )
-    problem = Problem(by_item, by_row, np.full(30, 2, "f4"), np.ones(30, "f4"), wanted)
-    for items in (np.arange(30, dtype=np.int32), np.array([7, 3, 20, 11], np.int32)):
-        s, t = inputs[:, items], targets[:, items]
-        expected = np.linalg.solve(s.T @ s + 2 * np.eye(len(items)), s.T @ t)
-        assert np.allclose(problem.among(items).ridge_weights(3), expected.T[:3], atol=1e-5)

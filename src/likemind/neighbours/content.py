@@ -29,8 +29,9 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
 _MARKUP = r"</?[a-zA-Z][^<>]*>|&#?\w+;"
 _LONGEST_TEXT = 2000  # characters of one column
-# The lengths of these blocks of a vector, where its title's is 1.
-_DESCRIPTION, _EMBEDDING, _ATTRIBUTES = 0.7, 1.0, 0.5
+# The lengths of these blocks of a vector, where its title's is 1. The embedding's did best of
+# those tried on unseen items (benchmarks/cold_items.py); the others are a judgement.
+_DESCRIPTION, _EMBEDDING, _ATTRIBUTES = 0.7, 0.6, 0.5
 _CELLS_PER_CHUNK = 1 << 21
 
 

@@ -1,6 +1,6 @@
 """The ridge regression of items on items that EASE and SLIM share, whole or in groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from likemind._core.dense import padded_zeros, sum_rows
 from likemind._core.hashing import uniform_pairs
 from likemind._core.memory import require_memory
 from likemind._core.pool import map_chunks
+from likemind._core.selection import NEGLIGIBLE
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.models.history_model import HistoryModel, HistorySettings, rating_power
 from likemind.models.linear.gram import lower_gram, negated_inverse
+from likemind.models.needs import ORDER
 from likemind.models.selection import DataSize
 from likemind.models.state import SavedModel
 from likemind.neighbours.index import SimilarityIndex, Targets
@@ -36,7 +38,7 @@ class RegressionSettings(HistorySettings):
     discount: float = setting(0.1, _DISCOUNT, ge=0, le=2, search=Range(0.0, 0.4))
     locality: float = setting(
         0.0,
-        f"If the data has times, the share of the loss that is on runs of {_RUN_LENGTH} items "
+        f"If the data has an order, the share of the loss that is on runs of {_RUN_LENGTH} items "
         "that a user chose in a row, and not on whole histories.",
         ge=0,
         lt=1,
@@ -57,26 +59,21 @@ class ClassicRegressionSettings(RegressionSettings):
 
 
 class Problem(NamedTuple):
-    """The regression of targets T on inputs S, which both are rows x items. In EASE, T is S."""
+    """A regression on inputs S, which are rows x items. In EASE the targets T are S too."""
 
     by_item: Sparse  # S transposed
     by_user: Sparse  # S
     penalties: Floats  # on the squared weights from each item
     discounts: Floats  # what the weights that lead to each item are multiplied by
-    targets: Sparse | None = None  # T transposed, unless it is S
-    prior: float = 0.0  # what the penalty draws the weight from an item to itself towards
 
     def among(self, items: Codes) -> "Problem":
         """With these items alone, and the rows whose inputs have any."""
-        by_item, targets = self.by_item.take(items), self.targets
+        by_item = self.by_item.take(items)
         present = np.zeros(by_item.width, np.bool_)
         present[by_item.indices] = True
         places = np.cumsum(present, dtype=np.uint32) - np.uint32(1)
         by_item = by_item._replace(indices=places[by_item.indices], width=int(present.sum()))
-        if targets is not None:
-            targets = Sparse.from_scipy(targets.take(items).to_scipy()[:, present])
-        own = self.penalties[items], self.discounts[items], targets, self.prior
-        return Problem(by_item, by_item.transposed(), *own)
+        return Problem(by_item, by_item.transposed(), self.penalties[items], self.discounts[items])
 
     def negated_inverse(self) -> Floats:
         """-(S'S + diag(penalties))^-1, in a padded table."""
@@ -85,19 +82,10 @@ class Problem(NamedTuple):
         negated_inverse(table, positive=len(table))
         return table
 
-    def right_sides(self, count: int) -> Sparse:
-        """The first columns of S'T + prior * diag(penalties), as rows."""
-        from scipy.sparse import diags_array
-
-        targets = (self.by_item if self.targets is None else self.targets).block(0, count)
-        pull = diags_array(self.prior * self.penalties[:count], shape=(count, len(self.penalties)))
-        return Sparse.from_scipy(targets.to_scipy() @ self.by_user.to_scipy() + pull)
-
-    def ridge_weights(self, count: int) -> Floats:
-        """For each of the first items, a row of the weights that lead to it."""
-        sides = self.right_sides(count)
+    def ridge_weights(self, sides: Sparse) -> Floats:
+        """A row of the weights that lead to each item, given `sides`, which is T'S."""
         weights = sum_rows(sides, self.negated_inverse(), padded_zeros(1, sides.width) - 1)
-        return weights * self.discounts[:count, None]
+        return weights * self.discounts[:, None]
 
 
 class RegressionModel(HistoryModel):
@@ -121,10 +109,21 @@ class RegressionModel(HistoryModel):
             weights = lengths**-settings.normalization
             roots = np.sqrt(weights / np.average(weights, weights=lengths)).astype(np.float32)
             histories = histories.with_values(histories.data * np.repeat(roots, lengths))
-        if locality and (times := self.training_times()) is not None:
-            histories = _with_runs(histories, times, locality)
+        if locality and self.data.has_order:
+            histories = _with_runs(histories, self._first_moments(), locality)
         penalties = settings.regularization * popularity**settings.penalty_exponent
         return Problem(histories.transposed(), histories, penalties, popularity**-settings.discount)
+
+    def _first_moments(self) -> Doubles:
+        """For each entry of the training histories, its first time, or else its place in order."""
+        rows = self.data.interest
+        moments = np.argsort(rows.time_order).astype(float) if rows.time is None else rows.time
+        return moments[rows.pair_starts[:-1][self._training_strengths.data > NEGLIGIBLE]]
+
+    @property
+    def notes(self) -> Sequence[str]:
+        is_idle = self.settings.locality and not self.data.has_order
+        return [f"locality had no effect: it needs {ORDER.name}. {ORDER.remedy}"] if is_idle else []
 
     def require_room(self, needed_bytes: float) -> None:
         require_memory(needed_bytes, self.spec, "Lower max_size.")

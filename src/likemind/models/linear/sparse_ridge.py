@@ -16,12 +16,13 @@ from likemind._core.sparse import Sparse
 from likemind.models.linear.regression import Problem
 from likemind.neighbours.top_k_kernels import strongest
 
+# With these, lists validated as well as those of the exact solution.
 _OVERLAPS, _SWEEPS = 100, 3
 _ITEMS_PER_CHUNK = 1024
 
 
-def sparse_ridge_weights(problem: Problem, most: int) -> Sparse:
-    """Inputs x targets, with at most `most` weights from each input."""
+def sparse_ridge_weights(problem: Problem, sides: Sparse, most: int) -> Sparse:
+    """Inputs x targets, with at most `most` weights from each input. `sides` is T'S."""
     by_item, count = problem.by_item, problem.by_item.height
     rows = problem.by_user.to_scipy()
 
@@ -30,7 +31,7 @@ def sparse_ridge_weights(problem: Problem, most: int) -> Sparse:
         return strongest(Sparse.from_scipy(block), _OVERLAPS)
 
     gram = Sparse.stack(map_chunks(overlaps, count, _ITEMS_PER_CHUNK, "Counting pairs"))
-    sides = strongest(problem.right_sides(count).transposed(), most).transposed()
+    sides = strongest(sides.transposed(), most).transposed()
     diagonal = (by_item.with_values(by_item.data**2).row_sums() + problem.penalties).astype(
         np.float32
     )

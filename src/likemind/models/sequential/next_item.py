@@ -1,10 +1,9 @@
 """The next item from a fading history, by one ridge regression."""
 
-import math
-
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
+from likemind._core.arrays import Floats, Positions
 from likemind._core.errors import LikemindError
 from likemind._core.memory import require_memory
 from likemind._core.pool import map_chunks
@@ -12,7 +11,7 @@ from likemind._core.settings import Range, Settings, setting
 from likemind._core.sparse import Sparse, row_starts
 from likemind.data.dataset import Dataset
 from likemind.kernels.lists.products import SparseProduct
-from likemind.kernels.lists.scores import Scores, scores_at
+from likemind.kernels.lists.scores import Scores, dense_scores, scores_at
 from likemind.models.base import Model
 from likemind.models.history_model import history_contributions
 from likemind.models.linear.regression import Problem
@@ -24,13 +23,13 @@ from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
 
 _STEPS_PER_CHUNK = 1 << 15
-_WINDOW_IN_DECAYS, _WIDEST_WINDOW = 5, 20
+_WINDOW_IN_DECAYS, _WIDEST_WINDOW = 3, 20  # at which a weight has fallen to 5%
 _BYTES_PER_INPUT = 32  # S, its transpose, and their copies while they are made
 
 
 class NextItemSettings(Settings):
     decay: float = setting(
-        2.0,
+        3.0,
         "The steps back after which an item's weight has fallen by a factor of e.",
         ge=0.01,
         le=1e6,
@@ -38,7 +37,7 @@ class NextItemSettings(Settings):
     )
     window: int | None = setting(
         None,
-        f"The steps that count. By default {_WINDOW_IN_DECAYS} decays, at most {_WIDEST_WINDOW}.",
+        f"Steps that count. By default 1 + {_WINDOW_IN_DECAYS} * decay, up to {_WIDEST_WINDOW}.",
         ge=1,
         le=200,
     )
@@ -50,6 +49,9 @@ class NextItemSettings(Settings):
         search=Range(0, 1.0),
     )
     backward: bool = setting(False, "Learn what came before, in place of what came next.")
+    symmetry: float = setting(
+        0.3, "How far a then b also counts as b then a.", ge=0, le=1, search=Range(0.0, 0.7)
+    )
     regularization: float = setting(
         100.0, "The penalty on squared weights.", gt=0, le=1e12, search=Range(10.0, 1e3, log=True)
     )
@@ -70,7 +72,7 @@ class NextItem(Model):
     """What comes next, from the last few items and the pauses between them.
 
     s(u, i) = the sum over j in u's last steps of exp(-age(j) / decay) * B(j, i)
-    B = (S'S + regularization * I)^-1 (S'T + regularization * r * I)
+    B = (S'S + regularization * I)^-1 (S'T + symmetry * offdiag(T'S) + regularization * r * I)
 
     A step is one event, or one basket, whose n items weigh n^-0.5 each. Each step in training
     gives a row of T, and the faded steps before it a row of S. Ages are in steps: one that follows
@@ -100,12 +102,13 @@ class NextItem(Model):
             self.weights = Sparse.empty(count, count)
             return
         problem = self._problem(steps, followed)
+        sides = self._right_sides(problem, steps.items.take(followed.astype(np.int32) + 1))
         if count > settings.max_size:
-            self.weights = sparse_ridge_weights(problem, settings.k)
+            self.weights = sparse_ridge_weights(problem, sides, settings.k)
             return
         require_memory(16 * count**2, self.spec, "Lower max_size.")
         try:
-            weights = problem.ridge_weights(count).T.copy()
+            weights = problem.ridge_weights(sides).T.copy()
         except np.linalg.LinAlgError:
             raise LikemindError(
                 f"The regularization of {self.name} is too small for this data. Raise it."
@@ -115,29 +118,33 @@ class NextItem(Model):
             weights[sizes < np.partition(sizes, -settings.k)[:, [-settings.k]]] = 0
         self.weights = Sparse.from_scipy(csr_array(weights))
 
-    def _problem(self, steps: Steps, followed: np.ndarray) -> Problem:
+    def _problem(self, steps: Steps, followed: Positions) -> Problem:
         settings, fading = self.settings, self._fading(steps)
-        reach = np.minimum(followed + 1 - steps.oldest[followed], fading.window)
-        require_memory(_BYTES_PER_INPUT * int(reach.sum()), self.spec, "Lower window.")
+        starts = steps.items.indptr
+        entries = (starts[followed + 1] - starts[fading.firsts(followed)]).sum(dtype=np.int64)
+        require_memory(_BYTES_PER_INPUT * int(entries), self.spec, "Lower window.")
 
         def rows(start: int, stop: int) -> Sparse:
             return _summed(fading.up_to(followed[start:stop]))
 
         inputs = Sparse.stack(map_chunks(rows, len(followed), _STEPS_PER_CHUNK))
-        targets = _summed(steps.items.take(followed.astype(np.int32) + 1))
-        repeats = inputs.to_scipy().multiply(targets.to_scipy()).data.sum(dtype=np.float64)
-        rate = float(repeats / np.square(inputs.data).sum(dtype=np.float64))
         users = self.data.popularity.clip(min=1)
         discounts = (users / users.mean()) ** -settings.discount
         penalties = np.full(inputs.width, settings.regularization, np.float32)
-        return Problem(
-            inputs.transposed(), inputs, penalties, discounts, targets.transposed(), rate
-        )
+        return Problem(inputs.transposed(), inputs, penalties, discounts)
+
+    def _right_sides(self, problem: Problem, targets: Sparse) -> Sparse:
+        inputs, symmetry = problem.by_user, self.settings.symmetry
+        products = _summed(targets).transposed().to_scipy() @ inputs.to_scipy()
+        repeats = products.diagonal()
+        rate = float(repeats.sum(dtype=np.float64) / np.square(inputs.data).sum(dtype=np.float64))
+        diagonal = diags_array(rate * problem.penalties - symmetry * repeats)
+        return Sparse.from_scipy(products + symmetry * products.T + diagonal)
 
     def _fading(self, steps: Steps) -> Fading:
         decay, gaps = self.settings.decay, self.settings.gaps
         lengths = (1 + gaps * steps.pauses) / (1 + gaps * self.mean_pause) / decay
-        window = self.settings.window or min(math.ceil(_WINDOW_IN_DECAYS * decay), _WIDEST_WINDOW)
+        window = self.settings.window or min(int(_WINDOW_IN_DECAYS * decay) + 1, _WIDEST_WINDOW)
         # Sums of these multiples are exact, so no user's weights depend on who else is asked.
         return Fading(steps, (np.rint(lengths * 2**16) / 2**16).cumsum(), window)
 
@@ -150,6 +157,10 @@ class NextItem(Model):
 
     def score(self, queries: Queries) -> Scores:
         return SparseProduct(self.inputs(queries), self.weights)
+
+    def related(self, item: int) -> Floats:
+        row = dense_scores(self.weights.block(item, item + 1))[0]
+        return np.where(row > 0, row, np.float32(-np.inf))
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         history = _summed(self.inputs(query))

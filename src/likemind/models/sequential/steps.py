@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
 from likemind._core.positions import run_positions
 from likemind._core.sparse import Sparse
 from likemind.data.histories import Histories
@@ -28,11 +28,7 @@ class Steps(NamedTuple):
         if data.is_rating_table:
             events = events[~(explicit_ratings(rows)[events] < data.low_rating)]
         events = events[::-1] if backward else events
-        begins = _changes(rows.user[events])
-        if rows.basket is None:
-            begins[:] = True
-        else:
-            begins |= _changes(rows.basket[events]) | (rows.basket[events] < 0)
+        begins = _changes(rows.user[events]) | _basket_changes(histories, events)
         starts = np.append(np.flatnonzero(begins), len(events)).astype(np.uint32)
         sizes, firsts = np.diff(starts), events[begins]
         values = (sizes.astype(np.float32) ** -0.5).repeat(sizes)
@@ -64,13 +60,19 @@ class Fading(NamedTuple):
     clock: Doubles
     window: int
 
+    def firsts(self, lasts: Positions) -> Positions:
+        """The oldest step that counts with each of these. A basket counts whole or not at all."""
+        starts = self.steps.items.indptr.view(np.int32)
+        fitting = np.searchsorted(starts, starts[lasts + 1] - _MOST_INPUTS)
+        recent = np.maximum(lasts + 1 - self.window, self.steps.oldest[lasts])
+        firsts: Positions = np.maximum(fitting, recent).clip(max=lasts)
+        return firsts
+
     def up_to(self, lasts: Positions) -> Sparse:
         """For each of these steps, a row of its items and those before. Items may recur in it."""
         starts, items, values, width = self.steps.items
         starts = starts.view(np.int32)
-        ends = starts[lasts + 1]
-        firsts = np.maximum(lasts + 1 - self.window, np.searchsorted(starts, ends - _MOST_INPUTS))
-        firsts = np.maximum(firsts, self.steps.oldest[lasts]).clip(max=lasts)
+        firsts, ends = self.firsts(lasts), starts[lasts + 1]
         steps = run_positions(firsts, lasts + 1 - firsts)
         ages = self.clock[lasts].repeat(lasts + 1 - firsts) - self.clock[steps]
         weights: Floats = np.exp(-ages.astype(np.float32))
@@ -81,6 +83,22 @@ class Fading(NamedTuple):
         return Sparse(
             np.append(0, counts.cumsum()).astype(np.uint32), items[events], weights, width
         )
+
+
+def _basket_changes(histories: Histories, events: Indices) -> Mask:
+    """Where each basket begins. An event outside any basket is one of its own."""
+    rows, data = histories.rows, histories.data
+    if data.rows.basket is None or rows.basket is None:
+        return np.ones(len(events), np.bool_)
+    baskets = rows.basket[events]
+    alone = baskets < 0
+    if rows.time is not None:
+        # The lines of a live order come without its id, but share a time. The items of a bare
+        # history all get the data's last moment, and keep their order.
+        times = rows.time[events]
+        alone &= _changes(times) | (times == data.end_time)
+    changes: Mask = _changes(baskets) | alone
+    return changes
 
 
 def _changes(values: np.ndarray) -> Mask:
