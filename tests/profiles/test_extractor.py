@@ -8,8 +8,8 @@ import likemind as lm
 from likemind.data.demo import planted_interests
 from likemind.profiles.analyzer import GroupSettings, form_groups
 from likemind.profiles.behaviour import Behaviour
-from likemind.profiles.behaviour_kernels import earlier_rows
 from likemind.profiles.extractor import Interests, ProfileExtractor, ProfileSettings
+from likemind.profiles.labels import earlier_rows
 from likemind.profiles.rules import Condition, Rule
 
 ITEMS = pl.DataFrame(
@@ -59,7 +59,7 @@ def test_a_history_is_cut_by_time_and_then_by_lot():
     random = np.random.default_rng(0)
     starts = np.cumsum([0, *range(2, 40)], dtype=np.uint32)
     times, draws = random.integers(4, size=starts[-1]) * 1.0, random.random(starts[-1], np.float32)
-    is_earlier = earlier_rows(starts, times, draws, 0.6)
+    is_earlier = earlier_rows(np.arange(38).repeat(np.diff(starts)), times, draws, 0.6)
     for first, end in pairwise(starts.tolist()):
         order = np.lexsort((draws[first:end], times[first:end]))
         assert set(np.flatnonzero(is_earlier[first:end])) == set(order[: int(len(order) * 0.6)])

@@ -1,16 +1,25 @@
-"""The one decorator that turns a function into a compiled, cached kernel."""
+"""The one decorator that turns a function into a compiled, cached kernel.
 
+Numba's own `njit(cache=True)` runs stale code after a helper in another file has changed, and
+compiles a kernel again for each mix of read-only arrays. No option changes that, so two of its
+classes are extended here.
+
+A first run waits for the compiler. In a kernel, `np.partition`, `np.sort` and an array's `min` or
+`max` cost from half a second to five seconds each, and a plain loop costs almost nothing.
+"""
+
+import gc
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import config, types
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
@@ -22,6 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {
     "nopython": True,
     "nogil": True,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     # All of fastmath but "nnan" and "ninf": NaN and -inf carry meaning in scores.
     "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"},
@@ -47,7 +57,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A helper that becomes part of the kernels that call it."""
-    return _compiled(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def _compiled(function: Function, **options: bool) -> Function:
@@ -62,8 +72,8 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def compile(self, argument_types: Any) -> Any:
         # Without this, a read-only array would compile the kernel a second time.
         given, writable = tuple(argument_types), tuple(map(_writable, argument_types))
-        entry_point = super().compile(writable)
-        with global_compiler_lock:
+        with global_compiler_lock, _without_garbage_collection():
+            entry_point = super().compile(writable)
             if given != writable and given not in self._aliases:
                 self._aliases |= {given}
                 self._insert([each._code for each in given], entry_point, False)
@@ -72,6 +82,18 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     def __reduce__(self) -> str:
         # By name, so that a cluster's worker uses its cached code instead of compiling a copy.
         return str(self.__qualname__)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The compiler makes so many objects that collections would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _writable(numba_type: Any) -> Any:
@@ -86,7 +108,12 @@ def _writable(numba_type: Any) -> Any:
 class _Cache(FunctionCache):  # type: ignore[misc]
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         # Numba watches only the kernel's own file, and would miss an edited helper.
-        return super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
+        key = super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
+        # Files of its own for each key: processes that share an index may overwrite each other's.
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+        name = f"{self._impl.filename_base}-{digest}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, source_stamp=None)
+        return key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports its whole compiler, which takes a third of a second.

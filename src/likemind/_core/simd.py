@@ -1,4 +1,4 @@
-"""Runs of floats that kernels hold in registers, with `+`, `-`, `*` and `/`.
+"""SIMD vectors of floats, which kernels hold in registers, with `+`, `-`, `*` and `/`.
 
 A vector's length is fixed at compile time. LLVM splits it over whatever registers the CPU has.
 Tables are two-dimensional and C-contiguous, and nothing here checks their bounds.
@@ -175,7 +175,7 @@ def dot(_context: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_lanes(_context: Any, array: Any, group: Any, addends: Any) -> Any:
+def add_packed(_context: Any, array: Any, group: Any, addends: Any) -> Any:
     """`array[group * n : (group + 1) * n] += addends`, for a tuple of n float32 values."""
     vector = ir.VectorType(_FLOAT, len(addends))
 

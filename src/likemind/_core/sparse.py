@@ -119,12 +119,12 @@ class Sparse(NamedTuple):
         def count(block: int, after: int) -> None:
             _count_columns(self.block(edges[block], edges[after]).indices, cursors[block])
 
-        def deal(block: int, after: int) -> None:
-            _deal_entries(self, edges[block], edges[after], cursors[block], out)
+        def scatter(block: int, after: int) -> None:
+            _scatter_entries(self, edges[block], edges[after], cursors[block], out)
 
         map_chunks(count, blocks, 1)
         _counts_to_cursors(cursors, out.indptr)
-        map_chunks(deal, blocks, 1)
+        map_chunks(scatter, blocks, 1)
         return out
 
     def to_scipy(self) -> Any:
@@ -198,7 +198,7 @@ def _counts_to_cursors(counts: Indices, starts: Indices) -> None:
 
 
 @kernel
-def _deal_entries(matrix: Sparse, first: int, last: int, cursors: Indices, out: Sparse) -> None:
+def _scatter_entries(matrix: Sparse, first: int, last: int, cursors: Indices, out: Sparse) -> None:
     starts, columns, values, _ = matrix
     _, new_columns, new_values, _ = out
     for row in range(first, last):

@@ -25,6 +25,7 @@ from likemind.neighbours.top_k_kernels import strongest
 _BY_COLUMN, _BY_ROW = ("adjusted-cosine", "pearson-baseline"), ("centered-cosine", "pearson")
 _FAR_AWAY = 1e30
 _TARGETS_PER_CHUNK = 1024
+_FEWEST_FOR_BLOCKS = 8192  # among fewer vectors, comparing them all is quicker
 
 
 class _Centred(NamedTuple):
@@ -103,7 +104,8 @@ class AttributeIndex(SimilarityIndex):
     def _blocks(self) -> Blocks | None:
         """Only the plain cosine has the bounds that they need."""
         is_plain = self.origin is None and self.measure in (Measure(), Measure(min_overlap=0))
-        return Blocks.of(self._vectors) if is_plain else None
+        is_large = self.inverted.width >= _FEWEST_FOR_BLOCKS
+        return Blocks.of(self._vectors) if is_plain and is_large else None
 
 
 def _centred(vectors: Sparse, origin: Floats, by_row: bool) -> _Centred:

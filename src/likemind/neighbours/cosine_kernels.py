@@ -97,7 +97,7 @@ def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
             feature, value = features[entry], values[entry] * scale * _ROUNDING
             for peak in range(peak_starts[feature], peak_starts[feature + 1]):
                 bounds[peak_blocks[peak]] += value * peak_values[peak]
-        count, bar, at_once = 0, np.float32(0), 2 * k // _BLOCK + 2
+        count, threshold, at_once = 0, np.float32(0), 2 * k // _BLOCK + 2
         while True:
             chosen = strongest_entries(every_block, at_once)[1]
             for block in chosen:
@@ -112,17 +112,18 @@ def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
                 for step in range(min(np.uint64(_BLOCK), np.uint64(width) - first)):
                     cosine, products[step] = products[step] * scale * scales[first + step], 0
                     found_codes[count], cosines[count] = codes[first + step], cosine
-                    count += cosine >= bar
+                    count += cosine >= threshold
             ends[1] = count
             _, best_codes, best = strongest_entries(found, k)
-            count = len(best)
+            count, weakest = len(best), np.float32(np.inf)
             for place in range(count):
                 found_codes[place], cosines[place] = best_codes[place], best[place]
+                weakest = min(weakest, best[place])
             if len(chosen) < at_once:
                 break
-            bar, at_once = best.min() if count == k else bar, 2 * at_once
+            threshold, at_once = weakest if count == k else threshold, 2 * at_once
             for block in range(block_count):
-                bounds[block] = bounds[block] if bounds[block] >= bar else np.float32(0)
+                bounds[block] = bounds[block] if bounds[block] >= threshold else np.float32(0)
         kept = out_starts[target]
         for place in range(count):
             out_columns[kept + place], out_values[kept + place] = found_codes[place], cosines[place]

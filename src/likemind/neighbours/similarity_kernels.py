@@ -8,7 +8,7 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Indices
 from likemind._core.compiler import inline, kernel
-from likemind._core.simd import add_lanes, prefetch
+from likemind._core.simd import add_packed, prefetch
 from likemind._core.sparse import Sparse
 
 COSINE, PEARSON, JACCARD, MSD, EUCLIDEAN, RMSE, MANHATTAN, MAE = range(8)
@@ -23,7 +23,7 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 class Terms(NamedTuple):
-    """How far shared entries are trusted."""
+    """How a similarity is shrunk or dropped, by the number of shared entries."""
 
     min_overlap: float
     shrinkage: float
@@ -91,7 +91,7 @@ def _closeness(formula: int, total: np.float32, entries: np.float32) -> np.float
 def _similarity(
     formula: int,
     common: bool,
-    lanes: int,
+    stride: int,
     sums: Floats,
     at: np.uint64,
     own_size: np.float32,
@@ -100,7 +100,7 @@ def _similarity(
     terms: Terms,
 ) -> np.float32:
     total = sums[at]
-    overlap = sums[at + np.uint64(1)] if lanes > 1 else _ONE
+    overlap = sums[at + np.uint64(1)] if stride > 1 else _ONE
     if formula == PEARSON:
         value = _correlation(sums, at)
     elif formula == COSINE and common:
@@ -114,7 +114,7 @@ def _similarity(
         value = _closeness(formula, total, overlap)
     else:
         value = _closeness(formula, total + own_size + other_size, dimensions)
-    if lanes > 1:
+    if stride > 1:
         shrinkage = np.float32(terms.shrinkage)
         evidence = max(overlap - np.float32(terms.lost_freedom), _ZERO)
         value *= evidence / (evidence + shrinkage) if shrinkage > 0 else _ONE
@@ -126,8 +126,8 @@ def _similarity(
 def similarity_kernel(
     formula: int, common: bool, counted: bool
 ) -> Callable[..., tuple[Indices, Indices, Floats]]:
-    """A kernel for one formula, which keeps only the sums that this formula reads."""
-    lanes = 8 if formula == PEARSON else 4 if formula == COSINE and common else 1 + counted
+    """A kernel for one formula, which keeps only the `stride` sums that this formula reads."""
+    stride = 8 if formula == PEARSON else 4 if formula == COSINE and common else 1 + counted
 
     @kernel
     def similarity_rows(
@@ -148,7 +148,7 @@ def similarity_kernel(
             capacity += width if everyone else min(work[target], width)
         out_starts = np.zeros(len(own) + 1, np.uint32)
         out_columns, out_values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-        sums, line = np.zeros(width * lanes, np.float32), np.empty(width, np.float32)
+        sums, line = np.zeros(width * stride, np.float32), np.empty(width, np.float32)
         visited_by = np.zeros(width, np.int32)
         kept, final = np.uint64(0), np.uint64(len(features) - 1)
         candidate_row, value_row = candidates.reshape(1, -1), index_values.reshape(1, -1)
@@ -162,22 +162,22 @@ def similarity_kernel(
                 for posting in range(index_starts[feature], index_starts[feature + 1]):
                     other, y = candidates[posting], index_values[posting]
                     term = _shared_term(formula, common, x, y)
-                    if lanes == 1:
+                    if stride == 1:
                         sums[other] += term
-                    elif lanes == 2:
-                        add_lanes(sums, other, (term, _ONE))
-                    elif lanes == 4:
-                        add_lanes(sums, other, (term, _ONE, x * x, y * y))
+                    elif stride == 2:
+                        add_packed(sums, other, (term, _ONE))
+                    elif stride == 4:
+                        add_packed(sums, other, (term, _ONE, x * x, y * y))
                     else:
-                        add_lanes(sums, other, (term, _ONE, x * x, y * y, x, y, _ZERO, _ZERO))
+                        add_packed(sums, other, (term, _ONE, x * x, y * y, x, y, _ZERO, _ZERO))
             if everyone or work[target] * _SPARSE_RATIO > width:
                 for other in range(width):
-                    at = np.uint64(other * lanes)
+                    at = np.uint64(other * stride)
                     value = _similarity(
-                        formula, common, lanes, sums, at, size, sizes[other], dimensions, terms
+                        formula, common, stride, sums, at, size, sizes[other], dimensions, terms
                     )
                     line[other] = value if (value > floor) & (abs(value) > _NEGLIGIBLE) else _ZERO
-                for place in range(width * lanes):
+                for place in range(width * stride):
                     sums[place] = 0
                 if myself >= 0:
                     line[myself] = 0
@@ -191,12 +191,12 @@ def similarity_kernel(
                         other = candidates[posting]
                         if visited_by[other] > target:
                             continue
-                        visited_by[other], at = target + 1, np.uint64(other * lanes)
+                        visited_by[other], at = target + 1, np.uint64(other * stride)
                         value = _similarity(
-                            formula, common, lanes, sums, at, size, sizes[other], dimensions, terms
+                            formula, common, stride, sums, at, size, sizes[other], dimensions, terms
                         )
-                        for lane in range(lanes):
-                            sums[at + np.uint64(lane)] = 0
+                        for offset in range(stride):
+                            sums[at + np.uint64(offset)] = 0
                         if value > floor and abs(value) > _NEGLIGIBLE and other != myself:
                             out_columns[kept], out_values[kept] = other, value
                             kept += np.uint64(1)

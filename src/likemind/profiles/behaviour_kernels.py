@@ -9,23 +9,6 @@ from likemind._core.sparse import Sparse
 SHARE, COUNT, FIRST_EVENT = range(3)
 
 
-@kernel
-def earlier_rows(starts: Indices, times: Doubles, draws: Floats, share: float) -> Mask:
-    """The first `share` of each user's rows by time, and among rows of one time by their draws."""
-    is_earlier = np.empty(len(times), np.bool_)
-    for user in range(len(starts) - 1):
-        own = slice(starts[user], starts[user + 1])
-        own_times, own_draws = times[own], draws[own]
-        count = int(len(own_times) * share)
-        last_time = np.partition(own_times, count)[count]
-        count -= (own_times < last_time).sum()
-        last_draw = np.partition(own_draws[own_times == last_time].astype(np.float64), count)[count]
-        for row in range(starts[user], starts[user + 1]):
-            is_tied = times[row] == last_time
-            is_earlier[row] = (times[row] < last_time) | (is_tied & (draws[row] < last_draw))
-    return is_earlier
-
-
 @inline
 def _percent(part: float, whole: float) -> float:
     """A whole number, since it may be printed as a rule's threshold."""

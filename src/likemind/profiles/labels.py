@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from likemind._core.arrays import Codes, Doubles
+from likemind._core.arrays import Codes, Doubles, Floats, Mask
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.hashing import uniform_pairs
 from likemind._core.pool import map_chunks
-from likemind._core.sparse import row_starts
 from likemind._core.words import counted, listed, name_key
 from likemind.data.categories import category_names
 from likemind.data.dataset import Dataset
@@ -23,7 +22,7 @@ from likemind.data.ids import as_text
 from likemind.io.files import tables_in
 from likemind.io.sources import sources_at
 from likemind.profiles.behaviour import Behaviour
-from likemind.profiles.behaviour_kernels import COUNT, earlier_rows
+from likemind.profiles.behaviour_kernels import COUNT
 
 UNLABELLED = -1
 _EARLIER_SHARE = 0.6
@@ -61,7 +60,7 @@ def derived_examples(
         # Items of one moment, or of data without time, come in a random order.
         times = np.zeros(len(rows)) if rows.time is None else rows.time
         draws = uniform_pairs(seed, rows.user + np.int32(start), rows.item)
-        is_earlier = earlier_rows(row_starts(rows.user, count), times, draws, _EARLIER_SHARE)
+        is_earlier = earlier_rows(rows.user, times, draws, _EARLIER_SHARE)
         later = rows.take(~is_earlier)
         inside = behaviour.features(data, later, count)[:, COUNT]
         outside = np.bincount(later.user[later.pair_starts[:-1]], minlength=count) - inside
@@ -72,6 +71,16 @@ def derived_examples(
     all_inside, all_outside = (each.sum(axis=1, keepdims=True) for each in (inside, outside))
     labels = (inside > 0) & (inside * all_outside >= lift * outside * all_inside)
     return Examples(earlier, labels.astype(np.int8))
+
+
+def earlier_rows(users: Codes, times: Doubles, draws: Floats, share: float) -> Mask:
+    """The first `share` of each user's rows by time, and among rows of one time by their draws."""
+    # One key, since `lexsort` takes several times as long. A draw is below 1.
+    keys = users * float(len(times)) + np.unique(times, return_inverse=True)[1] + draws
+    counts = np.bincount(users)
+    first_later = counts.cumsum() - counts + (counts * share).astype(np.intp)
+    is_earlier: Mask = keys < np.sort(keys)[first_later[users]]
+    return is_earlier
 
 
 def read_labels(source: Any, data: Dataset) -> ExpertLabels:

@@ -46,9 +46,7 @@ def check(spec: str, snapshot: Snapshot, current: Model, since: int) -> Verdict:
             return Verdict("refused", f"{_TOO_FEW} new events, so other settings are not trusted.")
         reason = f"{_TOO_FEW} new events. Released unchecked, as the settings are unchanged."
         return Verdict("released", reason, measure(spec, snapshot, current).quality)
-    fold, earlier = (
-        held_out  # the live model gets `earlier` as histories, as when it serves
-    )
+    fold, earlier = held_out  # the live model gets `earlier` as histories, as when it serves
     old = _measured(current, replace(fold, train=current.data, fold_in=earlier), fit=False)
     new, quality = _quality(spec, fold)
     quality.current, gap = old.value, paired_test(new, old)

@@ -27,17 +27,18 @@ from likemind.kernels.lists.ranking import (
 from likemind.kernels.lists.scores import Deferred
 
 BATCH_SIZE = 256  # users; no table of their scores has to fit in the cache
-_SHELF = 128  # items, whose vectors then stay in the nearest cache
+_BLOCK = 128  # items, whose vectors then stay in the nearest cache
 # More than the relative error of a float32 dot product of 1,024 terms.
 _ROUNDING = 1e-4
+_NO_DISCOUNTS = (np.empty((0, 0), np.float32),) * 2
 
 
-class _Shelves(NamedTuple):
+class _Blocks(NamedTuple):
     items: Codes  # in the order of the search
-    vectors: Floats  # shelves x factors x items
-    offsets: Floats  # shelves x items, with -inf after the last item
+    vectors: Floats  # blocks x factors x items
+    offsets: Floats  # blocks x items, with -inf after the last item
     centre: Doubles
-    # The largest on each shelf or any later one.
+    # The largest on each block or any later one.
     radii: Doubles
     top_offsets: Doubles
 
@@ -70,26 +71,24 @@ class ItemVectors:
         return table
 
     @cached_property
-    def shelves(self) -> _Shelves:
+    def blocks(self) -> _Blocks:
         count, factors = self.vectors.shape
         offsets = np.zeros(count, np.float32) if self.offsets is None else self.offsets
         centre = self.vectors.mean(0)
         radii = np.linalg.norm(self.vectors - centre, axis=1).astype(np.float64)
         radii += _ROUNDING * (radii + np.linalg.norm(centre))
         items = np.argsort(-(radii + offsets)).astype(np.int32)
-        padded = np.pad(items, (0, -count % _SHELF)).reshape(-1, _SHELF)
-        vectors = aligned_zeros(len(padded), factors * _SHELF).reshape(-1, factors, _SHELF)
+        padded = np.pad(items, (0, -count % _BLOCK)).reshape(-1, _BLOCK)
+        vectors = aligned_zeros(len(padded), factors * _BLOCK).reshape(-1, factors, _BLOCK)
         vectors[:] = self.vectors[padded].transpose(0, 2, 1)
-        shelved_offsets = offsets[padded]
-        shelved_offsets.ravel()[count:] = -np.inf
+        block_offsets = offsets[padded]
+        block_offsets.ravel()[count:] = -np.inf
 
-        def from_each_shelf_on(values: Doubles) -> Doubles:
-            return np.maximum.accumulate(values[items][::-1])[::-1][::_SHELF].copy()
+        def suffix_maxima(values: Doubles) -> Doubles:
+            return np.maximum.accumulate(values[items][::-1])[::-1][::_BLOCK].copy()
 
-        bounds = map(
-            from_each_shelf_on, (radii, offsets + _ROUNDING * np.abs(offsets, dtype=float))
-        )
-        return _Shelves(items, vectors, shelved_offsets, centre.astype(np.float64), *bounds)
+        bounds = map(suffix_maxima, (radii, offsets + _ROUNDING * np.abs(offsets, dtype=float)))
+        return _Blocks(items, vectors, block_offsets, centre.astype(np.float64), *bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +111,10 @@ class Dots(Deferred):
         return table
 
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
-        discounts = None
+        discounts = _NO_DISCOUNTS
         if self.discounts is not None:
             discounts = self.discounts.users, self.discounts.items.vectors
-        _top_of_dots(self.users, self.items.shelves, discounts, rules, items, scores)
+        _top_of_dots(self.users, self.items.blocks, discounts, rules, items, scores)
 
     def at(self, items: Codes) -> Floats:
         found = _dots_at(self.users, self.items.vectors, items)
@@ -147,50 +146,52 @@ def _dots_at(users: Floats, vectors: Floats, items: Codes) -> Floats:
 @kernel
 def _top_of_dots(
     users: Floats,
-    shelves: _Shelves,
-    discounts: tuple[Floats, Floats] | None,
+    blocks: _Blocks,
+    discounts: tuple[Floats, ...],
     rules: ItemFilter,
     out_items: Codes,
     out_scores: Floats,
 ) -> None:
-    items, vectors, offsets, centre, radii, top_offsets = shelves
+    items, vectors, offsets, centre, radii, top_offsets = blocks
     excluded, allowed, tie_rank, by_rank = rules
-    heaps, bars = np.full(out_items.shape, VACANT), np.full(len(users), LOWEST_SCORE)
+    heaps, thresholds = np.full(out_items.shape, VACANT), np.empty(len(users), np.float32)
     at_centre, lengths = np.zeros(len(users)), np.zeros(len(users))
+    # The first `searching` places hold the users whose lists can still change.
+    rows, left, searching = np.empty(len(users), np.uint32), users.copy(), len(users)
     for row in range(len(users)):
+        rows[row], thresholds[row] = row, LOWEST_SCORE
         for factor in range(len(centre)):
             at_centre[row] += users[row, factor] * centre[factor]
             lengths[row] += np.float64(users[row, factor]) ** 2
         lengths[row] = np.sqrt(lengths[row])
-    # The first `searching` places hold the users whose lists can still change.
-    rows, left, searching = np.arange(len(users)), users.copy(), len(users)
-    table = np.empty((len(users), _SHELF), np.float32)
-    for shelf in range(len(vectors)):
+    table = np.empty((len(users), _BLOCK), np.float32)
+    for block in range(len(vectors)):
         for place in range(searching - 1, -1, -1):
             row = rows[place]
-            if not at_centre[row] + lengths[row] * radii[shelf] + top_offsets[shelf] >= bars[row]:
+            bound = at_centre[row] + lengths[row] * radii[block] + top_offsets[block]
+            if not bound >= thresholds[row]:
                 searching -= 1
                 rows[place] = rows[searching]
                 for factor in range(len(centre)):
                     left[place, factor] = left[searching, factor]
         if searching == 0:
             break
-        multiply(left[:searching], vectors[shelf], table, _SHELF, False)
+        multiply(left[:searching], vectors[block], table, _BLOCK, False)
         for place in range(searching):
-            row, line = rows[place], table[place]
-            heap, bar = heaps[row], bars[row]
-            for step in range(_SHELF):
-                line[step] += offsets[shelf, step]
-            for first in range(0, _SHELF, STRIDE):
-                if any_reaches(line, first, bar):
+            row, line = np.int64(rows[place]), table[place]
+            heap, threshold = heaps[row], thresholds[row]
+            for step in range(_BLOCK):
+                line[step] += offsets[block, step]
+            for first in range(0, _BLOCK, STRIDE):
+                if any_reaches(line, first, threshold):
                     for step in range(np.uint64(first), np.uint64(first + STRIDE)):
-                        if line[step] >= bar:
-                            item = items[np.uint64(shelf * _SHELF) + step]
+                        if line[step] >= threshold:
+                            item = items[np.uint64(block * _BLOCK) + step]
                             if allowed[item] and not is_excluded(excluded, row, item):
-                                if discounts is not None:
+                                if len(discounts[0]):
                                     discount = _dot(discounts[0], row, discounts[1], item)
                                     line[step] *= min(discount, np.float32(1))
-                                bar = offer(heap, line[step], tie_rank[item])
-            bars[row] = bar
+                                threshold = offer(heap, line[step], tie_rank[item])
+            thresholds[row] = threshold
     for row in range(len(users)):
         drain(heaps[row], by_rank, out_items[row], out_scores[row])

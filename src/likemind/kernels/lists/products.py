@@ -107,13 +107,13 @@ def _top_of_product(
         _add_row(left, row, right, line)
         for entry in range(excluded_starts[row], excluded_starts[row + 1]):
             line[excluded[entry]] = 0
-        bar = LOWEST_SCORE
+        threshold = LOWEST_SCORE
         if work[row] * _DENSE_ADVANTAGE >= width:
             for first in range(0, width, STRIDE):
-                if any_reaches(line, first, bar):
+                if any_reaches(line, first, threshold):
                     for item in range(np.uint64(first), np.uint64(first + STRIDE)):
-                        if line[item] >= bar and line[item] != 0 and allowed[item]:
-                            bar = offer(heap, line[item], tie_rank[item])
+                        if line[item] >= threshold and line[item] != 0 and allowed[item]:
+                            threshold = offer(heap, line[item], tie_rank[item])
                 for step in range(STRIDE):
                     line[np.uint64(first + step)] = 0
         else:
@@ -121,6 +121,6 @@ def _top_of_product(
                 for other in range(right_starts[middles[entry]], right_starts[middles[entry] + 1]):
                     touched = columns[other]
                     score, line[touched] = line[touched], 0
-                    if score >= bar and score != 0 and allowed[touched]:
-                        bar = offer(heap, score, tie_rank[touched])
+                    if score >= threshold and score != 0 and allowed[touched]:
+                        threshold = offer(heap, score, tie_rank[touched])
         drain(heap, by_rank, out_items[row], out_scores[row])

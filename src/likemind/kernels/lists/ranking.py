@@ -41,11 +41,11 @@ def is_excluded(excluded: Sparse, row: int, item: int) -> bool:
 
 
 @inline
-def any_reaches(line: Floats, first: int, bar: np.float32) -> bool:
-    """Whether a stride has a score for the heap. Once that has warmed up, few do."""
+def any_reaches(line: Floats, first: int, threshold: np.float32) -> bool:
+    """Whether any of `STRIDE` scores from `first` on could enter the heap. Soon few can."""
     found = False
     for step in range(STRIDE):
-        found |= line[np.uint64(first + step)] >= bar
+        found |= line[np.uint64(first + step)] >= threshold
     return found
 
 
@@ -102,12 +102,12 @@ def top_of_dense(table: Floats, rules: ItemFilter, out_items: Codes, out_scores:
             line[item] = table[row, item] if allowed[item] else np.float32(-np.inf)
         for entry in range(starts[row], starts[row + 1]):
             line[excluded[entry]] = -np.inf
-        bar = LOWEST_SCORE
+        threshold = LOWEST_SCORE
         for first in range(0, width, STRIDE):
-            if any_reaches(line, first, bar):
+            if any_reaches(line, first, threshold):
                 for item in range(np.uint64(first), np.uint64(first + STRIDE)):
-                    if line[item] >= bar:
-                        bar = offer(heap, line[item], tie_rank[item])
+                    if line[item] >= threshold:
+                        threshold = offer(heap, line[item], tie_rank[item])
         drain(heap, by_rank, out_items[row], out_scores[row])
 
 
@@ -118,11 +118,11 @@ def top_of_sparse(table: Sparse, rules: ItemFilter, out_items: Codes, out_scores
     excluded, allowed, tie_rank, by_rank = rules
     heap = np.full(out_items.shape[1], VACANT)
     for row in range(len(starts) - 1):
-        bar = LOWEST_SCORE
+        threshold = LOWEST_SCORE
         for entry in range(starts[row], starts[row + 1]):
             item, score = columns[entry], values[entry]
-            if score >= bar and allowed[item] and not is_excluded(excluded, row, item):
-                bar = offer(heap, score, tie_rank[item])
+            if score >= threshold and allowed[item] and not is_excluded(excluded, row, item):
+                threshold = offer(heap, score, tie_rank[item])
         drain(heap, by_rank, out_items[row], out_scores[row])
 
 
@@ -147,8 +147,11 @@ def fill_in_order(
 ) -> Codes:
     """Complete short lists with the first fitting items of `order`. Gives their former lengths."""
     height, length = out_items.shape
-    former_lengths = np.full(height, length, np.int32)
-    if out_items[:, -1].min() >= 0:
+    former_lengths, all_full = np.empty(height, np.int32), True
+    for row in range(height):
+        former_lengths[row] = length
+        all_full &= out_items[row, -1] >= 0
+    if all_full:
         return former_lengths
     listed_in = np.zeros(len(item_scores), np.int32)
     for row in range(height):

@@ -23,7 +23,7 @@ class Factorisation(NamedTuple):
 
     left: Floats
     right: Floats
-    variances: Floats  # of a new left row around its prior mean, in each lane
+    variances: Floats  # of a new left row around its prior mean, in each column
 
 
 class ProductMean:
@@ -52,7 +52,7 @@ class ProductMean:
         self._count += 1
 
     def result(self) -> Factorisation:
-        """Turned so that a new left row's lanes are independent, and as long on both sides."""
+        """Turned so that a new left row's columns are independent, and as long on both sides."""
         deviations, axes = _principal_axes(self._covariance / self._count)
         balance = np.sqrt(deviations)
         left = self._left.table(self._rank, self._count, axes / balance / self._count)

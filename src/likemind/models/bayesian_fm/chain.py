@@ -36,7 +36,7 @@ class Posterior(NamedTuple):
 
     user_features: Features
     loadings: Floats  # of those features
-    variances: Floats  # of a user's vector around the sum of its loadings, in each lane
+    variances: Floats  # of a user's vector around the sum of its loadings, in each column
     contexts: list[Floats]  # for each factor, what its levels add to a user's vector
     effects: list[RandomEffect]
     uncertainty: Uncertainty
@@ -104,12 +104,12 @@ class Chain:
         targets = self._fits + self._residuals
         if self._contexts:
             self._draw_in_context()
-            tastes = self._combined_vectors()
+            user_vectors = self._combined_vectors()
         else:
             users.draw_vectors(Observations(items.vectors, targets, weights))
-            tastes = users.vectors
-        items.draw_vectors(Observations(tastes, targets, weights))
-        self._fits = pair_predictions(tastes, self._combinations, items.vectors, items.codes)
+            user_vectors = users.vectors
+        items.draw_vectors(Observations(user_vectors, targets, weights))
+        self._fits = pair_predictions(user_vectors, self._combinations, items.vectors, items.codes)
         self._residuals = targets - self._fits
         # Given the vectors these are independent, and each has its own random numbers.
         tasks = [self._draw_for_ratings, *(each.draw_prior for each in self._fields)]
@@ -128,15 +128,15 @@ class Chain:
     def _combined_vectors(self) -> Floats:
         """For each combination of a user and context values, the sum of their vectors."""
         users, *levels = self._members
-        tastes = np.empty((len(users), self._users.vectors.shape[1]), np.float32)
+        sums = np.empty((len(users), self._users.vectors.shape[1]), np.float32)
 
         def add_up(start: int, stop: int) -> None:
-            tastes[start:stop] = self._users.vectors.take(users[start:stop], axis=0)
+            sums[start:stop] = self._users.vectors.take(users[start:stop], axis=0)
             for context, codes in zip(self._contexts, levels, strict=True):
-                tastes[start:stop] += context.vectors.take(codes[start:stop], axis=0)
+                sums[start:stop] += context.vectors.take(codes[start:stop], axis=0)
 
-        map_chunks(add_up, len(tastes), _COMBINATIONS_PER_CHUNK)
-        return tastes
+        map_chunks(add_up, len(sums), _COMBINATIONS_PER_CHUNK)
+        return sums
 
     def _draw_for_ratings(self, keep: bool) -> None:
         for effect in self._effects:

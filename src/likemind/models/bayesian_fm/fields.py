@@ -163,7 +163,7 @@ class Field:
         return vectors, loadings
 
     def input_squares(self) -> Floats:
-        """The mean square, over the ratings, of what multiplies each lane of the other side."""
+        """The mean square, over the ratings, of what multiplies each column of the other side."""
         counts = self.counts.astype(np.float32)
         squares: Floats = counts @ np.square(self.vectors)
         squares[0] = len(self.codes)  # a bias is multiplied by 1

@@ -18,7 +18,7 @@ from likemind._core.compiler import inline, kernel
 from likemind._core.hashing import mix
 from likemind._core.simd import dot, load, store, zeros
 from likemind._core.sparse import Sparse
-from likemind.models.factorization.biased_kernels import LANES
+from likemind.models.factorization.biased_kernels import STRIP
 
 # new = mean + OVERSHOOT * (mean - old) + sqrt(1 - OVERSHOOT^2) * deviation * noise
 OVERSHOOT = np.float32(0.6)
@@ -77,35 +77,37 @@ def draw_loadings(
     """Draw each feature's loadings in turn, and keep `residuals` up to date.
 
     `features` is features x entities, and a residual is an entity's vector less its features'
-    loadings. For each lane, `ratios` has a group's prior precision over that of the residuals, and
-    the one row of `spreads` the residuals' deviation. Returns each group's sums of squares.
+    loadings. For each column, `ratios` has a group's prior precision over that of the residuals,
+    and the one row of `spreads` the residuals' deviation. Returns each group's sums of squares.
     """
     starts, entities, values, _ = features
-    line, sums = np.empty((1, LANES), np.float32), np.zeros_like(ratios)
-    for lane in range(0, loadings.shape[1], LANES):
-        jitter = JITTER * load(spreads, 0, lane, LANES)
+    line, sums = np.empty((1, STRIP), np.float32), np.zeros(ratios.shape, np.float32)
+    for strip in range(0, loadings.shape[1], STRIP):
+        jitter = JITTER * load(spreads, 0, strip, STRIP)
         for feature in range(len(loadings)):
             first, last = starts[feature], starts[feature + 1]
             if first == last:
                 continue
-            total, squares = zeros(LANES), np.float32(0)
+            total, squares = zeros(STRIP), np.float32(0)
             for entry in range(first, last):
-                total += values[entry] * load(residuals, entities[entry], lane, LANES)
+                total += values[entry] * load(residuals, entities[entry], strip, STRIP)
                 squares += values[entry] * values[entry]
-            old = load(loadings, feature, lane, LANES)
-            ratio = load(ratios, groups[feature], lane, LANES)
+            old = load(loadings, feature, strip, STRIP)
+            ratio = load(ratios, groups[feature], strip, STRIP)
             store(line, 0, 0, ratio + squares)
-            for place in range(LANES):
+            for place in range(STRIP):
                 line[0, place] = np.sqrt(line[0, place])
-            root = load(line, 0, 0, LANES)
-            shake = jitter * load(noise, feature, lane, LANES)
+            root = load(line, 0, 0, STRIP)
+            shake = jitter * load(noise, feature, strip, STRIP)
             step = (GAIN * (total - ratio * old) / root + shake) / root
             new = old + step
-            store(loadings, feature, lane, new)
-            store(sums, groups[feature], lane, load(sums, groups[feature], lane, LANES) + new * new)
+            store(loadings, feature, strip, new)
+            store(
+                sums, groups[feature], strip, load(sums, groups[feature], strip, STRIP) + new * new
+            )
             for entry in range(first, last):
-                residual = load(residuals, entities[entry], lane, LANES) - values[entry] * step
-                store(residuals, entities[entry], lane, residual)
+                residual = load(residuals, entities[entry], strip, STRIP) - values[entry] * step
+                store(residuals, entities[entry], strip, residual)
     return sums
 
 
@@ -192,7 +194,7 @@ class Prior(NamedTuple):
 
 
 def noise_width(width: int) -> int:
-    """The noise that `draw_vectors` takes for a row: one for each lane, then for a few ratings."""
+    """The draws that `draw_vectors` takes for a row: one a column, then those of a few ratings."""
     return width + width // 2
 
 
@@ -224,15 +226,15 @@ def _few_ratings_sampler(width: int) -> Callable[..., None]:
     ) -> None:
         """Draw from the prior, and correct that for one noisy rating after another.
 
-        The corrections are a Kalman filter's. They cost ratings^2 steps, and not lanes^2.
+        The corrections are a Kalman filter's. They cost ratings^2 steps, and not width^2.
         """
         starts, ratings, partners = groups
         others, targets, weights = observed
         few, masks = noise.shape[1] - width, _bias_masks(width)
         factors_only, one_for_bias = load(masks, 0, 0, width), load(masks, 1, 0, width)
         spreads = np.zeros((1, width), np.float32)
-        for lane, precision in enumerate(prior.precisions):
-            spreads[0, lane] = 1 / np.sqrt(precision)
+        for column, precision in enumerate(prior.precisions):
+            spreads[0, column] = 1 / np.sqrt(precision)
         spread = load(spreads, 0, 0, width)
         # For each rating: the vector's covariance with it, and that over the rating's variance.
         covariances, gains = np.empty((few, width), np.float32), np.empty((few, width), np.float32)
@@ -281,9 +283,9 @@ def _many_ratings_sampler(width: int) -> Callable[..., None]:
             first, last = starts[row], starts[row + 1]
             if last - first <= few:
                 continue
-            for lane in range(size):
-                store(system, lane, 0, zeros(width))
-                system[lane, lane] = precisions[lane]
+            for column in range(size):
+                store(system, column, 0, zeros(width))
+                system[column, column] = precisions[column]
             pull = zeros(width)
             for start in range(first, last, _BLOCK):
                 count = min(_BLOCK, last - start)
@@ -297,24 +299,26 @@ def _many_ratings_sampler(width: int) -> Callable[..., None]:
                     pull += (targets[rating] - others[partner, 0]) * other
                 _add_products(weighted, plain, count, size, system)
             store(right, 0, 0, pull)
-            for lane in range(size):
-                right[0, lane] = GAIN * (right[0, lane] + precisions[lane] * means[row, lane])
-                system[lane, lane] *= _DIAGONAL_MARGIN
+            for column in range(size):
+                right[0, column] = GAIN * (
+                    right[0, column] + precisions[column] * means[row, column]
+                )
+                system[column, column] *= _DIAGONAL_MARGIN
             # Elimination leaves U, with system = U' D^-1 U for the diagonal D of U.
-            for lane in range(np.uint64(size)):
+            for column in range(np.uint64(size)):
                 # No pivot lies below the prior's precision, unless by rounding.
-                pivot, value = max(system[lane, lane], precisions[lane]), right[0, lane]
-                scaled = load(system, lane, 0, width) * (np.float32(1) / pivot)
-                for later in range(lane + np.uint64(1), np.uint64(size)):
-                    reduced = load(system, later, 0, width) - system[lane, later] * scaled
+                pivot, value = max(system[column, column], precisions[column]), right[0, column]
+                scaled = load(system, column, 0, width) * (np.float32(1) / pivot)
+                for later in range(column + np.uint64(1), np.uint64(size)):
+                    reduced = load(system, later, 0, width) - system[column, later] * scaled
                     store(system, later, 0, reduced)
-                store(system, lane, 0, scaled)
+                store(system, column, 0, scaled)
                 store(right, 0, 0, load(right, 0, 0, width) - value * scaled)
-                solution[0, lane] = (value + JITTER * np.sqrt(pivot) * noise[row, lane]) / pivot
-            for lane in range(size - 1, 0, -1):
-                solved = solution[0, np.uint64(lane)]
-                for earlier in range(np.uint64(lane)):
-                    solution[0, earlier] -= system[earlier, np.uint64(lane)] * solved
+                solution[0, column] = (value + JITTER * np.sqrt(pivot) * noise[row, column]) / pivot
+            for column in range(size - 1, 0, -1):
+                solved = solution[0, np.uint64(column)]
+                for earlier in range(np.uint64(column)):
+                    solution[0, earlier] -= system[earlier, np.uint64(column)] * solved
             vector = load(solution, 0, 0, width)
             store(vectors, row, 0, vector - OVERSHOOT * load(vectors, row, 0, width))
 
@@ -324,19 +328,19 @@ def _many_ratings_sampler(width: int) -> Callable[..., None]:
 @inline
 def _add_products(left: Floats, right: Floats, count: int, size: int, total: Floats) -> None:
     """Add `left[:count].T @ right[:count]` to the upper triangle of the first `size` rows."""
-    for column in range(0, size, LANES):
-        for row in range(0, min(size, column + LANES), 4):
-            sum1 = sum2 = sum3 = sum4 = zeros(LANES)
+    for column in range(0, size, STRIP):
+        for row in range(0, min(size, column + STRIP), 4):
+            sum1 = sum2 = sum3 = sum4 = zeros(STRIP)
             for place in range(np.uint64(count)):
-                line = load(right, place, column, LANES)
+                line = load(right, place, column, STRIP)
                 sum1 += left[place, np.uint64(row)] * line
                 sum2 += left[place, np.uint64(row + 1)] * line
                 sum3 += left[place, np.uint64(row + 2)] * line
                 sum4 += left[place, np.uint64(row + 3)] * line
-            store(total, row, column, load(total, row, column, LANES) + sum1)
-            store(total, row + 1, column, load(total, row + 1, column, LANES) + sum2)
-            store(total, row + 2, column, load(total, row + 2, column, LANES) + sum3)
-            store(total, row + 3, column, load(total, row + 3, column, LANES) + sum4)
+            store(total, row, column, load(total, row, column, STRIP) + sum1)
+            store(total, row + 1, column, load(total, row + 1, column, STRIP) + sum2)
+            store(total, row + 2, column, load(total, row + 2, column, STRIP) + sum3)
+            store(total, row + 3, column, load(total, row + 3, column, STRIP) + sum4)
 
 
 @inline

@@ -36,7 +36,7 @@ from likemind.models.bayesian_fm.chain import Chain, Posterior
 from likemind.models.bayesian_fm.effects import context_levels
 from likemind.models.bayesian_fm.fields import Features
 from likemind.models.factorization.biased_kernels import biased_width, pair_predictions
-from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel
+from likemind.models.factorization.rating_factors import RatingFactorModel, RidgeProblem
 from likemind.models.selection import Selection
 from likemind.models.state import SavedModel
 from likemind.pipeline import Pipeline, inputs
@@ -139,7 +139,7 @@ class BayesianFM(RatingFactorModel):
         described = self.posterior.user_features.encoder is not None
         return queries.fitted & (queries.own_attributes is None or not described)
 
-    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+    def ridge_problem(self, queries: Queries) -> tuple[Floats, RidgeProblem]:
         posterior = self.posterior
         encoded = self._encoded_attributes(queries)
         priors = posterior.user_features.priors(queries.history, encoded, posterior.loadings)
@@ -152,9 +152,9 @@ class BayesianFM(RatingFactorModel):
         errors += noise
         shape = len(queries), len(self.item_vectors)
         weights = Sparse.from_sorted(rows.user, rows.item, np.reciprocal(errors), shape)
-        lanes = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
+        diagonals = np.stack([1 / posterior.variances, np.zeros_like(posterior.variances)])
         variances = np.zeros(len(queries), np.float32)
-        return priors, Evidence(weights, (targets - predictions) / errors, lanes, variances)
+        return priors, RidgeProblem(weights, (targets - predictions) / errors, diagonals, variances)
 
     def _encoded_attributes(self, queries: Queries) -> Sparse | None:
         if queries.own_attributes is not None:
@@ -166,11 +166,11 @@ class BayesianFM(RatingFactorModel):
         """Encoding a single user takes longer than making the list."""
         return self.posterior.user_features.encode(self.data.users.attributes)
 
-    def _predictive(self, tastes: Floats, users: Codes, pairs: Pairs) -> _Predictive:
+    def _predictive(self, vectors: Floats, users: Codes, pairs: Pairs) -> _Predictive:
         """Given the users' vectors. For an unknown item, only the variances are valid."""
         items, posterior, known = self.item_vectors, self.posterior, pairs.item.clip(min=0)
         rows = Interactions(users[pairs.query], pairs.item, time=pairs.time, context=pairs.context)
-        means = pair_predictions(tastes, pairs.query, items, known)
+        means = pair_predictions(vectors, pairs.query, items, known)
         for factor, table in enumerate(posterior.contexts):
             means += pair_predictions(table, context_levels(rows, factor), items, known)
             means -= items[known, 0]
@@ -185,13 +185,15 @@ class BayesianFM(RatingFactorModel):
         return _Predictive(means, errors, noise)
 
     def _full_predictive(self, queries: Queries, pairs: Pairs) -> _Predictive:
-        means, errors, noise = self._predictive(self.tastes(queries), queries.users, pairs)
+        means, errors, noise = self._predictive(self.query_vectors(queries), queries.users, pairs)
         of_users = self.posterior.uncertainty.user_errors(queries.users, queries.ratings)
         return _Predictive(means, errors + of_users[pairs.query], noise)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         if (scale := self.posterior.scale) is None:
-            return self.on_scale(self._predictive(self.tastes(queries), queries.users, pairs).means)
+            return self.on_scale(
+                self._predictive(self.query_vectors(queries), queries.users, pairs).means
+            )
         means, errors, noise = self._full_predictive(queries, pairs)
         return self.on_scale(scale.moments(means, errors + noise)[0])
 
@@ -223,13 +225,17 @@ class BayesianFM(RatingFactorModel):
 
     def score(self, queries: Queries) -> Scores:
         """The expectation before clipping, or with `ordinal` before the thresholds."""
-        tastes, rows, effects = self.tastes(queries), _as_rows(queries, 0), self.posterior.effects
+        vectors, rows, effects = (
+            self.query_vectors(queries),
+            _as_rows(queries, 0),
+            self.posterior.effects,
+        )
         for factor, table in enumerate(self.posterior.contexts):
-            tastes += table[context_levels(rows, factor)]
+            vectors += table[context_levels(rows, factor)]
         for effect in effects:
             if not effect.grouping.varies_by_item:
-                tastes[:, 0] += effect.at(rows)[0]
-        scores = self.score_tastes(tastes)
+                vectors[:, 0] += effect.at(rows)[0]
+        scores = self.score_vectors(vectors)
         for effect in effects:
             if effect.grouping.varies_by_item:
                 scores = dense_scores(scores)

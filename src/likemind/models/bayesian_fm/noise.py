@@ -42,7 +42,7 @@ class Uncertainty:
 def vector_errors(weights: np.ndarray, prior: Floats) -> Floats:
     """The variance that a vector adds to a prediction, after ratings of this total precision.
 
-    `prior` is what each lane adds before any rating. The lanes are taken as independent.
+    `prior` is what each column adds before any rating. The columns are taken as independent.
     """
     errors: Floats = (1 / (1 / prior + weights[:, None])).sum(axis=1, dtype=np.float32)
     return errors

@@ -1,4 +1,4 @@
-"""Tables whose rows are a bias, then factors, then zeros up to a multiple of `LANES`.
+"""Tables whose rows are a bias, then factors, then zeros up to a multiple of `STRIP`.
 
 A row on the left and a row on the right predict the sum of their biases plus the dot product of
 their factors.
@@ -15,13 +15,13 @@ from likemind._core.pool import map_chunks
 from likemind._core.simd import dot, load, store
 from likemind._core.sparse import Sparse
 
-LANES = 16
+STRIP = 16  # the columns of a table that a kernel takes at once
 _PAIRS_PER_CHUNK, _RATINGS_PER_CHUNK = 1 << 15, 1 << 14
 _MOST_CHUNKS = 64
 
 
 def biased_width(factors: int) -> int:
-    return (factors // LANES + 1) * LANES
+    return (factors // STRIP + 1) * STRIP
 
 
 def biased_zeros(height: int, factors: int) -> Floats:
@@ -56,8 +56,8 @@ def _predict(left: Floats, rows: Codes, right: Floats, columns: Codes, out: Floa
     for pair in range(len(out)):
         row, column = np.uint32(rows[pair]), np.uint32(columns[pair])
         total = left[row, 0] + right[column, 0] - left[row, 0] * right[column, 0]
-        for lane in range(0, left.shape[1], LANES):
-            total += dot(load(left, row, lane, LANES), load(right, column, lane, LANES))
+        for first in range(0, left.shape[1], STRIP):
+            total += dot(load(left, row, first, STRIP), load(right, column, first, STRIP))
         out[pair] = total
 
 
@@ -66,11 +66,11 @@ def add_loadings(features: Sparse, loadings: Floats, vectors: Floats) -> None:
     """`vectors += features @ loadings`."""
     starts, columns, values, _ = features
     for row in range(len(vectors)):
-        for lane in range(0, vectors.shape[1], LANES):
-            total = load(vectors, row, lane, LANES)
+        for first in range(0, vectors.shape[1], STRIP):
+            total = load(vectors, row, first, STRIP)
             for entry in range(starts[row], starts[row + 1]):
-                total += values[entry] * load(loadings, columns[entry], lane, LANES)
-            store(vectors, row, lane, total)
+                total += values[entry] * load(loadings, columns[entry], first, STRIP)
+            store(vectors, row, first, total)
 
 
 @kernel

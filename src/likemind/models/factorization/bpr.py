@@ -67,7 +67,7 @@ class BPR(FactorModel):
     def _one_pass(
         self, visits: Sparse, user_vectors: Floats, descent: Descent, random: np.random.Generator
     ) -> None:
-        """Users and items are dealt into parts, and threads take pairs of parts that share no
+        """Users and items are split into parts, and threads take pairs of parts that share no
         vector (Gemulla et al. 2011). So the result is the same on any number of threads.
         """
         entries = len(visits.data)

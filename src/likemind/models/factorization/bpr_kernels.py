@@ -125,10 +125,12 @@ def _spread_over(values: Floats, first: int, last: int, order: Indices, entries:
         done = due
 
 
-@inline
+@kernel
 def _shuffle_and_draw(steps: int, count: int) -> tuple[Indices, Indices]:
     """The steps in a random order, and a random number below `count` for each."""
-    order, drawn = np.arange(steps, dtype=np.uint32), np.zeros(steps + _LOOK_AHEAD, np.uint32)
+    order, drawn = np.empty(steps, np.uint32), np.zeros(steps + _LOOK_AHEAD, np.uint32)
+    for step in range(steps):
+        order[step] = step
     for step in range(steps - 1, -1, -1):
         bits = mix(0, step)
         swap = _below(bits, step + 1)
@@ -167,10 +169,8 @@ def fold_in_kernel(width: int) -> Callable[..., tuple[Floats, Floats]]:
             for step in range(steps):
                 prefetch(item_vectors, negatives[step + _LOOK_AHEAD], 0, width)
                 rate = np.float32(descent.rate * (steps - step) / steps)
-                keep, idle = (
-                    np.float32(1 - rate * descent.penalty),
-                    empty | held_by[negatives[step]],
-                )
+                keep = np.float32(1 - rate * descent.penalty)
+                idle = empty | held_by[negatives[step]]
                 worse = load(item_vectors, negatives[step], 0, width)
                 for turn in range(np.uint64(last - first)):
                     if idle >> np.int64(turn) & 1:

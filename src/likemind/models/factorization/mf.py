@@ -20,7 +20,11 @@ from likemind.models.factorization.biased_kernels import (
     pair_predictions,
     regressors,
 )
-from likemind.models.factorization.rating_factors import Evidence, RatingFactorModel, even_sample
+from likemind.models.factorization.rating_factors import (
+    RatingFactorModel,
+    RidgeProblem,
+    even_sample,
+)
 from likemind.models.selection import Selection
 from likemind.models.state import SavedModel
 from likemind.pipeline.queries import Queries
@@ -46,15 +50,15 @@ class MFSettings(Settings):
 
 
 class Penalties(NamedTuple):
-    """A lane's penalty is `lanes[0] + lanes[1] * the sum of the rated partners' variances`."""
+    """The penalties are `diagonals[0] + diagonals[1] * the rated partners' summed variances`."""
 
-    lanes: Floats
+    diagonals: Floats
     variances: Floats
 
-    def evidence(self, ratings: Sparse, baselines: Floats, unit: float) -> Evidence:
+    def ridge_problem(self, ratings: Sparse, baselines: Floats, unit: float) -> RidgeProblem:
         residuals = ratings.shifted(by_column=baselines).data / np.float32(unit)
         variances = ratings.with_values(self.variances.take(ratings.indices)).row_sums()
-        return Evidence(ratings.ones(), residuals, self.lanes, variances.astype(np.float32))
+        return RidgeProblem(ratings.ones(), residuals, self.diagonals, variances.astype(np.float32))
 
 
 class MF(RatingFactorModel):
@@ -83,7 +87,8 @@ class MF(RatingFactorModel):
 
     @classmethod
     def migrate(cls, saved: SavedModel) -> None:
-        saved.state["penalties"]["variances"] = saved.state["penalties"].pop("doubts")
+        old = saved.state["penalties"]
+        saved.state["penalties"] = {"diagonals": old["lanes"], "variances": old["doubts"]}
 
     def learn(self, data: Dataset) -> None:
         settings, factors = self.settings, self.settings.factors
@@ -93,7 +98,7 @@ class MF(RatingFactorModel):
         ratings = self._winsorised_rows(data.ratings)
         users = _Side(ratings, factors)
         items = _Side(self._winsorised_rows(data.ratings_by_item), factors)
-        users.scatter(settings.seed)
+        users.initialise(settings.seed)
         sample = even_sample(len(ratings.data))
         rows, columns = ratings.entry_rows()[sample], ratings.indices[sample].view(np.int32)
         targets, noise = self.in_units(ratings.data[sample]), _FIRST_NOISE
@@ -115,8 +120,8 @@ class MF(RatingFactorModel):
         penalties = other.penalties(noise / side.priors)
 
         def refit(start: int, stop: int) -> None:
-            evidence = penalties.evidence(side.ratings.block(start, stop), baselines, self.unit)
-            evidence.solve(inputs, _TRAINING_STEPS, side.vectors[start:stop])
+            problem = penalties.ridge_problem(side.ratings.block(start, stop), baselines, self.unit)
+            problem.solve(inputs, _TRAINING_STEPS, side.vectors[start:stop])
 
         map_rows(refit, len(side.vectors), len(side.ratings.data))
         side.update_variances(other.input_squares(), noise)
@@ -126,20 +131,20 @@ class MF(RatingFactorModel):
     def tags(self) -> Tags:
         return Tags(batch_size=BATCH_SIZE)
 
-    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+    def ridge_problem(self, queries: Queries) -> tuple[Floats, RidgeProblem]:
         priors = np.zeros((len(queries), self.item_vectors.shape[1]), np.float32)
         ratings = self._winsorised_rows(queries.ratings)
-        return priors, self.penalties.evidence(ratings, self.item_ratings, self.unit)
+        return priors, self.penalties.ridge_problem(ratings, self.item_ratings, self.unit)
 
 
 class _Side:
     """The users or the items. Rows with equally many ratings share their variances."""
 
     def __init__(self, ratings: Sparse, factors: int) -> None:
-        self.ratings, self.lanes = ratings, slice(1, factors + 1)
+        self.ratings, self.factor_columns = ratings, slice(1, factors + 1)
         self.vectors = biased_zeros(ratings.height, factors)
         self._lengths = ratings.lengths().astype(np.float32)
-        self._counts, self._kinds, holders = np.unique(
+        self._counts, self._count_of_row, holders = np.unique(
             self._lengths, return_inverse=True, return_counts=True
         )
         self._rated = np.count_nonzero(self._lengths)
@@ -148,27 +153,36 @@ class _Side:
         self.priors = np.append(_FIRST_BIAS_PRIOR, np.full(factors, factors**-0.5))
         self._variances = np.zeros((len(self._counts), factors + 1))
 
-    def scatter(self, seed: int) -> None:
+    def initialise(self, seed: int) -> None:
         rated = np.flatnonzero(self._lengths).astype(np.int32)
         draws = uniform_table(seed, rated, len(self.priors) - 1) - 0.5
-        self.vectors[rated, self.lanes] = draws * np.sqrt(12 * self.priors[1:], dtype=np.float32)
+        self.vectors[rated, self.factor_columns] = draws * np.sqrt(
+            12 * self.priors[1:], dtype=np.float32
+        )
 
     def mean_variances(self) -> Doubles:
-        """Of each lane, over the ratings."""
+        """Of each column, over the ratings."""
         return self._rating_shares @ self._variances
 
     def input_squares(self) -> Doubles:
-        """The expected square, over the ratings, of what multiplies each lane of the other side."""
-        squares = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)[self.lanes]
+        """The expected square, over the ratings, of what multiplies the other side's columns."""
+        squares = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)[
+            self.factor_columns
+        ]
         return np.append(1, squares / len(self.ratings.data) + self.mean_variances()[1:])
 
     def penalties(self, of_priors: Doubles) -> Penalties:
         """For the other side."""
-        lanes, variances = np.zeros((2, self.vectors.shape[1]), np.float32), self.mean_variances()
-        lanes[0] = 1
-        lanes[0, : len(of_priors)] = of_priors
-        lanes[1, self.lanes] = variances[1:] / (variances[1:].sum() or 1)
-        return Penalties(lanes, self._variances[:, 1:].sum(axis=1, dtype=np.float32)[self._kinds])
+        diagonals, variances = (
+            np.zeros((2, self.vectors.shape[1]), np.float32),
+            self.mean_variances(),
+        )
+        diagonals[0] = 1
+        diagonals[0, : len(of_priors)] = of_priors
+        diagonals[1, self.factor_columns] = variances[1:] / (variances[1:].sum() or 1)
+        return Penalties(
+            diagonals, self._variances[:, 1:].sum(axis=1, dtype=np.float32)[self._count_of_row]
+        )
 
     def update_variances(self, input_squares: Doubles, noise: float) -> None:
         self._variances = 1 / (1 / self.priors + np.outer(self._counts, input_squares / noise))
@@ -176,11 +190,16 @@ class _Side:
         self.priors[0] = biases @ biases / self._rated + unseen + _LEAST_PRIOR
 
     def second_moments(self) -> Doubles:
-        factors, unseen = self.vectors[:, self.lanes], self._row_shares @ self._variances[:, 1:]
+        factors, unseen = (
+            self.vectors[:, self.factor_columns],
+            self._row_shares @ self._variances[:, 1:],
+        )
         return factors.T @ factors / self._rated + np.diag(unseen)
 
     def transform(self, matrix: Doubles, priors: Doubles) -> None:
-        self.vectors[:, self.lanes] = self.vectors[:, self.lanes] @ matrix.astype(np.float32)
+        self.vectors[:, self.factor_columns] = self.vectors[:, self.factor_columns] @ matrix.astype(
+            np.float32
+        )
         self._variances[:, 1:] = self._variances[:, 1:] @ matrix**2
         self.priors[1:] = priors + _LEAST_PRIOR
 

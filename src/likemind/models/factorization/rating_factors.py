@@ -32,17 +32,17 @@ _MIDDLE = (0.02, 0.98)
 _FAR_OUT, _CLIPPED_AT = 4.0, 0.5  # in widths of the middle
 
 
-class Evidence(NamedTuple):
-    """A ridge regression for each row. A lane's penalty is `lanes[0] + variance * lanes[1]`."""
+class RidgeProblem(NamedTuple):
+    """A ridge regression for each row, with penalties `diagonals[0] + variance * diagonals[1]`."""
 
     weights: Sparse  # of each rating
     residuals: Floats  # each rating's weight times how far it lies above what the prior predicts
-    lanes: Floats
+    diagonals: Floats
     variances: Floats  # one for each row
 
     def solve(self, inputs: Floats, steps: int, vectors: Floats) -> None:
-        weights, residuals, lanes, variances = self
-        solver(inputs.shape[1])(weights, residuals, inputs, lanes, variances, steps, vectors)
+        weights, residuals, diagonals, variances = self
+        solver(inputs.shape[1])(weights, residuals, inputs, diagonals, variances, steps, vectors)
 
 
 class RatingFactorModel(Model):
@@ -54,7 +54,7 @@ class RatingFactorModel(Model):
     user_vectors: Floats
     item_vectors: Floats
 
-    def evidence(self, queries: Queries) -> tuple[Floats, Evidence]:
+    def ridge_problem(self, queries: Queries) -> tuple[Floats, RidgeProblem]:
         """Each query's vector before any rating is weighed, and what its ratings say."""
         raise NotImplementedError
 
@@ -76,17 +76,17 @@ class RatingFactorModel(Model):
     def on_scale(self, values: Floats) -> Floats:
         return values * np.float32(self.unit) + np.float32(self.mean)
 
-    def tastes(self, queries: Queries) -> Floats:
+    def query_vectors(self, queries: Queries) -> Floats:
         """Each query's bias and factors."""
         fitted = self.fitted(queries)
         if fitted.all():
             return self.user_vectors[queries.users]
-        priors, evidence = self.evidence(queries)
-        tastes = np.zeros_like(priors)
-        evidence.solve(self._regressors, _MOST_FOLD_IN_STEPS, tastes)
-        tastes += priors
-        tastes[fitted] = self.user_vectors[queries.users[fitted]]
-        return tastes
+        priors, problem = self.ridge_problem(queries)
+        vectors = np.zeros_like(priors)
+        problem.solve(self._regressors, _MOST_FOLD_IN_STEPS, vectors)
+        vectors += priors
+        vectors[fitted] = self.user_vectors[queries.users[fitted]]
+        return vectors
 
     @cached_property
     def _regressors(self) -> Floats:
@@ -107,32 +107,34 @@ class RatingFactorModel(Model):
         return self.on_scale(self.item_vectors[:, 0])
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
-        tastes = self.tastes(queries)
-        return self.on_scale(pair_predictions(tastes, pairs.query, self.item_vectors, pairs.item))
+        vectors = self.query_vectors(queries)
+        return self.on_scale(pair_predictions(vectors, pairs.query, self.item_vectors, pairs.item))
 
     def score(self, queries: Queries) -> Scores:
-        return self.score_tastes(self.tastes(queries))
+        return self.score_vectors(self.query_vectors(queries))
 
-    def score_tastes(self, tastes: Floats) -> Scores:
-        return self._for_scores.dots(tastes)
+    def score_vectors(self, vectors: Floats) -> Scores:
+        return self._for_scores.dots(vectors)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
         """p(u) is linear in the ratings, so each rating has its own share of p(u) . q(i)."""
-        taste, (bias, *factors) = self.tastes(query)[0], self.item_vectors[item] * self.unit
-        _, (weights, residuals, lanes, variances) = self.evidence(query)
+        vector, (bias, *factors) = self.query_vectors(query)[0], self.item_vectors[item] * self.unit
+        _, (weights, residuals, diagonals, variances) = self.ridge_problem(query)
         rated = self._regressors[weights.indices].astype(np.float64)
-        system = (rated.T * weights.data) @ rated + np.diag(lanes[0] + variances[0] * lanes[1])
+        system = (rated.T * weights.data) @ rated + np.diag(
+            diagonals[0] + variances[0] * diagonals[1]
+        )
         shares = rated @ np.linalg.solve(system, [0, *factors]) * residuals
         items, places = np.unique(weights.indices, return_inverse=True)
         titles = self.data.items.titles.gather(items)
         parts = [
             Contribution("the mean rating", self.mean),
-            Contribution("how the user tends to rate", float(taste[0] * self.unit)),
+            Contribution("how the user tends to rate", float(vector[0] * self.unit)),
             Contribution("how the item tends to be rated", float(bias)),
         ]
         for title, share in zip(titles, np.bincount(places, shares), strict=True):
             parts.append(Contribution(f"the user's rating of {title}", float(share)))
-        if abs(rest := float(taste[1:] @ factors - shares.sum())) > _ROUNDING * self.unit:
+        if abs(rest := float(vector[1:] @ factors - shares.sum())) > _ROUNDING * self.unit:
             parts.append(Contribution("the rest of the user's taste", rest))
         return parts
 

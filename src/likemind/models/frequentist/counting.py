@@ -2,7 +2,7 @@
 
 A row's likelihood is the sum over groups g and categories c of
 table[key, g, c] * groups[user, g] * categories[item, c], where a key is a rating level in a
-context. Kernels take that table flat, with a row for each key and group, padded by `in_lanes`.
+context. Kernels take that table flat, with a row for each key and group, padded by `padded_rows`.
 
 A fitted table is groups x categories x rating levels, and each cell's levels add up to 1. For
 choices it is groups x 1 x categories: there the outcome is the category that a group picks from.
@@ -21,7 +21,7 @@ from likemind._core.dense import aligned_zeros
 from likemind._core.pool import map_chunks
 from likemind._core.simd import dot, load, prefetch, store, zeros
 from likemind._core.sparse import Sparse
-from likemind.neighbours.clustering.kernels import LANES, in_lanes
+from likemind.neighbours.clustering.kernels import STRIP, padded_rows
 
 _MOST_CHUNKS, _FEWEST_TO_SPLIT, _ROWS_PER_SUM = 16, 1 << 15, 32
 NOTHING = np.empty((0, 0), np.float32)
@@ -68,9 +68,9 @@ class KeyedRows:
             return runs_by_key(rows.block(start, stop), own_keys, math.prod(shape[:-2]))
 
         self._runs = map_chunks(runs, rows.height, self._size)
-        lanes = -(-shape[-1] // LANES) * LANES
+        width = -(-shape[-1] // STRIP) * STRIP
         # Kept from round to round, since fresh memory is slow to touch.
-        self._item_gains = [aligned_zeros(rows.width, lanes) for _ in self._runs]
+        self._item_gains = [aligned_zeros(rows.width, width) for _ in self._runs]
 
     def count(self, groups: Floats, categories: Floats) -> Floats:
         """The rows in each cell, going by the memberships alone."""
@@ -83,7 +83,7 @@ class KeyedRows:
 
         Groups and categories are counted only with `priors`, which are the users' pseudo-counts.
         """
-        table, padded = in_lanes(cells), in_lanes(categories)
+        table, padded = padded_rows(cells), padded_rows(categories)
         new_groups = groups.copy() if len(priors) else groups
 
         def gains(start: int, stop: int) -> tuple[Floats, Floats]:
@@ -193,15 +193,15 @@ def em_steps(
     The gains grow by the derivatives of the log-likelihood: a parameter times its gain is the
     number of rows that it accounts for.
     """
-    lanes = table.shape[1]
-    run_gains = aligned_zeros(len(table) // groups.shape[1], lanes)
-    _expectation_kernel(lanes)(
+    width = table.shape[1]
+    run_gains = aligned_zeros(len(table) // groups.shape[1], width)
+    _expectation_kernel(width)(
         runs, table, categories, groups, priors, category_gains, cell_gains, rounds, run_gains
     )
 
 
 @cache
-def _expectation_kernel(lanes: int) -> Callable[..., None]:
+def _expectation_kernel(width: int) -> Callable[..., None]:
     @kernel
     def expectation(
         runs: Runs,
@@ -222,34 +222,31 @@ def _expectation_kernel(lanes: int) -> Callable[..., None]:
             first, end = user_starts[user], user_starts[user + 1]
             for _ in range(rounds):
                 for run in range(first, end):
-                    mixed, run_gain, cells = (
-                        zeros(lanes),
-                        zeros(lanes),
-                        np.uint64(keys[run]) * count,
-                    )
+                    mixed = run_gain = zeros(width)
+                    cells = np.uint64(keys[run]) * count
                     for group in range(count):
-                        mixed += groups[user, group] * load(table, cells + group, 0, lanes)
+                        mixed += groups[user, group] * load(table, cells + group, 0, width)
                     for entry in range(starts[run], starts[run + 1]):
                         item, soon = items[entry], items[min(entry + _LOOK_AHEAD, last)]
-                        prefetch(categories, soon, 0, lanes)
-                        of_item = load(categories, item, 0, lanes)
+                        prefetch(categories, soon, 0, width)
+                        of_item = load(categories, item, 0, width)
                         weight = weights[entry] / dot(mixed, of_item)
                         run_gain += weight * of_item
                         if counts_items:
-                            prefetch(category_gains, soon, 0, lanes)
-                            gained = load(category_gains, item, 0, lanes) + weight * mixed
+                            prefetch(category_gains, soon, 0, width)
+                            gained = load(category_gains, item, 0, width) + weight * mixed
                             store(category_gains, item, 0, gained)
                     store(run_gains, run - first, 0, run_gain)
                 for group in range(count):
-                    share, total = groups[user, group], zeros(lanes)
+                    share, total = groups[user, group], zeros(width)
                     for run in range(first, end):
                         cell = np.uint64(keys[run]) * count + group
-                        run_gain = load(run_gains, run - first, 0, lanes)
-                        total += run_gain * load(table, cell, 0, lanes)
+                        run_gain = load(run_gains, run - first, 0, width)
+                        total += run_gain * load(table, cell, 0, width)
                         if counts_cells:
-                            gained = load(cell_gains, cell, 0, lanes) + share * run_gain
+                            gained = load(cell_gains, cell, 0, width) + share * run_gain
                             store(cell_gains, cell, 0, gained)
-                    gains[group] = dot(total, zeros(lanes) + share)
+                    gains[group] = dot(total, zeros(width) + share)
                 if len(priors):
                     for group in range(count):
                         groups[user, group] = gains[group] + priors[user, group]
@@ -316,9 +313,9 @@ def mix_cells(
         shares = groups[users[pair]]
         item = items[pair] if items[pair] >= 0 else len(categories) - 1
         for key in range(out.shape[1]):
-            for first in range(0, table.shape[1], LANES):
-                total = zeros(LANES)
+            for first in range(0, table.shape[1], STRIP):
+                total = zeros(STRIP)
                 for group in range(count):
-                    total += shares[group] * load(table, key * count + group, first, LANES)
-                out[pair, key] += dot(total, load(categories, item, first, LANES))
+                    total += shares[group] * load(table, key * count + group, first, STRIP)
+                out[pair, key] += dot(total, load(categories, item, first, STRIP))
     return out

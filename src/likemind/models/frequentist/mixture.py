@@ -28,7 +28,7 @@ from likemind.models.frequentist.counting import (
     runs_by_key,
 )
 from likemind.neighbours.clustering.clusters import Clusters
-from likemind.neighbours.clustering.kernels import in_lanes, times_table
+from likemind.neighbours.clustering.kernels import padded_rows, times_table
 from likemind.pipeline.queries import Pairs, Queries
 
 # Rarer values and combinations back off.
@@ -268,7 +268,7 @@ class Mixture:
         groups = self.groups_of(queries)
         out = np.empty((len(pairs), len(read(self.tables.plain))), np.float32)
         for table, rows in self.tables.each(pairs.context):
-            cells = in_lanes(read(table))
+            cells = padded_rows(read(table))
             out[rows] = self._mixed(cells, groups, pairs.query[rows], pairs.item[rows])
         return out
 
@@ -314,8 +314,8 @@ class Mixture:
 
     @cached_property
     def _padded_table(self) -> Floats:
-        return in_lanes(likelihoods(self.tables.plain, self.sizes))
+        return padded_rows(likelihoods(self.tables.plain, self.sizes))
 
     @cached_property
     def _padded_categories(self) -> Floats:
-        return in_lanes(self.categories)
+        return padded_rows(self.categories)

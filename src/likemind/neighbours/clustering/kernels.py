@@ -12,7 +12,7 @@ from likemind._core.pool import map_chunks
 from likemind._core.simd import CACHE_LINE_BYTES, load, store, zeros
 from likemind._core.sparse import Sparse
 
-LANES = 32  # the columns of a table that a kernel takes at once
+STRIP = 32  # the columns of a table that a kernel takes at once
 _ENTRIES_PER_CHUNK = 1 << 18
 
 
@@ -20,20 +20,20 @@ def rows_per_chunk(matrix: Sparse) -> int:
     return max(matrix.height * _ENTRIES_PER_CHUNK // max(len(matrix.data), 1), 1)
 
 
-def in_lanes(table: np.ndarray) -> Floats:
-    """With two dimensions, and the last one padded with zeros. It may be the table itself."""
+def padded_rows(table: np.ndarray) -> Floats:
+    """The table in two dimensions, with zeros up to a multiple of `STRIP`. It may be no copy."""
     rows = table.reshape(-1, table.shape[-1])
-    fits = rows.dtype == np.float32 and rows.flags.c_contiguous and rows.shape[1] % LANES == 0
+    fits = rows.dtype == np.float32 and rows.flags.c_contiguous and rows.shape[1] % STRIP == 0
     if fits and rows.ctypes.data % CACHE_LINE_BYTES == 0:
         return rows
-    padded = aligned_zeros(len(rows), -(-rows.shape[1] // LANES) * LANES)
+    padded = aligned_zeros(len(rows), -(-rows.shape[1] // STRIP) * STRIP)
     padded[:, : rows.shape[1]] = rows
     return padded
 
 
 def times_table(matrix: Sparse, table: np.ndarray) -> Floats:
     """`matrix @ table`, for a narrow table, on all cores."""
-    padded, out = in_lanes(table), aligned_zeros(matrix.height, table.shape[1])
+    padded, out = padded_rows(table), aligned_zeros(matrix.height, table.shape[1])
     map_chunks(
         lambda start, stop: _times_table(matrix.block(start, stop), padded, out[start:stop]),
         matrix.height,
@@ -46,10 +46,10 @@ def times_table(matrix: Sparse, table: np.ndarray) -> Floats:
 def _times_table(matrix: Sparse, table: Floats, out: Floats) -> None:
     starts, columns, values, _ = matrix
     for row in range(len(out)):
-        for first in range(0, out.shape[1], LANES):
-            total = zeros(LANES)
+        for first in range(0, out.shape[1], STRIP):
+            total = zeros(STRIP)
             for entry in range(starts[row], starts[row + 1]):
-                total += values[entry] * load(table, columns[entry], first, LANES)
+                total += values[entry] * load(table, columns[entry], first, STRIP)
             store(out, row, first, total)
 
 
