@@ -412,7 +412,7 @@ class Model(Stateful):
             >>> model.explain(None, "cup", history=["tea"]).source
             'popular'
         """
-        pipeline = self._pipeline(catalogue)
+        pipeline = self.placement(None, catalogue).scorer()
         if (code := pipeline.items.code(item)) < 0:
             raise LikemindError(f"The model knows no item {item!r}.")
         _, query = inputs.list_queries(self.data, [user], history, attributes, context, time)

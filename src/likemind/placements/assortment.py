@@ -66,11 +66,6 @@ def is_shop(data: Dataset) -> bool:
     return not data.is_rating_table and (sold or bool({"purchase", "cart"} & {*data.event_types}))
 
 
-def rebuy_strengths(ages: Doubles) -> Doubles:
-    """What a purchase of each age, in days, says of the next."""
-    return 1 / (1 + ages / _REBUY_DAYS) ** 2
-
-
 @dataclass(frozen=True, eq=False)
 class Assortment:
     """Facts about the items, as of the end of the data."""
@@ -127,7 +122,8 @@ class Assortment:
             rows = rows.take(rows.event == data.event_types.index("purchase"))
         if rows.time is None:
             return rows, np.ones(len(rows))
-        return rows, rebuy_strengths(np.maximum(data.end_time - rows.time, 0) / SECONDS_PER_DAY)
+        days = np.maximum(data.end_time - rows.time, 0) / SECONDS_PER_DAY
+        return rows, 1 / (1 + days / _REBUY_DAYS) ** 2
 
     @property
     def notes(self) -> list[str]:

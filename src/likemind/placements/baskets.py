@@ -14,7 +14,7 @@ from likemind.data.implicit import SECONDS_PER_DAY
 _LEAST_IN_COMPANY = 0.1  # of the lines: with fewer, a user's whole history is one basket
 _LONG_DAYS, _SHORT_DAYS = 120, 20  # half-lives
 _REACH = 60  # lines on each side of an item, which bounds the cost of a huge basket
-_LINES = 40_000  # read for one cart, from the latest baskets back
+_LINES, _OWN_LINES = 27_000, 3000  # read for a cart and for its user, from the latest back
 
 # What `gather` measures for a candidate, summed over the cart's items unless it says otherwise.
 SHARE = 0  # its share of the other lines in that item's baskets
@@ -24,7 +24,11 @@ STRONGEST = 3  # the largest of the shares
 JOINT = 4  # its share in baskets that hold several of the cart's items
 PRESENCE = 5  # the share of the item's baskets that hold it
 BUYERS = 6  # about how many users had both
-MEASURES = 7
+# And in the user's own baskets:
+OWN_COUNT = 7  # how many hold it, with less weight for the older
+OWN_SHARE = 8  # its share of their lines
+OWN_JOINT = 9  # its share in those that hold any of the cart's items
+MEASURES = 10
 
 
 class Baskets(NamedTuple):
@@ -82,26 +86,35 @@ class Baskets(NamedTuple):
 class BasketIndex(NamedTuple):
     baskets: Baskets
     lines: Sparse  # items x lines
+    by_user: Sparse  # users x baskets
     line_baskets: Codes
     long: Floats  # by basket
     short: Floats
 
     @staticmethod
-    def of(baskets: Baskets, width: int) -> "BasketIndex":
-        order = np.argsort(baskets.items, kind="stable").astype(np.uint32)
-        starts = row_starts(baskets.items[order], width)
-        lines = Sparse(starts, order, np.empty(0, np.float32), len(order))
+    def of(baskets: Baskets, shape: tuple[int, int]) -> "BasketIndex":
+        lines, by_user = _places(baskets.items, shape[1]), _places(baskets.users, shape[0])
         decays = baskets.decay(_LONG_DAYS), baskets.decay(_SHORT_DAYS)
-        return BasketIndex(baskets, lines, baskets.line_baskets(), *decays)
+        return BasketIndex(baskets, lines, by_user, baskets.line_baskets(), *decays)
+
+
+def _places(codes: Codes, height: int) -> Sparse:
+    """For each code, the positions that hold it."""
+    order = np.argsort(codes, kind="stable").astype(np.uint32)
+    return Sparse(row_starts(codes[order], height), order, np.empty(0, np.float32), len(order))
 
 
 @kernel
-def gather(index: BasketIndex, cart: Codes) -> tuple[Codes, Floats]:
-    """The items that shared a basket with any of the cart's, and a row of measures for each."""
+def gather(index: BasketIndex, cart: Codes, user: int) -> tuple[Codes, Floats, float]:
+    """The items that shared a basket with the cart's or are the user's, and their measures.
+
+    Last comes the share of the cart that the user has bought before.
+    """
     baskets, lines = index.baskets, index.lines
     slots = np.zeros(len(lines.indptr) - 1, np.int32)  # from 1; -1 marks the cart's own
-    slots[cart] = -1
-    most = min(len(slots), _LINES + len(cart) * (2 * _REACH + 1)) + 1
+    for item in cart:
+        slots[item] = -1
+    most = min(len(slots), _LINES + _OWN_LINES + len(cart) * (2 * _REACH + 1)) + 1
     found, last_user = np.empty(most, np.int32), np.empty(most, np.int32)
     sums, own = np.empty((most, MEASURES), np.float32), np.empty((most, 4), np.float32)
     count = 1
@@ -120,7 +133,7 @@ def gather(index: BasketIndex, cart: Codes) -> tuple[Codes, Floats]:
             others = -1
             for other in range(first, stop):
                 others += slots[baskets.items[other]] < 0
-            long, short, user = index.long[basket], index.short[basket], baskets.users[basket]
+            long, short, buyer = index.long[basket], index.short[basket], baskets.users[basket]
             each = np.float32(1 / (stop - first - 1))
             long_total += long
             short_total += short
@@ -140,8 +153,8 @@ def gather(index: BasketIndex, cart: Codes) -> tuple[Codes, Floats]:
                 own[slot, 2] += near
                 own[slot, 3] += long
                 sums[slot, JOINT] += long * each * others * others
-                sums[slot, BUYERS] += last_user[slot] != user
-                last_user[slot] = user
+                sums[slot, BUYERS] += last_user[slot] != buyer
+                last_user[slot] = buyer
         for slot in range(1, count):
             # The constants are baskets' worth of doubt, so that a rare item says little.
             share = own[slot, 0] / (long_total + 3)
@@ -151,4 +164,45 @@ def gather(index: BasketIndex, cart: Codes) -> tuple[Codes, Floats]:
             sums[slot, NEARBY] += own[slot, 2] / (near_total + 15)
             sums[slot, PRESENCE] += own[slot, 3] / (long_total + 3)
             own[slot] = 0
-    return found[1:count], sums[1:count]
+    count, familiar = _add_own(index, user, cart, slots, found, sums, count)
+    return found[1:count], sums[1:count], familiar
+
+
+@kernel
+def _add_own(
+    index: BasketIndex, user: int, cart: Codes, slots: Codes, found: Codes, sums: Floats, count: int
+) -> tuple[int, float]:
+    if user < 0:
+        return count, 0.0
+    baskets, read, total, joint_total = index.baskets, 0, 0.0, 0.0
+    entry = np.int64(index.by_user.indptr[user + 1])
+    while entry > index.by_user.indptr[user] and read < _OWN_LINES:
+        entry -= 1
+        basket = np.int64(index.by_user.indices[entry])
+        first = baskets.starts[basket]
+        stop = min(baskets.starts[basket + 1], first + _OWN_LINES - read)
+        read += stop - first
+        weight, overlap = index.long[basket], 0
+        for item in baskets.items[first:stop]:
+            if slots[item] < 0:
+                slots[item] = -2  # in the cart, and bought before
+                overlap += 1
+        total += weight
+        joint_total += weight * overlap
+        for item in baskets.items[first:stop]:
+            if slots[item] == 0:
+                slots[item], found[count] = count, item
+                sums[count] = 0
+                count += 1
+            slot = slots[item]
+            if slot > 0:
+                sums[slot, OWN_COUNT] += weight
+                sums[slot, OWN_SHARE] += weight / (stop - first)
+                sums[slot, OWN_JOINT] += weight * overlap / (stop - first)
+    for slot in range(1, count):
+        sums[slot, OWN_SHARE] /= total + 0.3
+        sums[slot, OWN_JOINT] /= joint_total + 0.3
+    familiar = 0
+    for item in cart:
+        familiar += slots[item] == -2
+    return count, familiar / len(cart)

@@ -9,56 +9,60 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
 
-from likemind._core.arrays import Codes, Doubles, Floats, Mask
+from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
+from likemind._core.keys import pair_keys
 from likemind._core.pool import serial_blas
-from likemind._core.sparse import Sparse
+from likemind._core.progress import steps
 from likemind.data.dataset import Dataset
-from likemind.neighbours.content import content_index
-from likemind.placements.assortment import rebuy_strengths
 from likemind.placements.baskets import (
     BUYERS,
     NEARBY,
-    PRESENCE,
+    OWN_COUNT,
+    OWN_SHARE,
+    RECENT,
     SHARE,
     BasketIndex,
     Baskets,
     gather,
 )
 
-CANDIDATES = 100
-_OWN_CANDIDATES = 40  # more, from the user's earlier purchases
+_CANDIDATES = 150
 _LONGEST_CART = 12  # the latest items of a cart that count
 _RATE_DAYS = (3, 14, 120)  # the half-lives of an item's rate of sales
-_HELD_OUT, _MOST_CASES, _FEWEST_CASES = 0.15, 2500, 50
-_FLOORS = np.array([3e-4, 3e-4, 3e-4, 3e-4, 1e-2, 3e-3, 1], np.float32)  # under each logarithm
-_OWN_FEATURES = 2  # the last columns
-_PENALTY = 5.0  # on leaving `_PRIOR`, in cases' worth of evidence
-# The weights with nothing to learn from: shares of baskets, mildly for what sells or was had.
-_PRIOR = np.zeros(len(_FLOORS) + len(_RATE_DAYS) + 4 + _OWN_FEATURES)
-_PRIOR[[SHARE, NEARBY, BUYERS, len(_FLOORS) + 1, -1]] = 0.6, 0.3, 0.3, 0.1, 0.3
+_HELD_OUT = 0.15  # of the baskets
+_FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 3, 3500
+_CART_SIZES = (1, 2, 3, 3, 3, 5)
+_LEAST_LIFT = 1.5  # milk is in every basket, and goes with nothing in particular
+# Each measure enters as log(1 + measure / scale), with a scale near its least telling value.
+_SCALES = np.array([1e-3, 1e-3, 1e-3, 3e-4, 3e-2, 1e-2, 3, 0.1, 5e-3, 5e-3], np.float32)
+_PENALTY = 5.0  # on leaving `_PRIOR`, in carts' worth of evidence
+# The weights with nothing to learn from: the shares of baskets, and the user's own.
+_PRIOR = np.zeros(len(_SCALES) + len(_RATE_DAYS) + 5)
+_PRIOR[[SHARE, NEARBY, BUYERS, OWN_SHARE]] = 0.6, 0.3, 0.3, 0.5
 
 
 class CartWeights(NamedTuple):
     anonymous: Doubles
-    personal: Doubles  # for a user with earlier purchases
-    cases: int  # that they were learned from
+    personal: Doubles  # for a user with earlier baskets
 
 
-class Own(NamedTuple):
-    """A user's earlier purchases."""
+class Evidence(NamedTuple):
+    """What `gather` gives."""
 
-    items: Codes  # sorted
-    strengths: Doubles
+    items: Codes
+    measures: Floats
+    familiar: float
 
-    @staticmethod
-    def of(items: np.ndarray, strengths: np.ndarray) -> "Own":
-        distinct, places = np.unique(items.astype(np.int32), return_inverse=True)
-        return Own(distinct, np.bincount(places, strengths, len(distinct)).astype(np.float64))
-
-
-NOBODY = Own(np.empty(0, np.int32), np.empty(0))
+    def best(self, usable: Mask, count: int, personal: bool) -> Positions:
+        """The places of the most promising candidates, by a rough score."""
+        promise = self.measures[:, SHARE] + self.measures[:, RECENT] + self.measures[:, NEARBY]
+        if personal:
+            promise += 2 * self.measures[:, OWN_SHARE]
+        places = np.flatnonzero(usable & (promise > 0))
+        if len(places) <= count:
+            return places
+        return places[np.argpartition(-promise[places], count)[:count]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,103 +70,88 @@ class Complements:
     data: Dataset
     baskets: Baskets
 
-    @cached_property
-    def _index(self) -> BasketIndex:
-        return BasketIndex.of(self.baskets, len(self.data.items))
-
-    @cached_property
-    def _rates(self) -> Floats:
-        """Items x `_RATE_DAYS`: the share of baskets that hold each."""
-        rates = []
-        for decay in map(self.baskets.decay, _RATE_DAYS):
-            weights = decay[self._index.line_baskets]
-            counts = np.bincount(self.baskets.items, weights, len(self.data.items))
-            rates.append((counts + 0.5) / (decay.sum() + 1))
-        return np.column_stack(rates).astype(np.float32)
-
-    def scores(
-        self, weights: CartWeights, cart: Codes, own: Own, allowed: Mask, n: int, lift: float = 0
+    def for_cart(
+        self, weights: CartWeights, cart: Codes, user: int, allowed: Mask, n: int
     ) -> tuple[Codes, Floats]:
-        """Candidates, and the chance of each to be in the basket's next line.
+        """Candidates, and the chance of each to join the cart."""
+        found = self._evidence(cart, user)
+        return self._scored(weights, found, allowed[found.items], n)
 
-        With a `lift`, only those that several users bought with the cart, and that much more often
-        than they are bought at all.
-        """
-        items, features, _ = self._features(cart, own, allowed, max(n, CANDIDATES), lift)
-        logits = features @ (weights.personal if len(own.items) else weights.anonymous)
-        chances = np.exp(logits - logits.max(initial=-np.inf))
-        return items, (chances / chances.sum()).astype(np.float32)
-
-    def _features(
-        self, cart: Codes, own: Own, allowed: Mask, count: int, lift: float = 0
-    ) -> tuple[Codes, Floats, int]:
-        """Candidates, a row for each, and how many of the first ones the baskets proposed."""
-        cart = cart[-_LONGEST_CART:]
-        found, measures = gather(self._index, cart)
-        usable = allowed[found]
-        if lift:
-            usable &= measures[:, BUYERS] > 1
-            usable &= measures[:, PRESENCE] > lift * len(cart) * self._rates[found, -1]
-        places = np.flatnonzero(usable)
-        promise = measures[places, :3].sum(axis=1) * self._rates[found[places], 1] ** 0.25
-        places = places[_largest(promise, count)]
-        items, rows, strengths = found[places], measures[places], np.zeros(len(places))
-        if len(own.items):
-            if not lift:
-                more = own.items[_largest(own.strengths, _OWN_CANDIDATES)]
-                more = more[allowed[more] & (more[:, None] != np.append(items, cart)).all(axis=1)]
-                slots = np.full(len(allowed), -1, np.int32)
-                slots[found] = np.arange(len(found))
-                padded = np.vstack([measures, np.zeros_like(_FLOORS)])
-                items, rows = np.append(items, more), np.vstack([rows, padded[slots[more]]])
-            at = np.searchsorted(own.items, items).clip(max=len(own.items) - 1)
-            strengths = np.where(own.items[at] == items, own.strengths[at], 0)
-        alike = np.zeros((1, len(items)), np.float32)
-        if (text := content_index(self.data.items, "text")) is not None:
-            alike = text.between(cart[:, None], items[None, :])
-        logs = np.log(rows / len(cart) + _FLOORS)
-        evidence = np.log1p(rows[:, BUYERS]) * (logs[:, SHARE] - np.log(_FLOORS[SHARE])) / 10
-        nearest = alike.max(axis=0)
-        columns = logs, np.log(self._rates[items]), evidence, nearest, np.sqrt(nearest)
-        features = [*columns, alike.mean(axis=0), strengths > 0, np.log1p(10 * strengths)]
-        return items, np.column_stack(features).astype(np.float32), len(places)
+    def bought_together(
+        self, weights: CartWeights, cart: Codes, user: int, allowed: Mask, n: int
+    ) -> tuple[Codes, Floats]:
+        """The same, of items that clearly more users bought with these than chance would give."""
+        found = self._evidence(cart, user)
+        lift = found.measures[:, SHARE] / len(cart) / self._line_shares[found.items]
+        # Less one standard deviation, so that a single user proves nothing.
+        lift *= 1 - 1 / np.sqrt(found.measures[:, BUYERS].clip(1))
+        usable = allowed[found.items] & (lift > min(_LEAST_LIFT, lift.max(initial=0) / 2))
+        items, chances = self._scored(weights, found, usable, n)
+        return items, chances / np.sqrt(self._line_shares[items])
 
     def learn(self) -> CartWeights:
         """Weights from the latest baskets, as if they were still to come."""
         baskets, random = self.baskets, np.random.default_rng(0)
         cut = int(len(baskets.users) * (1 - _HELD_OUT))
         later = cut + np.flatnonzero(np.diff(baskets.starts[cut:]) > 1)
-        if len(later) < _FEWEST_CASES:
-            return CartWeights(_PRIOR, _PRIOR, 0)
-        later = random.permutation(np.tile(later, 2))[:_MOST_CASES]
+        if len(later) < _FEWEST_BASKETS:
+            return CartWeights(_PRIOR, _PRIOR)
+        later = random.permutation(np.tile(later, _CARTS_PER_BASKET))[:_MOST_CARTS]
         past = Complements(self.data, baskets.head(cut))
-        purchases, every = past._purchases(), np.ones(len(self.data.items), np.bool_)
-        anonymous, personal = [], []
-        carts, hidden = baskets.carts(later, random.choice([1, 2, 3, 3, 5], len(later)), 0)
-        for cart, target, user in zip(carts, hidden, baskets.users[later], strict=True):
-            own = Own.of(*purchases.row(user))
-            items, features, proposed = past._features(cart, own, every, CANDIDATES)
-            for place in np.flatnonzero(items == target):
-                features -= features[place]
-                if len(own.items):
-                    personal.append(features)
-                if place < proposed:
-                    anonymous.append(features[:proposed].copy())
-                    anonymous[-1][:, -_OWN_FEATURES:] = 0
-        return CartWeights(_fitted(anonymous), _fitted(personal), len(later))
+        carts, hidden = baskets.carts(later, random.choice(_CART_SIZES, len(later)), 0)
+        cases: tuple[list[Floats], list[Floats]] = [], []
+        for case in steps("Learning from carts", len(carts)):
+            found = past._evidence(carts[case], int(baskets.users[later[case]]))
+            if not (is_hidden := found.items == hidden[case]).any():
+                continue
+            for personal in {False, bool(found.measures[:, OWN_COUNT].any())}:
+                places = found.best(np.ones_like(is_hidden), _CANDIDATES, personal)
+                for right in np.flatnonzero(is_hidden[places]):
+                    features = past._features(found, places, personal)
+                    cases[personal].append(features - features[right])
+        return CartWeights(*map(_fitted, cases))
 
-    def _purchases(self) -> Sparse:
-        """Users x items, as `Own` has them."""
-        baskets, lines = self.baskets, self._index.line_baskets
-        strengths = rebuy_strengths(baskets.days.max() - baskets.days)[lines]
-        pairs = baskets.users[lines], baskets.items
-        return Sparse.from_scipy(coo_array((strengths, pairs), self.data.shape))
+    def _evidence(self, cart: Codes, user: int) -> Evidence:
+        return Evidence(*gather(self._index, cart[-_LONGEST_CART:], user))
 
+    def _scored(
+        self, weights: CartWeights, found: Evidence, usable: Mask, n: int
+    ) -> tuple[Codes, Floats]:
+        personal = bool(found.measures[:, OWN_COUNT].any())
+        places = found.best(usable, max(n, _CANDIDATES), personal)
+        logits = self._features(found, places, personal) @ weights[personal]
+        odds = np.exp(logits - logits.max(initial=-np.inf))
+        return found.items[places], (odds / odds.sum()).astype(np.float32)
 
-def _largest(values: np.ndarray, count: int) -> np.ndarray:
-    if len(values) <= count:
-        return np.arange(len(values))
-    return np.argpartition(-values, count)[:count]
+    def _features(self, found: Evidence, places: Positions, personal: bool) -> Floats:
+        logs, traits = np.log1p(found.measures[places] / _SCALES), self._traits[found.items[places]]
+        logs[:, OWN_COUNT:] *= personal
+        # A purchase says more of the next if the cart is a usual one, or the item a staple.
+        habits = found.familiar, np.log1p(np.count_nonzero(found.measures[:, OWN_COUNT]))
+        had = (logs[:, OWN_COUNT] > 0).astype(np.float32)
+        columns = logs[:, SHARE] * logs[:, BUYERS] / 10, had, had * traits[:, -1]
+        return np.column_stack([logs, traits[:, :-1], *columns, np.outer(had, habits)])
+
+    @cached_property
+    def _index(self) -> BasketIndex:
+        return BasketIndex.of(self.baskets, self.data.shape)
+
+    @cached_property
+    def _traits(self) -> Floats:
+        """For each item, in logarithms: its share of lines at each half-life, and per buyer."""
+        baskets, lines, width = self.baskets, self._index.line_baskets, len(self.data.items)
+        traits = []
+        for decay in map(baskets.decay, _RATE_DAYS):
+            counts = np.bincount(baskets.items, decay[lines], width)
+            traits.append((counts + 0.5) / (counts.sum() + 1))
+        pairs = np.unique(pair_keys(baskets.items, baskets.users[lines]))
+        buyers = np.bincount(pairs >> 32, minlength=width)
+        traits.append((self._index.lines.lengths() + 3) / (buyers + 3))
+        return np.log(np.column_stack(traits), dtype=np.float32)
+
+    @cached_property
+    def _line_shares(self) -> Floats:
+        return np.exp(self._traits[:, len(_RATE_DAYS) - 1])
 
 
 def _fitted(cases: list[Floats]) -> Doubles:
@@ -180,7 +169,7 @@ def _fitted(cases: list[Floats]) -> Doubles:
 
     weights = _PRIOR
     with serial_blas():
-        for _ in range(8):
+        for _ in range(6):
             before, chances = loss(weights)
             weighted = rows * chances[:, None]
             means = np.add.reduceat(weighted, starts)

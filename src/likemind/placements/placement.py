@@ -1,6 +1,6 @@
 """A placement: a pipeline with a name, which makes the list for one spot on a shop's pages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from likemind.data.entities import Entities
 from likemind.pipeline import Pipeline
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import MODEL_SOURCE, Lists
-from likemind.placements.complements import NOBODY, Own
 from likemind.placements.slots import fill_slots
 from likemind.placements.storefront import Storefront
 from likemind.placements.substitutes import substitutes
@@ -22,7 +21,7 @@ NAMES = ("for-you", "buy-again", "similar", "bought-together", "cart", "trending
 _ANCHORED = ("similar", "bought-together", "cart")
 _SOURCES = {"similar": "similar", "bought-together": "baskets", "cart": "baskets"}
 _SOURCES |= {"trending": "trending", "new": "new"}
-_LEAST_LIFT = 1.5  # milk is in every basket, and goes with nothing in particular
+_THIN, _MOST_PEERS = 50, 5  # with fewer users, an item borrows the baskets of others of its kind
 _MOST_SUBSTITUTED = 3  # the latest anchors of `similar`
 _PERSONAL_LIFT = 1.5  # for a similar item that the user has bought
 _REBUY_CANDIDATES = 100
@@ -30,6 +29,7 @@ _BATCH_SIZE = 256
 
 Anchors = Sequence[Sequence[int]]
 Scored = tuple[Codes, Floats]
+_NOTHING: Scored = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,13 @@ class Placement:
     def needs_anchors(self) -> bool:
         """Whether its lists are for a product or a cart."""
         return self.name in _ANCHORED
+
+    def scorer(self, repeats: bool | None = None) -> Pipeline:
+        """The pipeline whose scores and explanations are those of its lists."""
+        tags, repeats = self.pipeline.model.tags, self._repeats(repeats)
+        if repeats == tags.repeats or tags.other_lists is None:
+            return self.pipeline
+        return replace(self.pipeline, model=tags.other_lists)
 
     def repeats_with_history(self, repeats: bool | None) -> bool:
         """A history that a request gives never lists itself, unless that is what it asks for."""
@@ -121,7 +128,7 @@ class Placement:
         Those that the model scores lead, then come its other items by their trend, unknown ones
         in their given order, and last whatever is rejected, out of stock, stopped or a fee.
         """
-        pipeline, catalogue = self.pipeline, self.pipeline.catalogue
+        pipeline, catalogue = self.scorer(), self.pipeline.catalogue
         known = (items >= 0) & (items < len(query.data.items))
         scores, trend = np.full(len(items), -np.inf, np.float32), np.zeros(len(items), np.float32)
         if known.any():
@@ -153,6 +160,11 @@ class Placement:
     def _nobody(self) -> Queries:
         return Queries(self.storefront.data, np.array([-1], np.int32))
 
+    def _repeats(self, asked: bool | None) -> bool:
+        """Whether the user's own items may be listed."""
+        usual = self.pipeline.model.tags.repeats if self.name is None else self.name != "for-you"
+        return next(each for each in (asked, self.repeats, usual) if each is not None)
+
     def _lists(
         self, queries: Queries, n: int, allowed: Mask | None, repeats: bool | None, carts: Anchors
     ) -> Lists:
@@ -160,8 +172,7 @@ class Placement:
         offer, stocked = self.storefront.offer(pipeline.catalogue), pipeline._in_stock(allowed)
         goods = offer.goods if stocked is None else offer.goods & stocked
         selling = offer.selling if stocked is None else offer.selling & stocked
-        repeat = pipeline.model.tags.repeats if name is None else name != "for-you"
-        repeat = repeat if repeats is None else repeats
+        repeat = self._repeats(repeats)
         if name is None:
             every = np.ones(len(goods), np.bool_) if stocked is None else stocked
             goods = selling = every
@@ -194,25 +205,19 @@ class Placement:
             from_model[:] = (out.items >= 0).sum(axis=1)
         return out._replace(from_model=from_model)
 
-    def _own(self, queries: Queries) -> list[Own]:
-        """Each query's earlier purchases."""
-        if not queries.changed and queries.users.max() < 0:
-            return [NOBODY] * len(queries)
-        rows, strengths = self.storefront.assortment.purchases(queries.interest)
-        ends = np.searchsorted(rows.user, np.arange(1, len(queries)))
-        return list(map(Own.of, np.split(rows.item, ends), np.split(strengths, ends)))
-
     def _buy_again(self, queries: Queries, depth: int, goods: Mask, selling: Mask) -> Scored:
         """By how often and how lately each was bought, unless the model predicts repeats."""
-        owned = [
-            (own.items[goods[own.items]], own.strengths[goods[own.items]].astype(np.float32))
-            for own in self._own(queries)
-        ]
+        rows, strengths = self.storefront.assortment.purchases(queries.interest)
+        firsts = rows.pair_starts[:-1]
+        sums = np.add.reduceat(strengths, firsts).astype(np.float32)
+        firsts, sums = (each[goods[rows.item[firsts]]] for each in (firsts, sums))
+        ends = np.searchsorted(rows.user[firsts], np.arange(1, len(queries)))
+        owned = list(zip(np.split(rows.item[firsts], ends), np.split(sums, ends), strict=True))
         items, scores = _best(owned, max(depth, _REBUY_CANDIDATES))
-        if self.pipeline.model.tags.repeats and items.size:
-            predicted = self.pipeline.scores(queries, items)
-            scores = np.where(np.isfinite(predicted), predicted, np.float32(np.nan))
-            scores = np.where(np.isnan(scores), np.nanmin(np.append(scores, 0)), scores)
+        if (scorer := self.scorer()).model.tags.repeats and items.size:
+            scores = scorer.scores(queries, items)
+            scored = np.isfinite(scores)
+            scores = np.where(scored, scores, scores.min(1, keepdims=True, initial=0, where=scored))
         order = np.lexsort([-scores, ~selling[items]])
         ordered = (np.take_along_axis(each, order, axis=1) for each in (items, scores))
         return next(ordered), next(ordered).astype(np.float32)
@@ -226,10 +231,9 @@ class Placement:
         return np.ascontiguousarray(items[:, ::-1]), np.zeros(items.shape, np.float32)
 
     def _anchored(self, queries: Queries, depth: int, selling: Mask, carts: Anchors) -> Scored:
-        score: Callable[[Sequence[int], Own, Mask, int], Scored]
         score = self._substitutes if self.name == "similar" else self._complements
-        selling, owned = selling[: len(queries.data.items)], self._own(queries)
-        found = [score(cart, own, selling, depth) for cart, own in zip(carts, owned, strict=True)]
+        selling, users = selling[: len(queries.data.items)], queries.users.tolist()
+        found = [score(cart, user, selling, depth) for cart, user in zip(carts, users, strict=True)]
         return _best(found, 2 * depth)
 
     def _known(self, anchors: Sequence[int]) -> Codes:
@@ -242,37 +246,42 @@ class Placement:
             codes += [code] * int(code >= 0)
         return np.array(list(dict.fromkeys(codes)), np.int32)
 
-    def _complements(self, anchors: Sequence[int], own: Own, selling: Mask, depth: int) -> Scored:
-        front, cart, lift = self.storefront, self._known(anchors), 0.0
+    def _complements(self, anchors: Sequence[int], user: int, selling: Mask, depth: int) -> Scored:
+        front, cart = self.storefront, self._known(anchors)
         if not len(cart):
-            return cart, np.empty(0, np.float32)
-        if self.name == "bought-together":
-            kinds, lift = front.assortment.offer.kinds, _LEAST_LIFT
-            selling = selling & (kinds != kinds[cart[-1]])  # its own variants are no complements
-        return front.complements.scores(front.cart_weights, cart, own, selling, 2 * depth, lift)
+            return _NOTHING
+        if self.name == "cart":
+            return front.complements.for_cart(front.cart_weights, cart, user, selling, 2 * depth)
+        if (users := front.data.popularity)[cart].sum() < _THIN:
+            kinds = front.assortment.offer.kinds
+            peers = np.flatnonzero(kinds == kinds[cart[-1]])
+            peers = peers[np.argsort(-users[peers], kind="stable")[:_MOST_PEERS]]
+            cart = np.union1d(cart, peers).astype(np.int32)
+        return front.complements.bought_together(front.cart_weights, cart, user, selling, 2 * depth)
 
-    def _substitutes(self, anchors: Sequence[int], own: Own, selling: Mask, depth: int) -> Scored:
-        data, catalogue = self.storefront.data, self.pipeline.catalogue
-        found = [(NOBODY.items, np.empty(0, np.float32))]
+    def _substitutes(self, anchors: Sequence[int], user: int, selling: Mask, depth: int) -> Scored:
+        data, catalogue, found = self.storefront.data, self.pipeline.catalogue, [_NOTHING]
         for code in [code for code in anchors if code >= 0][-_MOST_SUBSTITUTED:]:
             if catalogue is not None and catalogue.is_new(code):
                 items, cosines = catalogue.nearest_known(code, 2 * depth)
                 found.append((items[selling[items]], cosines[selling[items]]))
             else:
-                found.append(substitutes(data, code, selling, 2 * depth, self._is_shop))
+                found.append(substitutes(data, code, selling, self._is_shop))
         items, scores = map(np.concatenate, zip(*found, strict=True))
-        if len(own.items):
-            scores[np.isin(items, own.items)] *= _PERSONAL_LIFT
+        if user >= 0:
+            scores[np.isin(items, data.history.row(user)[0])] *= _PERSONAL_LIFT
         return items, scores
 
 
 def _best(found: Sequence[Scored], count: int) -> Scored:
     """Tables of each row's best items and their scores."""
-    orders = [np.lexsort([items, -scores])[:count] for items, scores in found]
-    items, scores = (
-        [each[part][order] for each, order in zip(found, orders, strict=True)] for part in (0, 1)
-    )
-    return _padded(items, -1), _padded(scores, 0)
+    rows = []
+    for items, scores in found:
+        least = np.partition(scores, -count)[-count] if len(scores) > count else -np.inf
+        top = np.flatnonzero(scores >= least)
+        top = top[np.lexsort([items[top], -scores[top]])[:count]]
+        rows.append((items[top], scores[top]))
+    return _padded([items for items, _ in rows], -1), _padded([scores for _, scores in rows], 0)
 
 
 def _padded(rows: Sequence[np.ndarray], filler: int) -> np.ndarray:

@@ -24,24 +24,24 @@ def fill_slots(
 ) -> Codes:
     """One of each kind from each row of `items`, then from `fallback`. Counts the former.
 
-    A list that is still short takes the fallback's other products of the same kinds.
+    An anchor counts as listed. A list that is still short takes the fallback's other products
+    of the same kinds.
     """
     length = out_items.shape[1]
     from_model = np.zeros(len(items), np.int32)
     # Marked with the row, from 1, so that they need no clearing.
-    barred = np.zeros(len(allowed), np.int32)
-    has_kind, has_product = np.zeros_like(barred), np.zeros_like(barred)
+    has_kind, has_product = np.zeros_like(kinds), np.zeros_like(products)
     for row in range(len(items)):
         filled, mark = 0, row + 1
         for item in anchors[row]:
             if item >= 0:
-                barred[item] = mark
+                has_kind[kinds[item]] = has_product[products[item]] = mark
         for stage in range(3):
             source = items[row] if stage == 0 else fallback
             for place, item in enumerate(source):
                 if filled == length:
                     break
-                if item < 0 or not allowed[item] or barred[item] == mark:
+                if item < 0 or not allowed[item]:
                     continue
                 if has_product[products[item]] == mark or is_excluded(excluded, row, item):
                     continue

@@ -6,39 +6,31 @@ from likemind._core.arrays import Codes, Floats, Mask
 from likemind.data.dataset import Dataset
 from likemind.neighbours.content import content_index
 
-_MOST_ENTRIES = 40_000  # of histories, read for one item
+_MOST_ENTRIES = 30_000  # of histories, read for one item
 _DOUBT = 10  # users added to each item's count, so that rare items are not alike by chance
-_CANDIDATES = 200
 # What is left of either kind of likeness when it is 0, so that the other can still order items.
 _LEAST_BEHAVIOUR, _LEAST_CONTENT = 0.02, 0.05
 
 
-def substitutes(
-    data: Dataset, item: int, allowed: Mask, n: int, is_shop: bool
-) -> tuple[Codes, Floats]:
+def substitutes(data: Dataset, item: int, allowed: Mask, is_shop: bool) -> tuple[Codes, Floats]:
     """Candidates and their scores, which multiply the two kinds of likeness.
 
     In a shop, what shares buyers is as often a complement, so the description counts for more.
     """
     shared = _shared_users(data, item)
-    whole, text = content_index(data.items, "all"), content_index(data.items, "text")
+    # The words of a film's title say little about it.
+    index = content_index(data.items, "all" if is_shop else "attributes")
     content = np.zeros(len(shared), np.float32)
-    if whole is not None:
-        content = whole.to_items(np.array([item], np.int32))[0]
-    near = (shared > 1) | (content > content.max() / 3)
+    if index is not None:
+        content = index.to_items(np.array([item], np.int32))[0]
+    near = (shared > 1) | (content > content[item] / 3)
     items = np.flatnonzero(near & allowed).astype(np.int32)
     counts, users = shared[items], data.popularity[items]
     # Less one standard deviation, a single shared user counts for nothing.
     behaviour = (counts - np.sqrt(counts)) / np.sqrt((users + _DOUBT) * (shared[item] + _DOUBT))
     behaviour *= np.sqrt(data.popularity[item] / max(shared[item], 1))
     behaviour += _LEAST_BEHAVIOUR * (users + 1) / (users + _DOUBT)
-    content, power = content[items], 3 if is_shop else 0.5
-    if text is not None and is_shop:
-        if len(items) > (most := max(n, _CANDIDATES)):
-            best = np.argpartition(-behaviour * (content + _LEAST_CONTENT) ** power, most)[:most]
-            items, behaviour, content = items[best], behaviour[best], content[best]
-        content = (content + text.between(np.array([item], np.int32), items)) / 2
-    scores = behaviour * (content.clip(0) + _LEAST_CONTENT) ** power
+    scores = behaviour * (content[items] + _LEAST_CONTENT) ** (3 if is_shop else 0.5)
     return items, scores.astype(np.float32)
 
 
