@@ -175,7 +175,7 @@ class Pipeline:
 
     def to_frame(self, lists: Lists, users: pl.Series, source: str = MODEL_SOURCE) -> pl.DataFrame:
         """Lists as rows of user, item, rank, score and source."""
-        return lists.to_frame(users, self.items.ids, len(self.model.data.items), source)
+        return lists.listing(len(self.model.data.items)).to_frame(users, self.items.ids, source)
 
     def _new_item_scores(self, queries: Queries) -> Floats:
         assert self.catalogue is not None

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from likemind._core.arrays import Codes, Floats, Mask
 
 MODEL_SOURCE, LIST_FALLBACK, NEW_SOURCE = "model", "popular", "attributes"
+# By the numbers in `Listing.sources`, from 1. A placement names its own entries, which have 0.
+OTHER_SOURCES = LIST_FALLBACK, NEW_SOURCE, "unknown", "pinned"
+UNKNOWN, PINNED = 3, 4
 
 
 class Lists(NamedTuple):
@@ -30,18 +33,45 @@ class Lists(NamedTuple):
         sources[self.items >= known] = 2
         return sources
 
-    def to_frame(self, users: pl.Series, items: pl.Series, known: int, source: str) -> pl.DataFrame:
+    def listing(self, known: int) -> "Listing":
+        return Listing(self.items, self.scores, self.sources(known))
+
+
+class Listing(NamedTuple):
+    """Lists with a source for each entry, since rules mix the model's entries with the others."""
+
+    items: Codes
+    scores: Floats
+    sources: NDArray[np.uint8]
+
+    @staticmethod
+    def vacant(count: int, length: int) -> "Listing":
+        """Whatever is put into `items` alone is a pin."""
+        items, scores, _ = Lists.empty(count, length)
+        return Listing(items, scores, np.full(items.shape, PINNED, np.uint8))
+
+    @property
+    def lists(self) -> Lists:
+        """For measuring. Its `from_model` is only a count, as they need not come first."""
+        own = (self.sources != 1) & (self.items >= 0)
+        return Lists(self.items, self.scores, own.sum(axis=1, dtype=np.int32))
+
+    def row(self, row: int) -> "Listing":
+        """A view."""
+        return Listing(self.items[row, None], self.scores[row, None], self.sources[row, None])
+
+    def to_frame(self, users: pl.Series, items: pl.Series, source: str) -> pl.DataFrame:
         """With these ids in place of codes, and `source` as the name for the model's entries."""
         filled = self.items >= 0
         rows, places = np.nonzero(filled)
-        names = pl.Series([source, LIST_FALLBACK, NEW_SOURCE])
+        names = pl.Series([source, *OTHER_SOURCES])
         return pl.DataFrame(
             {
                 "user": users.gather(rows),
                 "item": items.gather(self.items[filled]),
                 "rank": (places + 1).astype(np.int32),
                 "score": self.scores[filled],
-                "source": names.gather(self.sources(known)[filled]),
+                "source": names.gather(self.sources[filled]),
             }
         )
 

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Executable, exc
 from likemind.data.entities import Entities
 from likemind.store.columns import merged, model_attributes
 from likemind.store.database import listed
+from likemind.store.placements import DEFINITIONS, VERSIONS
 from likemind.store.schema import (
     Entity,
     Event,
@@ -94,6 +95,13 @@ class Feed:
         """The visitors who have logged in since then."""
         query = sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER)
         return {visitor for (visitor,) in self.rows(query, after=after)}
+
+    def placement_versions(self) -> set[str]:
+        """They change whenever a placement does."""
+        return {version for (version,) in self._rows(VERSIONS)}
+
+    def placements(self) -> dict[str, Any]:
+        return {name: json.loads(text) for name, text in self._rows(DEFINITIONS)}
 
     def erased(self, after: int) -> Tombstones:
         """The users deleted since then."""

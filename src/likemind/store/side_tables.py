@@ -2,8 +2,10 @@
 
 from sqlalchemy import Column, Table
 
+from likemind.store.placements import placements
+
 # Small tables that a backup copies. A copied row replaces the one with its primary key.
-COPIED: tuple[Table, ...] = ()
+COPIED: tuple[Table, ...] = (placements,)
 
 # Columns of user ids. Deleting a user deletes their rows, and those of their visitor ids.
 USER_COLUMNS: tuple[Column[str], ...] = ()

@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_fields()
     _add_deletions()
     _add_aliases()
+    _add_placements()
 
 
 def _add_fields() -> None:
@@ -36,6 +37,15 @@ def _add_aliases() -> None:
     )
     op.create_index("likemind_aliases_by_user", "likemind_aliases", ["user_id"])
     op.create_index("likemind_aliases_by_position", "likemind_aliases", ["position"])
+
+
+def _add_placements() -> None:
+    op.create_table(
+        "likemind_placements",
+        Column("name", Text, primary_key=True),
+        Column("definition", Text, nullable=False),
+        Column("version", Text, nullable=False),
+    )
 
 
 def _add_deletions() -> None:

@@ -1,0 +1,89 @@
+"""From a ranking to a list that obeys boosts, caps, diversity and pins.
+
+Boosts and diversity scale an item's rank, never its score, so they mean the same for every model
+and for fallbacks. A list is made in rounds whose sizes do not depend on its length, so a short
+list is the start of a longer one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from likemind._core.arrays import Codes, Doubles, Mask
+from likemind.pipeline.results import Listing
+from likemind.pipeline.rules import kernels
+from likemind.pipeline.rules.compiler import Effects
+
+# The best items of the queries from `start` up to `stop`, to a depth, among the allowed ones.
+Draw = Callable[[int, int, int, Mask | None], Listing]
+
+_FIRST_ROUND, _GROWTH = 16, 4  # the first round fills the usual widget
+_LEAST_REACH, _DEEPEST = 3, 1024  # candidates for each place, and the most that a boost asks for
+
+
+def arranged(
+    draw: Draw, effects: Effects, allowed: Mask | None, pinnable: Mask, length: int, shown: Codes
+) -> Listing:
+    """The places from `len(shown)` up to `length`, for each row of `pinnable` (queries x pins).
+
+    `shown` has the items of earlier pages, which count towards caps whatever has changed since.
+    """
+    count, start, limit = len(pinnable), len(shown), _FIRST_ROUND
+    out = _with_pins(effects, pinnable, length, shown)
+    open_rows = np.ones(count, np.bool_)
+    while start < length and open_rows.any():
+        while limit <= start:
+            limit *= _GROWTH
+        stop, reach = min(limit, length), max(effects.spread, _LEAST_REACH)
+        depth = round(min(limit * reach, max(_DEEPEST, 2 * limit)))
+        pool = draw(0, count, depth, allowed)
+        pool.items[~open_rows] = -1
+        ends = kernels.fill(effects.groups, pool, _keys(effects, pool), out, start, stop)
+        for row in np.flatnonzero(open_rows & (ends < stop)).tolist():
+            own, line, place = pool.row(row), out.row(row), int(ends[row])
+            has_more = np.count_nonzero(own.items >= 0) == depth
+            while has_more and place < stop:
+                # Caps bar all that is left of the pool. Ask for what fits, not for everything.
+                fits = kernels.fitting(effects.groups, line.items[0], place)
+                more = draw(row, row + 1, depth, fits if allowed is None else fits & allowed)
+                own = Listing(*map(np.hstack, zip(own, more, strict=True)))
+                end = kernels.fill(effects.groups, own, _keys(effects, own), line, place, stop)[0]
+                has_more, place = end > place, int(end)
+            if place < stop:
+                open_rows[row] = False
+                _close_up(effects, line, place)
+        start = stop
+    return Listing(*(each[:, len(shown) : length] for each in out))
+
+
+def _keys(effects: Effects, pool: Listing) -> Doubles:
+    """The log of each candidate's rank, after boosts."""
+    ranks = np.log(np.arange(1.0, pool.items.shape[1] + 1))
+    return ranks - (np.zeros(pool.items.shape) if effects.lift is None else effects.lift[pool.items])
+
+
+def _with_pins(effects: Effects, pinnable: Mask, length: int, shown: Codes) -> Listing:
+    """Pins take their places first, also beyond `length`, so that caps leave room for them."""
+    if not effects.pins:
+        out = Listing.vacant(len(pinnable), length)
+        out.items[:, : len(shown)] = shown
+        return out
+    places, items = np.array(effects.pins, np.int32).T.copy()
+    out = Listing.vacant(len(pinnable), max(length, int(places[-1]) + len(places)))
+    kernels.pin(effects.groups, places, items, pinnable, out.items)
+    if len(shown):
+        for line in out.items:
+            places = (len(shown) + np.flatnonzero(line[len(shown) :] >= 0)).astype(np.int32)
+            items, every = line[places], np.ones((1, len(places)), np.bool_)
+            line[:], line[: len(shown)] = -1, shown
+            kernels.pin(effects.groups, places, items, every, line[None])
+    return out
+
+
+def _close_up(effects: Effects, line: Listing, end: int) -> None:
+    """The pins beyond the end of a short list move up to it, as far as caps allow."""
+    if len(pins := line.items[0, end:][line.items[0, end:] >= 0]):
+        line.items[0, end:] = -1
+        pool = Listing.vacant(1, len(pins))._replace(items=pins[None])
+        order = np.arange(len(pins))[None] * 1e9  # beyond the reach of any penalty
+        kernels.fill(effects.groups, pool, order, line, end, end + len(pins))
