@@ -24,9 +24,11 @@ from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import MODEL_SOURCE, Contribution, Explanation
 from likemind.pipeline.retrieval import common_ranking
 from likemind.pipeline.scorer import Ranking, Tags
-from likemind.placements import Placement, Storefront, audience
+from likemind.placements import Placement, Storefront
 from likemind.placements.complements import CartWeights
-from likemind.placements.requests import list_request, reranked_frame
+from likemind.placements.custom import RuledPlacement
+from likemind.placements.definitions import read_definitions
+from likemind.placements.requests import audience_frame, check_rerank, list_request, reranked_frame
 
 __all__ = ["SUBCLASSES", "Model", "stored"]
 
@@ -231,6 +233,8 @@ class Model(Stateful):
         time: Any = None,
         repeats: bool | None = None,
         catalogue: Any = None,
+        rules: str | Sequence[str] | None = None,
+        placements: PathLike | Mapping[str, Any] | None = None,
     ) -> pl.DataFrame:
         """Make top-N lists. No list holds an item that its user rejected or returned.
 
@@ -239,7 +243,7 @@ class Model(Stateful):
             n: The length of each list. By default 10, and for "rerank" all of `among`.
             placement: "for-you", "buy-again", "similar", "bought-together", "cart", "trending",
                 "new" or "rerank". By default "for-you" from `auto`, and from any other model its
-                own ranking.
+                own ranking. Or one of `placements`.
             item: The product whose page the list is for. It is not listed.
             history: Item ids, oldest first; a mapping of ids to ratings; or a table of events,
                 which gives a list for each user in its user column. It is the whole history,
@@ -253,6 +257,9 @@ class Model(Stateful):
                 itself, and otherwise the placement or the model decides.
             catalogue: A table of items as they are now: `item`, and any of `in_stock` and
                 attributes. Items that the model does not know are scored by their attributes.
+            rules: Business rules, such as "cap 2 per brand" or "exclude price < 5".
+            placements: Your own placements, and rules for built-in ones: a TOML file, or a mapping
+                such as `{"home": {"base": "for-you", "rules": ["pin sku-1"]}}`.
 
         Returns:
             The columns `user`, `item`, `rank`, `score` and `source`.
@@ -262,15 +269,17 @@ class Model(Stateful):
             >>> model.recommend(history=["tea"], n=2).select("item", "source").rows()
             [('pot', 'model'), ('cup', 'popular')]
         """
-        spot = self.placement(placement, catalogue)
+        ruled = RuledPlacement.of(self, placement, catalogue, rules, read_definitions(placements))
+        spot = ruled.base
         ids, queries, anchors = list_request(spot, users, item, history, attributes, context, time)
-        if placement == "rerank":
-            return reranked_frame(spot, ids, queries, among, n, where)
+        if spot.name == "rerank":
+            check_rerank(among, where)
+            return reranked_frame(ruled, ids, queries, anchors, among, n)
         if history is not None and not spot.needs_anchors:
             repeats = spot.repeats_with_history(repeats)
         allowed = inputs.allowed_items(spot.items, where, among)
-        lists = spot.lists(queries, 10 if n is None else n, allowed, repeats, anchors)
-        return spot.to_frame(lists, ids)
+        listing = ruled.lists(queries, 10 if n is None else n, allowed, repeats, anchors)
+        return listing.to_frame(ids, spot.items.ids, ruled.source)
 
     def audience(
         self,
@@ -278,8 +287,11 @@ class Model(Stateful):
         n: int = 100,
         *,
         users: Any = None,
+        placement: str | None = None,
         repeats: bool | None = None,
         catalogue: Any = None,
+        rules: str | Sequence[str] | None = None,
+        placements: PathLike | Mapping[str, Any] | None = None,
     ) -> pl.DataFrame:
         """List the users most likely to want an item. Nobody who rejected it is listed.
 
@@ -287,8 +299,11 @@ class Model(Stateful):
             item: Its id.
             n: The number of users.
             users: The ids to choose from. By default, everyone.
+            placement: Whose rules hold. An item that they exclude is refused.
             repeats: Whether those who have had the item may be listed. By default they are not.
-            catalogue: As in `recommend`, for an item that is newer than the model.
+            catalogue: As in `recommend`, for a new item. One out of stock is refused.
+            rules: As in `recommend`.
+            placements: As in `recommend`.
 
         Returns:
             The columns `user`, `rank` and `score`.
@@ -298,13 +313,9 @@ class Model(Stateful):
             >>> lm.ItemKNN().fit(rows).audience("pot", n=1)["user"].to_list()
             [2]
         """
-        pipeline = self._pipeline(catalogue)
-        if (code := pipeline.items.code(item)) < 0:
-            raise LikemindError(f"The model knows no item {item!r}.")
+        ruled = RuledPlacement.of(self, placement, catalogue, rules, read_definitions(placements))
         ids, queries = inputs.list_queries(self.data, users)
-        best, scores = audience(pipeline, code, n, queries, repeats)
-        ranks = np.arange(1, len(best) + 1, dtype=np.int32)
-        return pl.DataFrame({"user": ids.gather(best), "rank": ranks, "score": scores})
+        return audience_frame(ruled, item, n, ids, [queries], repeats)
 
     def placement(self, name: str | None = None, catalogue: Any = None) -> Placement:
         """The pipeline behind `recommend`, which works in codes.
@@ -356,6 +367,8 @@ class Model(Stateful):
         where: Mapping[str, Any] | None = None,
         among: Any = None,
         catalogue: Any = None,
+        rules: str | Sequence[str] | None = None,
+        placements: PathLike | Mapping[str, Any] | None = None,
     ) -> pl.DataFrame:
         """List the items most like one item: by the model, or from `auto` a shop's "similar".
 
@@ -367,6 +380,8 @@ class Model(Stateful):
             where: As in `recommend`.
             among: As in `recommend`.
             catalogue: As in `recommend`.
+            rules: As in `recommend`.
+            placements: As in `recommend`. The rules of "similar" hold.
 
         Returns:
             The columns `item`, `rank`, `score` and `source`.
@@ -376,11 +391,12 @@ class Model(Stateful):
             >>> model.similar("tea", n=1)["item"].to_list()
             ['pot']
         """
-        spot = self.placement(None, catalogue)
+        ruled = RuledPlacement.of(self, None, catalogue, rules, read_definitions(placements), True)
+        spot = ruled.base
         ids, query = inputs.list_queries(self.data, [user], history)
         allowed = inputs.allowed_items(spot.items, where, among)
-        lists, source = spot.similar(spot.items.code(item), n, allowed, query)
-        return pl.DataFrame(spot.pipeline.to_frame(lists, ids, source).get_columns()[1:])
+        listing = ruled.lists(query, n, allowed, None, [[spot.items.code(item)]])
+        return pl.DataFrame(listing.to_frame(ids, spot.items.ids, ruled.source).get_columns()[1:])
 
     def explain(
         self,

@@ -1,5 +1,6 @@
 """What the pipeline gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,6 +60,15 @@ class Listing(NamedTuple):
     def row(self, row: int) -> "Listing":
         """A view."""
         return Listing(self.items[row, None], self.scores[row, None], self.sources[row, None])
+
+    def places(self, which: Any) -> "Listing":
+        """These columns."""
+        return Listing(self.items[:, which], self.scores[:, which], self.sources[:, which])
+
+    @staticmethod
+    def joined(parts: Sequence["Listing"], axis: int) -> "Listing":
+        columns: Any = zip(*parts, strict=True)
+        return Listing._make(np.concatenate(each, axis) for each in columns)
 
     def to_frame(self, users: pl.Series, items: pl.Series, source: str) -> pl.DataFrame:
         """With these ids in place of codes, and `source` as the name for the model's entries."""

@@ -1,5 +1,8 @@
 """The users for a product."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from likemind._core.arrays import Floats, Positions
@@ -11,9 +14,9 @@ from likemind.pipeline.scorer import batch_size
 
 
 def audience(
-    pipeline: Pipeline, item: int, n: int, queries: Queries, repeats: bool | None = None
+    pipeline: Pipeline, item: int, n: int, groups: Sequence[Queries], repeats: bool | None = None
 ) -> tuple[Positions, Floats]:
-    """The positions of the `n` queries most likely to want an item, and their scores.
+    """The `n` queries most likely to want an item, by position in all groups, and their scores.
 
     Nobody who rejected it is among them, nor without `repeats` anyone who has had it.
     """
@@ -22,7 +25,7 @@ def audience(
     model, catalogue = pipeline.model, pipeline.catalogue
     pipeline.prepare()
 
-    def of_batch(start: int, stop: int) -> Floats:
+    def of_batch(queries: Queries, start: int, stop: int) -> Floats:
         batch = queries.block(start, stop)
         if catalogue is not None and catalogue.is_new(item):
             place = item - len(model.data.items)
@@ -34,10 +37,14 @@ def audience(
         scores[excluded.entry_rows()[excluded.indices == item]] = np.nan
         return scores
 
-    batches = spread_chunks(of_batch, len(queries), batch_size(model), "Scoring users")
-    scores = np.concatenate([np.empty(0, np.float32), *batches])
+    batches, lengths = [np.empty(0, np.float32)], [np.empty(0, np.int32)]
+    for queries in groups:
+        work = partial(of_batch, queries)
+        batches += spread_chunks(work, len(queries), batch_size(model), "Scoring users")
+        lengths.append(queries.history.lengths())
+    scores = np.concatenate(batches)
     # Where the model cannot tell users apart, the more active are the likelier.
-    order = np.lexsort([-queries.history.lengths(), -scores])
+    order = np.lexsort([-np.concatenate(lengths), -scores])
     order = order[~np.isnan(scores[order])][:n]
     scores = scores[order]
     scored = np.isfinite(scores)

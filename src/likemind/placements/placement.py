@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import polars as pl
 
 from likemind._core.arrays import Codes, Floats, Mask, Positions
 from likemind._core.cluster import spread_chunks
@@ -56,7 +55,7 @@ class Placement:
 
     def scorer(self, repeats: bool | None = None) -> Pipeline:
         """The pipeline whose scores and explanations are those of its lists."""
-        tags, repeats = self.pipeline.model.tags, self._repeats(repeats)
+        tags, repeats = self.pipeline.model.tags, self.lists_repeats(repeats)
         if repeats == tags.repeats or tags.other_lists is None:
             return self.pipeline
         return replace(self.pipeline, model=tags.other_lists)
@@ -144,9 +143,6 @@ class Placement:
         values = np.where(scored, scores, trend)[order]
         return order, Lists(items[order][None], values[None], np.array([scored.sum()], np.int32))
 
-    def to_frame(self, lists: Lists, users: pl.Series) -> pl.DataFrame:
-        return self.pipeline.to_frame(lists, users, self.source)
-
     @property
     def source(self) -> str:
         """What to call the origin of the entries that no fallback gave."""
@@ -160,7 +156,7 @@ class Placement:
     def _nobody(self) -> Queries:
         return Queries(self.storefront.data, np.array([-1], np.int32))
 
-    def _repeats(self, asked: bool | None) -> bool:
+    def lists_repeats(self, asked: bool | None) -> bool:
         """Whether the user's own items may be listed."""
         usual = self.pipeline.model.tags.repeats if self.name is None else self.name != "for-you"
         return next(each for each in (asked, self.repeats, usual) if each is not None)
@@ -172,7 +168,7 @@ class Placement:
         offer, stocked = self.storefront.offer(pipeline.catalogue), pipeline._in_stock(allowed)
         goods = offer.goods if stocked is None else offer.goods & stocked
         selling = offer.selling if stocked is None else offer.selling & stocked
-        repeat = self._repeats(repeats)
+        repeat = self.lists_repeats(repeats)
         if name is None:
             every = np.ones(len(goods), np.bool_) if stocked is None else stocked
             goods = selling = every

@@ -18,6 +18,7 @@ from likemind.service.routes import (
     explaining,
     operating,
     pages,
+    placements,
     recommending,
     storefront,
 )
@@ -61,7 +62,16 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
         redirect_slashes=False,
     )
     handle_errors(api)
-    for topic in (recommending, collecting, browsing, explaining, operating, pages, storefront):
+    for topic in (
+        recommending,
+        placements,
+        collecting,
+        browsing,
+        explaining,
+        operating,
+        pages,
+        storefront,
+    ):
         api.router.routes += topic.router.routes  # `include_router` adds layers to each request
     return api
 

@@ -3,6 +3,8 @@
 MOST_BODY_BYTES = 8 << 20
 MOST_IN_A_BATCH = 10_000  # events, users, items, or the items of a history
 MOST_ITEMS = 1000  # in a list, counting the pages before it
+MOST_AUDIENCE = 100_000
+MOST_REQUEST_RULES = 32
 MOST_EXPLAINED = 100
 MOST_PAIRS = 1000
 MOST_ID_CHARACTERS = 256

@@ -16,11 +16,12 @@ from pydantic import (
 
 from likemind._core.errors import LikemindError
 from likemind.data.ids import id_text
+from likemind.pipeline.rules.syntax import MOST_CHARACTERS
 from likemind.service import limits
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_MOST_FIELDS = 16
+_MOST_FIELDS = 24
 _CONDITION = re.compile(r"(.+?)(<=|>=|=)(.*)", re.DOTALL)
 _WHERE = "NAME=VALUE, NAME>=NUMBER or NAME<=NUMBER. One name's values are alternatives."
 WITHOUT_NUL = r"^[^\x00]*$"  # PostgreSQL cannot hold that character
@@ -87,6 +88,7 @@ _Attribute = Annotated[
 Attributes = Annotated[dict[Name, _Attribute], Field(max_length=limits.MOST_ATTRIBUTES)]
 Ids = Annotated[list[Id], Field(max_length=limits.MOST_IN_A_BATCH)]
 _Choices = Annotated[list[Label], Field(max_length=limits.MOST_IN_A_BATCH)]
+RuleText = Annotated[str, StringConstraints(max_length=MOST_CHARACTERS)]
 Conditions = Annotated[
     list[Annotated[str, StringConstraints(pattern=r"^[^=]+=")]],
     Field(max_length=limits.MOST_CONDITIONS * 8),
@@ -110,13 +112,13 @@ def _example(**fields: Any) -> ConfigDict:
 
 
 class _Length(BaseModel):
-    n: int = Field(10, ge=1, le=limits.MOST_ITEMS, description="The length of the list.")
+    n: int = Field(10, ge=1, le=limits.MOST_ITEMS, description="Its length. `rerank` gives all.")
     details: bool = Field(False, description="Add each item's title and attributes.")
 
 
 class FilterQuery(_Length):
     where: Conditions = Field([], description=_WHERE)
-    among: Ids | None = Field(None, description="Only these items.")
+    among: Ids | None = Field(None, description="Only these items, or those to `rerank`.")
 
     def filters(self) -> dict[str, Any]:
         """As `Model.recommend` takes them."""
@@ -134,6 +136,10 @@ class FilterQuery(_Length):
 
 
 class ListOptions(_Length):
+    placement: Name | None = Field(None, description="Built in, or from `PUT /placements/{name}`.")
+    rules: list[RuleText] = Field(
+        [], max_length=limits.MOST_REQUEST_RULES, description="Added to the placement's rules."
+    )
     offset: int = Field(0, ge=0, lt=limits.MOST_ITEMS, description="Items to pass over.")
     cursor: str = Field(
         "",
@@ -150,18 +156,28 @@ class ListQuery(ListOptions, FilterQuery):
     context: Conditions = Field([], description="NAME=VALUE, by a name that the model knows.")
 
 
+class UserListQuery(ListQuery):
+    item: Id | None = Field(None, description="The product whose page the list is for.")
+
+
+class SimilarQuery(ListQuery):
+    user: Id | None = Field(None, description="Who will see it. What they rejected is left out.")
+
+
 class ListRequest(ListOptions, Body):
     model_config = _example(history=["sku-1", "sku-7"], n=3)
 
-    history: Ids | Annotated[dict[Name, Value], Field(max_length=limits.MOST_IN_A_BATCH)] = Field(
-        [], description="Item ids, oldest first, or a map from item ids to ratings."
+    user: Id | None = Field(None, description="Whose stored events come before `history`.")
+    item: Id | None = Field(None, description="The product whose page the list is for.")
+    history: Ids | Annotated[dict[Name, Value], Field(max_length=limits.MOST_IN_A_BATCH)] | None = (
+        Field(None, description="Item ids, oldest first, or a map of ids to ratings. Or the cart.")
     )
     attributes: Attributes = Field({}, description="The user's, for models that use them.")
     where: Annotated[
         dict[Name, Label | _Choices | dict[Literal["min", "max"], Label]],
         Field(max_length=limits.MOST_CONDITIONS),
     ] = Field({}, description="For each attribute: a value, a list of them, or `min` and `max`.")
-    among: Ids | None = Field(None, description="Only these items.")
+    among: Ids | None = Field(None, description="Only these items, or those to `rerank`.")
     context: Context = Field({}, description="By names that the model knows.")
 
 
@@ -181,7 +197,7 @@ class Reason(BaseModel):
 class Recommendation(BaseModel):
     item: str | int = Field(description="Its id, as the model's data had it.")
     score: float = Field(description="Scores of different sources are not on one scale.")
-    source: str = Field(description="model, popular (fallback), attributes or co-occurrence.")
+    source: str = Field(description="Such as model, popular (the fallback), baskets or pinned.")
     title: str | None = Field(None, description="With `details`.")
     attributes: dict[str, Any] | None = Field(None, description="With `details`.")
     why: list[Reason] | None = Field(None, description="With `explain`.")

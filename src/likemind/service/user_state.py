@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,10 +17,8 @@ from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions, codes_among
 from likemind.pipeline.catalogue import conformed
 from likemind.pipeline.context import context_codes
-from likemind.pipeline.inputs import attribute_row, list_queries
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.request_histories import unknown_items
-from likemind.service.errors import blaming
 from likemind.store.columns import attribute_table, context_name
 from likemind.store.feed import UserUpdate
 from likemind.store.schema import Event
@@ -41,20 +39,6 @@ class UserState(NamedTuple):
     def query(self, data: Dataset) -> Queries:
         users = np.array([self.code], np.int32)
         return Queries(data, users, self.rows, own_attributes=self.attributes)
-
-
-class AnonymousUser(NamedTuple):
-    """Someone known only by what a request says of them."""
-
-    history: Sequence[str] | Mapping[str, float]
-    attributes: Mapping[str, Any]
-
-    def state(self, data: Dataset) -> UserState:
-        with blaming("attributes"):
-            row = attribute_row(data, self.attributes) if self.attributes else None
-        with blaming("history"):
-            _, query = list_queries(data, None, self.history)
-        return UserState(-1, query.own, row, query.unknown_items[0] if query.unknown_items else {})
 
 
 def user_state(data: Dataset, code: int, update: UserUpdate) -> UserState:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from fastapi.concurrency import run_in_threadpool
 
@@ -19,7 +20,6 @@ from likemind.service.metrics import Metrics
 from likemind.service.paging import PageRequest, RankedList
 from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
-from likemind.service.user_state import AnonymousUser
 from likemind.store.database import LOCK_WAIT_SECONDS, StoreUnavailable
 from likemind.store.feed import Feed
 from likemind.store.schema import Event
@@ -33,6 +33,12 @@ _PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
 _log = logging.getLogger("likemind")
 
 
+class Follower(Protocol):
+    """Whatever keeps up with the store, as a `Deployment` does."""
+
+    def refresh(self, feed: Feed, users: Sequence[str]) -> None: ...
+
+
 class Worker:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -43,7 +49,7 @@ class Worker:
         self.live: Deployment | None = None
         self._can_read = self._can_write = True
         self.writes = Batcher(self._append)
-        self.lists = Batcher(self._rank)
+        self._lists = Batcher(self._rank)
         self._feed = Feed(self.store)
         self._feed_thread = ThreadPoolExecutor(1)  # writers that wait cannot take this one
         self._turn = asyncio.Lock()
@@ -89,16 +95,25 @@ class Worker:
 
         It holds these users until the caller next waits, so ask it for them at once.
         """
-        async with self._turn:
-            if (live := self.live) is None:
-                return None
-            if self.store.database.path is not None:
-                self._refresh_from_file(live, users)
-            elif self._refreshing is None:
-                await self._refresh_from_network(live, users)
-            return live
+        if (live := self.live) is not None:
+            await self.refresh(live, users)
+        return live
 
-    def _refresh_from_file(self, live: Deployment, users: Sequence[str]) -> None:
+    async def refresh(self, follower: Follower, users: Sequence[str] = ()) -> None:
+        """Let it catch up with the store, unless that is down or slow."""
+        async with self._turn:
+            if self.store.database.path is not None:
+                self._refresh_from_file(follower, users)
+            elif self._refreshing is None:
+                await self._refresh_from_network(follower, users)
+
+    def rank(
+        self, user: str | None, request: PageRequest, deployment: Deployment | None = None
+    ) -> Awaitable[RankedList | None]:
+        """A list from this deployment or else the live one. None until there is a model."""
+        return self._lists.submit((user, request, deployment))
+
+    def _refresh_from_file(self, live: Follower, users: Sequence[str]) -> None:
         """No writer can hold up this read, and it takes less time than a change of threads."""
         try:
             live.refresh(self._feed, users)
@@ -107,7 +122,7 @@ class Worker:
         else:
             self._note_store(None)
 
-    async def _refresh_from_network(self, live: Deployment, users: Sequence[str]) -> None:
+    async def _refresh_from_network(self, live: Follower, users: Sequence[str]) -> None:
         def finish(refreshing: asyncio.Future[None]) -> None:
             self._refreshing = None
             self._note_store(refreshing.exception())
@@ -129,10 +144,17 @@ class Worker:
         self._can_read = is_up
 
     async def _rank(
-        self, asked: list[tuple[str | AnonymousUser, PageRequest]]
+        self, asked: list[tuple[str | None, PageRequest, Deployment | None]]
     ) -> Sequence[RankedList | Exception | None]:
-        live = await self.current([who for who, _ in asked if isinstance(who, str)])
-        return [None] * len(asked) if live is None else live.lists(asked)
+        groups, answers = defaultdict(list), dict[int, RankedList | Exception]()
+        for place, (_, _, deployment) in enumerate(asked):
+            groups[deployment or self.live].append(place)
+        for deployment, places in groups.items():
+            if deployment is not None:
+                jobs = [asked[place][:2] for place in places]
+                await self.refresh(deployment, [user for user, _ in jobs if user is not None])
+                answers |= zip(places, deployment.lists(jobs), strict=True)
+        return [answers.get(place) for place in range(len(asked))]
 
     async def _append(self, batches: list[list[Event]]) -> list[int]:
         try:

@@ -98,10 +98,10 @@ class Feed:
 
     def placement_versions(self) -> set[str]:
         """They change whenever a placement does."""
-        return {version for (version,) in self._rows(VERSIONS)}
+        return {version for (version,) in self.rows(VERSIONS)}
 
     def placements(self) -> dict[str, Any]:
-        return {name: json.loads(text) for name, text in self._rows(DEFINITIONS)}
+        return {name: json.loads(text) for name, text in self.rows(DEFINITIONS)}
 
     def erased(self, after: int) -> Tombstones:
         """The users deleted since then."""

@@ -46,20 +46,29 @@ def arranged(
                 # Caps bar all that is left of the pool. Ask for what fits, not for everything.
                 fits = kernels.fitting(effects.groups, line.items[0], place)
                 more = draw(row, row + 1, depth, fits if allowed is None else fits & allowed)
-                own = Listing(*map(np.hstack, zip(own, more, strict=True)))
+                own = Listing.joined([own, more], 1)
                 end = kernels.fill(effects.groups, own, _keys(effects, own), line, place, stop)[0]
                 has_more, place = end > place, int(end)
             if place < stop:
                 open_rows[row] = False
                 _close_up(effects, line, place)
         start = stop
-    return Listing(*(each[:, len(shown) : length] for each in out))
+    return out.places(slice(len(shown), length))
+
+
+def warm_up() -> None:
+    """Load or compile the kernels now, so that no request waits for them."""
+    effects, out, first = Effects(1), Listing.vacant(1, 1), np.zeros(1, np.int32)
+    kernels.fitting(effects.groups, out.items[0], 0)
+    kernels.pin(effects.groups, first, first, np.ones((1, 1), np.bool_), out.items)
+    kernels.fill(effects.groups, out, _keys(effects, out), out, 0, 1)
 
 
 def _keys(effects: Effects, pool: Listing) -> Doubles:
     """The log of each candidate's rank, after boosts."""
-    ranks = np.log(np.arange(1.0, pool.items.shape[1] + 1))
-    return ranks - (np.zeros(pool.items.shape) if effects.lift is None else effects.lift[pool.items])
+    keys = np.zeros(pool.items.shape) if effects.lift is None else -effects.lift[pool.items]
+    keys += np.log(np.arange(1, keys.shape[1] + 1))
+    return keys
 
 
 def _with_pins(effects: Effects, pinnable: Mask, length: int, shown: Codes) -> Listing:
@@ -85,5 +94,7 @@ def _close_up(effects: Effects, line: Listing, end: int) -> None:
     if len(pins := line.items[0, end:][line.items[0, end:] >= 0]):
         line.items[0, end:] = -1
         pool = Listing.vacant(1, len(pins))._replace(items=pins[None])
-        order = np.arange(len(pins))[None] * 1e9  # beyond the reach of any penalty
+        order = np.arange(0, len(pins) * 1e9, 1e9, np.float64)[
+            None
+        ]  # beyond the reach of any penalty
         kernels.fill(effects.groups, pool, order, line, end, end + len(pins))

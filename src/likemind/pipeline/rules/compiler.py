@@ -161,7 +161,7 @@ class Compiler:
     def __init__(self, items: Entities, earlier: "Compiler | None" = None) -> None:
         require_polars("Applying rules")
         self._attributes, self._nothing = items.attributes, Effects(len(items))
-        columns = {each.name: each for each in items.attributes}
+        columns = {each.name: each for each in items.attributes if each.dtype != pl.Array}
         if items.title_column and "title" not in columns:
             columns["title"] = columns[items.title_column].alias("title")
         if items.category_column and "category" not in columns:
@@ -176,7 +176,9 @@ class Compiler:
             for name, values in columns.items()
         }
         self._missing = _Column(pl.Series("", dtype=pl.String).clear(len(items)))
-        self._applied = lru_cache(max(_CACHE_BYTES // max(9 * len(items), 1 << 15), 32))(self._apply)
+        self._applied = lru_cache(max(_CACHE_BYTES // max(9 * len(items), 1 << 15), 32))(
+            self._apply
+        )
 
     @staticmethod
     def of(data: Dataset, items: Entities) -> "Compiler":

@@ -22,9 +22,10 @@ class Groups(NamedTuple):
 @kernel
 def _count(groups: Groups, line: Codes, place: int, counts: Codes, step: int) -> None:
     """Add `step` to the groups of the listed items near a place, pins after it included."""
-    starts, columns, _, _ = groups.members
+    starts, columns = groups.members.indptr, groups.members.indices
     for other in range(len(line)):
-        if (item := line[other]) >= 0:
+        item = line[other]
+        if item >= 0:
             for entry in range(starts[item], starts[item + 1]):
                 if abs(other - place) < groups.window[columns[entry]]:
                     counts[columns[entry]] += step
@@ -33,7 +34,7 @@ def _count(groups: Groups, line: Codes, place: int, counts: Codes, step: int) ->
 @kernel
 def _penalty(groups: Groups, item: int, counts: Codes) -> float:
     """Infinite if the item would break a cap."""
-    starts, columns, _, _ = groups.members
+    starts, columns = groups.members.indptr, groups.members.indices
     total = 0.0
     for entry in range(starts[item], starts[item + 1]):
         group = columns[entry]
@@ -43,7 +44,9 @@ def _penalty(groups: Groups, item: int, counts: Codes) -> float:
 
 
 @kernel
-def fill(groups: Groups, pool: Listing, keys: Doubles, out: Listing, start: int, stop: int) -> Codes:
+def fill(
+    groups: Groups, pool: Listing, keys: Doubles, out: Listing, start: int, stop: int
+) -> Codes:
     """Give each vacant place the candidate with the lowest key and penalty, the earlier in a tie.
 
     Gives, for each row, the place at which no candidate fitted, or else `stop`.

@@ -8,19 +8,17 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
 
 from likemind.models.base import Model
 from likemind.pipeline import Pipeline
 from likemind.pipeline.context import context_codes
 from likemind.pipeline.queries import Pairs
 from likemind.pipeline.results import MODEL_SOURCE
+from likemind.pipeline.rules.syntax import parse_rules
 from likemind.service import limits, paging
 from likemind.service.deployment import named_as_columns
 from likemind.service.errors import BadField, blaming
 from likemind.service.messages import (
-    FilterQuery,
-    Id,
     Item,
     Items,
     ListOptions,
@@ -29,49 +27,89 @@ from likemind.service.messages import (
     Pair,
     Predictions,
     Recommendations,
+    SimilarQuery,
+    UserListQuery,
 )
-from likemind.service.paging import PageRequest, RankedList
+from likemind.service.paging import PageRequest
 from likemind.service.routes import PathId, Route, ThisWorker, answer, parse_query, query_schema
-from likemind.service.user_state import AnonymousUser, UserState, queries_for
+from likemind.service.user_state import UserState, queries_for
 from likemind.service.worker import Worker
 
 router = APIRouter(tags=["Recommending"], route_class=Route)
 
 
-class SimilarQuery(FilterQuery):
-    user: Id | None = Field(None, description="Leave out what this user rejected or returned.")
+async def _answer(worker: Worker, user: str | None, asked: PageRequest) -> Response:
+    """Every list passes through here. Its release and placement are in `ranked`."""
+    ranked = await worker.rank(user, asked)
+    if ranked is None:
+        worker.metrics.lists("none").inc()
+        return answer({"items": [], "next": None})
+    entries, cursor = paging.page(ranked, asked)
+    items = paging.described(ranked.catalogue, entries, asked.details)
+    if asked.explain:
+        reasons = await run_in_threadpool(ranked.reasons, entries)
+        items = [item | {"why": why} for item, why in zip(items, reasons, strict=True)]
+    worker.metrics.lists(entries[0][2] if entries else "none").inc()
+    return answer({"items": items, "next": cursor})
 
 
 @router.get(
     "/users/{user:id}/recommendations",
     response_model=Recommendations,
-    openapi_extra=query_schema(ListQuery),
+    openapi_extra=query_schema(UserListQuery),
 )
 async def user_recommendations(request: Request, user: PathId) -> Response:
     """A user's list, with every event that was acknowledged before the request."""
     worker = request.app.state.worker  # a dependency would cost a tenth of the request's time
-    asked = _request_in(request.scope["query_string"])
-    return answer(await _document(worker, await worker.lists.submit((user, asked)), asked))
+    return await _answer(worker, user, _request_in(request.scope["query_string"]))
+
+
+@router.post("/recommendations", response_model=Recommendations)
+async def recommendations(worker: ThisWorker, request: ListRequest) -> Response:
+    """A list for any of a user, a product, a history or cart, and attributes. None is stored."""
+    names = "item", "history", "attributes", "where", "among", "context"
+    asked = _page_request(request, **{name: getattr(request, name) for name in names})
+    return await _answer(worker, request.user, asked)
+
+
+@router.get(
+    "/items/{item:id}/similar",
+    response_model=Recommendations,
+    openapi_extra=query_schema(SimilarQuery),
+)
+async def similar_items(worker: ThisWorker, request: Request, item: PathId) -> Response:
+    """A list for a product's page: the items most like it, unless `placement` says otherwise."""
+    query = parse_query(SimilarQuery, request.scope["query_string"])
+    return await _answer(worker, query.user, _queried(query, item=item, similar=True))
 
 
 @lru_cache(maxsize=256)  # parsing costs a tenth of a list's time
 def _request_in(query_string: bytes) -> PageRequest:
-    query = parse_query(ListQuery, query_string)
+    query = parse_query(UserListQuery, query_string)
+    return _queried(query, item=query.item)
+
+
+def _queried(query: ListQuery, **conditions: Any) -> PageRequest:
     with blaming("where"):
         where = query.filters()
     context = dict(condition.split("=", 1) for condition in query.context)
-    return _page_request(query, where=where, among=query.among, context=context)
+    return _page_request(query, where=where, among=query.among, context=context, **conditions)
 
 
 def _page_request(options: ListOptions, **conditions: Any) -> PageRequest:
     with blaming("cursor"):
         shown = paging.read_cursor(options.cursor)
-    if len(shown) // 4 + options.offset >= limits.MOST_ITEMS:
+    with blaming("rules"):
+        parse_rules(options.rules)
+    if (room := limits.MOST_ITEMS - len(shown) // 4 - options.offset) <= 0:
         raise BadField(f"A list ends after {limits.MOST_ITEMS:,} items.", "cursor")
     if options.explain and options.n > limits.MOST_EXPLAINED:
         raise BadField(f"At most {limits.MOST_EXPLAINED} items can be explained at once.", "n")
+    has_length = "n" in options.model_fields_set or options.explain or options.n > room
     return PageRequest(
-        n=min(options.n, limits.MOST_ITEMS - len(shown) // 4 - options.offset),
+        placement=options.placement,
+        rules=tuple(options.rules),
+        n=min(options.n, room) if has_length else None,
         offset=options.offset,
         shown=shown,
         time=options.time.timestamp() if options.time else None,
@@ -80,46 +118,6 @@ def _page_request(options: ListOptions, **conditions: Any) -> PageRequest:
         details=options.details,
         **conditions,
     )
-
-
-async def _document(
-    worker: Worker, ranked: RankedList | None, asked: PageRequest
-) -> Mapping[str, Any]:
-    if ranked is None:
-        worker.metrics.lists("none").inc()
-        return {"items": [], "next": None}
-    entries, cursor = paging.page(ranked.catalogue, ranked.entries, asked)
-    items = paging.described(ranked.catalogue, entries, asked.details)
-    if asked.explain:
-        reasons = await run_in_threadpool(ranked.reasons, entries)
-        items = [item | {"why": why} for item, why in zip(items, reasons, strict=True)]
-    worker.metrics.lists(entries[0][2] if entries else "none").inc()
-    return {"items": items, "next": cursor}
-
-
-@router.post("/recommendations", response_model=Recommendations)
-async def anonymous_recommendations(worker: ThisWorker, request: ListRequest) -> Response:
-    """A list for someone known only by a history, by attributes, or by both. Nothing is stored."""
-    asked = _page_request(
-        request, where=request.where, among=request.among, context=request.context
-    )
-    ranked = await worker.lists.submit((AnonymousUser(request.history, request.attributes), asked))
-    return answer(await _document(worker, ranked, asked))
-
-
-@router.get("/items/{item:id}/similar", response_model=Recommendations)
-async def similar_items(
-    worker: ThisWorker, item: PathId, query: Annotated[SimilarQuery, Query()]
-) -> Response:
-    """The items most like this one."""
-    with blaming("where"):
-        where = query.filters()
-    asked = PageRequest(n=query.n, where=where, among=query.among, details=query.details)
-    ranked = None
-    if (live := await worker.current([query.user] if query.user else [])) is not None:
-        state = live.user(query.user) if query.user else UserState(-1)
-        ranked = await run_in_threadpool(live.similar, item, state, asked)
-    return answer(await _document(worker, ranked, asked))
 
 
 @router.get("/items")
