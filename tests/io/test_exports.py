@@ -480,3 +480,14 @@ def test_reading_a_dataset_again_keeps_its_order_and_what_came_from_the_log():
     again = lm.load(lm.load(rows), weights={"view": 2})
     assert again.sequences.items.tolist() == [2, 0, 1, 0]
     assert again.items.derived == ("price",)
+
+
+def test_the_advice_about_a_tills_address_works(write):
+    path = write(
+        "Name,Email,Lineitem quantity,Lineitem name\n"
+        + "".join(f"#{n},{n if n < 30 else 'Till'}@x.test,1,Mug {n % 3}\n" for n in range(90))
+    )
+    with pytest.raises(lm.LikemindError, match="--guest") as error:
+        lm.load(path)
+    offered = str(error.value).partition("--guest ")[2].partition(".")[0]
+    assert [len(lm.load(path, guest=each).users) for each in (offered, "till@x.test")] == [90, 90]

@@ -46,16 +46,18 @@ def read_delimited(content: bytes, name: str, options: ReadOptions) -> Table:
             "an unusual encoding, name that, as in --encoding utf-16-le."
         )
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    lines = list(islice(io.StringIO(head, newline=""), HEAD_ROWS))
+    top = list(islice(io.StringIO(head, newline=""), HEAD_ROWS))
     hint = _EXCEL_HINT.match(head)
-    separator = options.separator or (hint[1] if hint else _separator(lines, options))
-    rows, ends = _first_rows(lines, separator)
-    check_shape(content.count(b"\n"), max(map(len, rows), default=0), name)
+    separator = options.separator or (hint[1] if hint else _separator(top, options))
+    rows, ends = _first_rows(top, separator)
+    breaks = content.count(b"\n")
+    check_shape(breaks, max(map(len, rows), default=0), name)
     layout = find_layout(rows, options)
     if options.format is None and known_names(layout.header or (), options) == 0:
         refuse_lists(rows, name)
     content, mark = _with_single_mark(content, separator)
-    frame, part = _body(content, name, mark, layout, [0, *ends][layout.first_row])
+    lines = range([0, *ends][layout.first_row] + 1, breaks + 1 + (not content.endswith(b"\n")))
+    frame, part = _body(content, name, mark, layout, lines)
     table = Table(frame, name, (part,), separator=separator, flaws=_cut_off(content, mark, frame))
     return laid_out(table, layout, rows)
 
@@ -107,7 +109,7 @@ def _reader(content: bytes, mark: str, skipped: int = 0, **style: Any) -> Any:
 
 
 def _body(
-    content: bytes, name: str, mark: str, layout: Layout, skipped: int
+    content: bytes, name: str, mark: str, layout: Layout, lines: range
 ) -> tuple[pl.DataFrame, Part]:
     """The rows below the header, and the line on which each starts."""
     schema = dict.fromkeys(map(str, range(layout.width)), pl.String)
@@ -120,7 +122,7 @@ def _body(
         raise_if_empty=False,
     )
     quoted = mark != _STAND_IN and b'"' in content
-    lines = range(skipped + 1, content.count(b"\n") + (not content.endswith(b"\n")) + 1)
+    skipped = lines.start - 1
     odd_quotes = quoted and (b'\\"' in content or f'{mark} "'.encode() in content)
     if not odd_quotes and (layout.header is None or len(layout.header) == layout.width):
         with suppress(pl.exceptions.PolarsError):

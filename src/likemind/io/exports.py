@@ -114,11 +114,14 @@ class _Export:
         self._split_lists(roles["item"])
         is_own = _has_emails(self.table.frame[roles["user"]]) and not self._closed
         self._identify("item", sources.get("item", []))
-        if (guest := self._options.guest) is not None:
-            ids = read_ids(self.table, roles["user"], "user").column().alias(roles["user"])
-            self._set(ids.set(ids.cast(pl.String).eq_missing(str(guest)), None))
+        users = sources.get("user", [roles["user"]]) or [roles["user"], *self._columns("fallback")]
+        for name in users if self._options.guest is not None else ():
+            # The plausibility check names a placeholder's address by its hash.
+            ids, guest = read_ids(self.table, name, "user").column(), str(self._options.guest)
+            is_guest = _hashed(ids.cast(pl.String)).eq_missing(email_hash(guest))
+            self._set(ids.set(is_guest, None).alias(name))
         if "user" in sources:
-            self._identify("user", sources["user"] or [roles["user"], *self._columns("fallback")])
+            self._identify("user", users)
         if self._format.name is not None and "event" in roles:
             self._events(roles["event"])
         if is_orders or ("basket" in roles and "rating" not in roles):

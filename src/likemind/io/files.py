@@ -15,11 +15,10 @@ from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Table
 from likemind.io import movielens
 from likemind.io.delimited import read_delimited
-from likemind.io.encodings import as_utf8
 from likemind.io.exports import unnested
 from likemind.io.json_files import looks_like_json, read_json
 from likemind.io.sequences import LINE_FORMATS, read_lines
-from likemind.io.sources import Source, is_zip, members
+from likemind.io.sources import Source, as_utf8, is_zip, members
 from likemind.io.subjects import Found, Label
 from likemind.io.workbooks import read_workbook
 from likemind.io.xml_files import looks_like_xml, read_xml

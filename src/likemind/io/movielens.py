@@ -10,8 +10,7 @@ from likemind._core.words import spaced
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.table import Table
 from likemind.io.delimited import read_delimited
-from likemind.io.encodings import as_utf8
-from likemind.io.sources import Source
+from likemind.io.sources import Source, as_utf8
 
 _GENRES = spaced(
     "unknown Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy "

@@ -70,45 +70,26 @@ def _doubts(reading: DatasetBuilder, options: ReadOptions) -> Iterator[tuple[str
         yield "user", seen, _other_column(reading, "user") + advice
     if table.format in ("matrix", "sequences", "sessions", "baskets"):
         return
-    items = data.items.ids.cast(pl.String)
+    items, item = data.items.ids.cast(pl.String), roles["item"]
     if not table.headed and len(extra := reading.unused) > 1:
         cells = table.frame.head(100).cast(pl.String)
         are_items = cells.select(pl.col(extra).is_in(items.implode()).mean() > 0.5).row(0)
         if all(are_items) and cells[extra[0]].n_unique() > 11:  # more than a scale of ratings has
-            yield (
-                "item",
-                "the columns that are left out hold items too",
-                line_format_advice(cells.fill_null("").rows(), table.name) + " ",
-            )
+            advice = line_format_advice(cells.fill_null("").rows(), table.name)
+            yield "item", "the columns that are left out hold items too", f"{advice} "
     if rows.basket is not None and len(items) < 1000:
-        lines = pl.DataFrame(
-            {"basket": rows.basket, "item": items.cast(pl.Int32, strict=False)[rows.item]}
-        )
-        number = pl.col("item")
-        counting = lines.group_by("basket").agg(
-            pl.len(),
-            up=(number.min() <= 1) & (number.max() - number.min() + 1 == number.n_unique()),
-        )
-        if counting["up"].sum() > 0.95 * len(counting) and len(counting) >= 10:
-            yield (
-                "item",
-                f"{roles['item']} counts 1, 2, 3 within each basket, like a line number",
-                "",
-            )
+        numbers, number = items.cast(pl.Int32, strict=False)[rows.item], pl.col("item")
+        counts_up = (number.min() <= 1) & (number.max() - number.min() + 1 == number.n_unique())
+        baskets = numbers.to_frame("item").group_by(pl.Series(rows.basket)).agg(up=counts_up)
+        if baskets["up"].sum() > 0.95 * len(baskets) and len(baskets) >= 10:
+            yield "item", f"{item} counts 1, 2, 3 within each basket, like a line number", ""
     if np.bincount(rows.item).max() == 1 and len(rows) >= _LEAST_ROWS:
-        yield "item", f"each row has another {roles['item']}, as if that were the row's own key", ""
+        yield "item", f"each row has another {item}, as if that were the row's own key", ""
     if data.items.listed.any() and not data.items.listed[rows.item].any():
-        yield (
-            "item",
-            f"the item table has none of the ids in {roles['item']}",
-            "",
-        )
+        yield "item", f"the item table has none of the ids in {item}", ""
     if rows.rating is not None and options.scale is None and np.nanmin(rows.rating) == 0:
         rated = rows.rating[rows.rating > 0]
         if 0 < len(rated) < np.sum(rows.rating == 0) and np.median(rated) > rated.max() / 2 > 1:
             seen = f"most ratings are 0 and the others lie around {np.median(rated):g}"
-            yield (
-                "rating",
-                seen,
-                f"If 0 means not rated, add {table.scale_option(1, rated.max())}. ",
-            )
+            option = table.scale_option(1, rated.max())
+            yield "rating", seen, f"If 0 means not rated, add {option}. "

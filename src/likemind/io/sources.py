@@ -1,4 +1,4 @@
-"""The files behind a path, a glob, an archive or standard input, as named bytes."""
+"""The files behind a path, a glob, an archive or standard input, as named bytes or text."""
 
 import bz2
 import glob
@@ -10,8 +10,9 @@ import re
 import sys
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -38,6 +39,9 @@ _SIGNS_OF_DAMAGE = (
     NotImplementedError,
 )
 _BLOCK = 16 * 2**20
+# With more code pages to choose from, Western text is often taken for another.
+_USUAL_ENCODINGS = ["utf_16", "utf_32", "cp1252", "cp1251"]
+_ASCII = bytes(range(128))
 
 
 @dataclass(frozen=True)
@@ -151,3 +155,34 @@ def _reading(name: str) -> Iterator[None]:
     except _SIGNS_OF_DAMAGE as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut off ({error})"
         raise LikemindError(f"Cannot read {name}: {cause}.") from None
+
+
+def as_utf8(content: bytes, name: str, encoding: str | None = None) -> tuple[bytes, str | None]:
+    """Text without a byte-order mark, and a warning if its code page was a guess."""
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff").encode(), None
+        except (UnicodeError, LookupError) as error:
+            raise LikemindError(f"{name} is not in {encoding}: {error}.") from None
+    # Bytes are hardly ever valid UTF-8 by chance, but the detector may prefer a code page.
+    with suppress(UnicodeError):
+        return (content if content.isascii() else content.decode("utf-8-sig").encode()), None
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(
+        content, threshold=1, cp_isolation=_USUAL_ENCODINGS, preemptive_behaviour=False
+    )
+    if not matches:
+        raise LikemindError(
+            f"{name} is not text in Unicode or a usual Windows code page. If it is text, name its "
+            "encoding, as in --encoding cp1250 or --encoding shift-jis."
+        )
+    match = matches[0]
+    if match.encoding.startswith("utf"):
+        return str(match).encode(), None
+    guessed = Counter(content.translate(None, _ASCII)[:10_000].decode(match.encoding))
+    return str(match).encode(), (
+        f"{name} is not in Unicode, and its bytes do not say which code page it is in. Read as "
+        f"{match.encoding}, it has {' '.join(each for each, _ in guessed.most_common(10))}. If "
+        "those are the wrong letters, name another, as in --encoding cp1250 for Central Europe."
+    )
