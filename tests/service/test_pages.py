@@ -16,7 +16,7 @@ from likemind.service.training import retrain
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 from tests.browser import browser, overflows, page, serious_faults  # noqa: F401
-from tests.service.helpers import PATIENCE, bound_socket, client_of, ok, post, running
+from tests.service.helpers import PATIENCE, bound_socket, client_of, ok, post, running, until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=PATIENCE * 1000)
@@ -92,6 +92,68 @@ def events(site, user, kind):
     return [e for e in ok(site.api.get(f"/users/{user}/events"))["events"] if e["type"] == kind]
 
 
+def test_a_visitor_browses_logs_in_and_buys(site, tab):
+    tab.goto(f"{site.url}/shop")
+    picked = tab.locator("#for-you b")
+    expect(picked).to_have_count(6)
+    popular = picked.all_text_contents()
+    picked.first.click()
+    expect(tab.locator("h1")).to_have_text(popular[0])
+    expect(tab.locator("#similar b")).to_have_count(6)
+    button(tab, "Add to cart").click()
+    expect(tab.locator("#cart b")).to_have_count(6)
+    assert popular[0] not in tab.locator("#cart b").all_text_contents()
+    tab.get_by_role("link", name="Log in").click()
+    enter(tab, "#customer", "ann ")
+    expect(tab.locator("#activity")).to_contain_text(f"You viewed {popular[0]}")
+    tab.get_by_role("link", name="Cart (1)").click()
+    button(tab, "Buy for €").click()
+    expect(tab.locator("#notice")).to_contain_text("Thank you")
+    tab.get_by_role("link", name="Home", exact=True).click()
+    expect(tab.locator("#activity li").first).to_have_text(f"You bought {popular[0]}")
+    expect(tab.locator("#buy-again b").first).to_have_text(popular[0])
+    (click,), (order,) = events(site, "ann", "click"), events(site, "ann", "purchase")
+    seen = {(each["item"], each.get("list_id")) for each in events(site, "ann", "impression")}
+    assert (order["item"], click.get("list_id")) in seen
+    assert order["price"] > 0
+    button(tab, "Log out").click()
+    expect(tab.locator("#activity")).to_contain_text("Nothing so far")
+    expect(picked).to_have_text(popular)
+
+
+def test_a_chip_keeps_the_focus_and_the_scroll_on_a_phone(site, tab):
+    tab.set_viewport_size(PHONE)
+    tab.goto(f"{site.url}/shop")
+    expect(tab.locator("likemind-list[data-state=ready]")).to_have_count(3)
+    (chip := button(tab, "toys")).focus()
+    scrolled = tab.evaluate("scrollY")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#browse .picture").first).to_have_text("toys")
+    expect(chip).to_be_focused()
+    assert tab.evaluate("scrollY") == scrolled > 0
+
+
+def test_the_script_on_another_site_renews_its_token_and_shows_text_as_text(site, tab):
+    attributes = {"title": MARKUP, "link": " javascript:alert(3)", "price": 2.5}
+    ok(site.api.patch("/items/sku-2", json={"attributes": attributes}))
+    site.elsewhere["/token"] = site.api.post("/users/bob/token").text
+    site.elsewhere["/own"] = OWN_PAGE % (site.url, "no-longer-valid")
+    tab.goto(f"{site.config.origins[0]}/own")
+    links = tab.locator("likemind-list a")
+    expect(links).to_have_text([MARKUP, "2.50"])
+    assert links.first.get_attribute("href") == ""
+    assert links.last.get_attribute("href").startswith("/p/%3Cimg%20src")
+    tab.get_by_text("Buy").click()
+    until(lambda: events(site, "bob", "click") and events(site, "bob", "impression"))
+    ask = "([url, token]) => fetch(url, {headers: {Authorization: `Bearer ${token}`}})"
+    history = [f"{site.url}/users/u1/recommendations", CLIENT]
+    assert tab.evaluate(f"{ask}.then(answer => answer.status)", history) == 403
+    tab.route("**/me/recommendations", lambda route: route.abort())
+    tab.evaluate("likemind.setToken('of-someone-else')")
+    expect(tab.locator("likemind-list")).to_have_attribute("data-state", "failed")
+    assert links.count() == 0
+
+
 def test_the_explorer_pages_through_all_events_and_knows_who_is_unknown(site, admin):
     post(site.api, "busy", *(f"sku-{n}" for n in range(10, 40)), "brand-new", type="purchase")
     admin.goto(f"{site.url}/explorer#user=nobody")
@@ -136,7 +198,9 @@ def test_the_dashboard_and_the_explorer_show_text_as_text(site, admin):
     ok(site.api.patch("/items/sku-3", json={"attributes": {"title": MARKUP}}))
     ok(site.api.put("/users", json=[{"user": MARKUP, "attributes": {MARKUP: MARKUP}}]))
     post(site.api, MARKUP, "sku-3", type=MARKUP)
+    ok(site.api.put("/placements/gifts", json={"base": "new", "rules": ["cap 2 per category"]}))
     admin.goto(f"{site.url}/")
+    expect(admin.locator("#placements tr").last).to_have_text("gifts, from newcap 2 per category")
     expect(admin.locator("#warnings")).to_contain_text(f"Unknown event types: “{MARKUP}” (1)")
     expect(admin.locator("#latency")).to_contain_text("POST /events")
     post(site.api, MARKUP, "sku-3")

@@ -53,6 +53,10 @@ def test_a_page_reaches_only_its_user_and_shadows_no_event(api):
         assert api.post("/me/events", json=[event | fields], headers=ann).status_code == 422
     invented = ok(api.post("/me/events", json=[{"item": "spam", "type": "view"}], headers=ann))
     assert invented == {"accepted": 0, "duplicates": 0, "unknown_items": ["spam"]}
+    items = ok(api.post("/me/recommendations", json={}, headers=ann))["items"]
+    assert [each["item"] for each in items] == listed(api, "ann") != listed(api, "nobody")
+    for fields in ({"user": "u1"}, {"explain": True}, {"rules": []}, {"where": {"price": [[]]}}):
+        assert api.post("/me/recommendations", json=fields, headers=ann).status_code == 422
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from likemind.data.feedback import Kind, is_known_type, kind_of
 from likemind.service import tokens
 from likemind.service.errors import BadField
 from likemind.service.messages import Body as Message
-from likemind.service.messages import Context, Id, Ids, Name, Recommendations
-from likemind.service.routes import PathId, Route, ThisWorker
+from likemind.service.messages import Context, Id, Ids, ListRequest, Name, Recommendations
+from likemind.service.routes import PathId, Route, ThisWorker, validated
 from likemind.service.routes.collecting import NewEvent, Stored, post_events
-from likemind.service.routes.recommending import user_recommendations
+from likemind.service.routes.recommending import recommendations
 from likemind.store.schema import digest
 
 router = APIRouter(tags=["Browsers"], route_class=Route)
@@ -73,8 +73,8 @@ async def own_recommendations(
     worker: ThisWorker, request: Request, asked: OwnListRequest
 ) -> Response:
     """A list for the token's user."""
-    request.scope["query_string"] = f"n={asked.n}&details={asked.details}".encode()
-    return await user_recommendations(request, request.user)
+    fields = asked.model_dump(exclude_unset=True, exclude_none=True) | {"user": request.user}
+    return await recommendations(worker, validated(ListRequest, fields, "body"))
 
 
 @router.post("/me/events", response_model_exclude_defaults=True)

@@ -58,6 +58,9 @@ async def user_profile(
     user: PathId,
     n: Annotated[int, Query(ge=0, le=MOST_ITEMS, description="How many events.")] = 100,
     offset: Annotated[int, Query(ge=0, description="How many of the latest to skip.")] = 0,
+    interests: Annotated[
+        bool, Query(description="Find their interests. The first call learns the rules.")
+    ] = True,
 ) -> Profile:
     """A user's attributes, their history as the model sees it, and their interests."""
     stored = await worker.in_store(worker.store.attributes_of, "user", user)
@@ -76,10 +79,12 @@ async def user_profile(
     if (live := await worker.current([user])) is None:
         return profile
     wanted = slice(offset, offset + n)
-    return await run_in_threadpool(_completed, profile, live, live.user(user), wanted)
+    return await run_in_threadpool(_completed, profile, live, live.user(user), wanted, interests)
 
 
-def _completed(profile: Profile, live: Deployment, state: UserState, wanted: slice) -> Profile:
+def _completed(
+    profile: Profile, live: Deployment, state: UserState, wanted: slice, interests: bool
+) -> Profile:
     data, catalogue = live.model.data, live.catalogue
     query = state.query(data)
     histories = query.histories
@@ -102,7 +107,7 @@ def _completed(profile: Profile, live: Deployment, state: UserState, wanted: sli
                 time=None if latest.time is None else as_datetime(round(latest.time[place] * 1e6)),
             )
         )
-    if len(query.interest) and (extractor := live.extractor):
+    if interests and len(query.interest) and (extractor := live.extractor):
         profile.interests = list(
             extractor.interests_of(extractor.classify(data, query.interest), 0)
         )

@@ -1,4 +1,5 @@
 const REFRESH_MS = 3000;
+const STALE_MS = 60000; // longer than the service waits for its store
 const OUTCOMES = { released: "good", refused: "bad", failed: "bad" };
 const milliseconds = (value) => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
 const badge = (text, kind = "") => make("span", { className: `badge ${kind}` }, text);
@@ -11,7 +12,8 @@ const panel = (id, build) => panels.set(id, build);
 function refresh() {
   return load(byId("problem"), async () => {
     const { turn } = byId("problem");
-    const status = await api("GET", "status").catch((error) => {
+    const signal = AbortSignal.timeout(STALE_MS);
+    const status = await api("GET", "status", undefined, { signal }).catch((error) => {
       byId("all").hidden = true;
       throw error;
     });
@@ -82,6 +84,19 @@ panel("timeline", ({ events }) => {
     make("div", { className: "scale" }, spans([top, top / 2, 0].map(whole))),
     make("div", { className: "bars", role: "img", ariaLabel: `${name}, at most ${whole(most)}` }, bars),
     make("div", { className: "ticks" }, spans([0, last >> 1, last].map(label))))];
+});
+
+panel("placements", async () => {
+  const { placements } = await api("GET", "placements");
+  const plain = placements.filter((each) => each.built_in && !each.rules.length && each.name !== "all");
+  const rules = (row) => [...row.rules.map((rule) => make("div", {}, code(rule))), ...row.faults.map((fault) => warning(fault))];
+  return [
+    tableOf([
+      ["Placement", (row) => [make("b", {}, row.name), row.base && `, from ${row.base}`]],
+      ["Rules", (row) => (row.rules.length ? rules(row) : "None")],
+    ], placements.filter((each) => each.rules.length || !each.built_in), "No rules are set."),
+    plain.length ? make("p", { className: "row note" }, "Without rules of their own:", plain.map(({ name }) => badge(name))) : null,
+  ];
 });
 
 panel("model", ({ model, store }) => (model

@@ -44,7 +44,7 @@ function storedEvents({ user, events: total }) {
 }
 
 const trainedEvents = ({ user, interactions }) => eventTable(interactions, async (count) => {
-  const { history } = await api("GET", `${pathOf(user)}/profile?n=${PAGE}&offset=${count}`);
+  const { history } = await api("GET", `${pathOf(user)}/profile?interests=false&n=${PAGE}&offset=${count}`);
   return { page: history, isLast: count + PAGE >= interactions };
 });
 
@@ -67,6 +67,12 @@ async function recommendations({ user }) {
   ], items, "There is nothing to recommend yet.");
 }
 
+const interests = async ({ user }) => tableOf([
+  ["Category", (row) => row.category],
+  ["Probability", (row) => row.probability.toFixed(2), "number"],
+  ["Rule", (row) => code(row.rule)],
+], (await api("GET", `${pathOf(user)}/profile?n=0`)).interests, "No rule finds an interest. Rules need items with categories.");
+
 async function rules() {
   const { categories } = await api("GET", "rules");
   return categories.length ? categories.map(({ category, rules: lines }) => make("details", {},
@@ -74,9 +80,10 @@ async function rules() {
 }
 
 async function describe(asked) {
-  let profile = await api("GET", `${pathOf(asked)}/profile?n=0`);
+  const lookUp = (user) => api("GET", `${pathOf(user)}/profile?n=0&interests=false`);
+  let profile = await lookUp(asked);
   const other = profile.merged_into ?? (profile.known ? null : asked.trim());
-  if (other && other !== asked) profile = await api("GET", `${pathOf(other)}/profile?n=0`);
+  if (other && other !== asked) profile = await lookUp(other);
   if (!profile.known) {
     return make("p", { className: "warning", role: "status" },
       `No user has the id “${profile.user}”. Ids are case-sensitive. A new user gets the best-sellers.`);
@@ -91,11 +98,7 @@ async function describe(asked) {
         profile.interactions > profile.events
           ? section("Their history in the model", "trained", () => trainedEvents(profile)) : null),
       make("section", {}, section("Recommendations, and why", "recommendations", () => recommendations(profile)))),
-    ...section("Interests", "interests", () => tableOf([
-      ["Category", (row) => row.category],
-      ["Probability", (row) => row.probability.toFixed(2), "number"],
-      ["Rule", (row) => code(row.rule)],
-    ], profile.interests, "No rule finds an interest. Rules need items with categories.")),
+    ...section("Interests", "interests", () => interests(profile)),
     ...section("The rules behind interests", "rules", rules),
   ];
 }

@@ -1,4 +1,3 @@
-const TIMEOUT_MS = 30000;
 const byId = (id) => document.getElementById(id);
 const whole = (number) => Math.round(number).toLocaleString("en");
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
@@ -30,10 +29,9 @@ function factsOf(pairs) {
   return make("dl", { className: "facts" }, entries);
 }
 
-async function api(method, path, body, token = sessionStorage.token) {
+async function api(method, path, body, { token = sessionStorage.token, signal } = {}) {
   const headers = body === undefined ? {} : { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) })
     .catch(() => { throw new Error("The service did not answer. Check that it is running."); });
   if (response.ok) return response.json();
@@ -89,7 +87,7 @@ byId("sign-in").onsubmit = (event) => {
     if (/[^!-~]/.test(token)) {
       throw new Error("A token has no spaces, curly quotes or accents. Paste it by itself.");
     }
-    await api("GET", "items?n=1", undefined, token); // which works while the store is down
+    await api("GET", "items?n=1", undefined, { token }); // which works while the store is down
     sessionStorage.token = token;
     location.reload();
   });
