@@ -36,6 +36,7 @@ nav:
       - guides/evaluation.md
       - guides/recommending.md
       - guides/models.md
+      - guides/ranker.md
       - guides/sequences.md
       - guides/clusters.md
       - guides/profiles.md

@@ -122,7 +122,7 @@ def test_tuning_does_not_multiply_the_few_users_of_a_large_catalogue(monkeypatch
     monkeypatch.setattr(
         lm.EASE, "learn", lambda *given: (settings.add(given[0].settings), learn(*given))
     )
-    monkeypatch.setattr("likemind.ensembles.auto._LARGE_CATALOGUE", 100)
+    monkeypatch.setattr("likemind.ensembles.search._LARGE_CATALOGUE", 100)
     monkeypatch.setattr("likemind.ensembles.auto.auto_candidates", lambda *_: ["ease"])
     lm.Auto(goal="lists", trials=4).fit(lm.load("demo:kind=ratings,rows=2k,users=50,items=300"))
     assert len(settings) == 4

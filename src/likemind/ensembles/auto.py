@@ -3,47 +3,56 @@
 1. It holds out part of the training data: the latest rows of a log, or else random ones.
 2. It tries the models that the data can feed and that suit its size, for ratings and for lists.
 3. It tunes the best two of each kind on the held-out rows, unless they learn their own settings.
-4. It blends them as `blend` does, and fits the members that count again on all the rows.
+4. It blends them as `blend` does, and for lists sets a `ranker` against that blend.
+5. It fits the members that count again on all the rows.
 
+Where a ranker can learn from the past, only its few members are tried for lists, and none is tuned.
 On more than 3 million rows it compares models on a sample of the users, and by default tunes none.
 """
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from likemind._core.errors import LikemindError
-from likemind._core.progress import Progress
+from likemind._core.pool import thread_count
+from likemind._core.progress import notice
 from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
-from likemind.ensembles.stack import Candidates, Stack
+from likemind.ensembles.blend import Blend
+from likemind.ensembles.ranker.model import Ranker, RankerSettings, Training, default_members
+from likemind.ensembles.ranker.replays import Replays, affordable_periods, fold_judging
+from likemind.ensembles.search import MOST_TRIALS, ModelSearch, measured
+from likemind.ensembles.stack import Mix, Stack
 from likemind.ensembles.validation import Validation
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
 from likemind.experiments.lineup import TOO_SLOW, auto_candidates, default_lineup
 from likemind.experiments.self_validation import ValidationSettings
-from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.selection import DataSize
+from likemind.pipeline.scorer import Tags
 
 _HALF_LIVES_IN_SPAN = 6
-_TUNED_MODELS, _MOST_TRIALS = 2, 16
-_LARGE_CATALOGUE = 5000  # items
-_FARTHEST_BEHIND = 0.25  # as a share of the best value: tuning makes up no more
-_TUNING_SECONDS = 32  # for each model, on one core, as estimated from the data's shape
+_FEWEST_ROWS_FOR_RANKER, _SEARCHED_MEMBERS = 30_000, 3
+_FEWEST_NEW_USERS = 100  # to judge a fallback by them alone
+# A transformer has paid for its minutes only on long histories over few items.
+_NEURAL_ROWS, _NEURAL_ROWS_PER_ITEM = 300_000, 50
+_RANKER_SECONDS, _TUNING_IN_SEARCHES, _SECONDS_WORTH_TELLING = 15, 2, 8  # for the estimate
 
 
 class AutoSettings(ValidationSettings):
     trials: int | None = setting(
         None,
-        f"The budget: the settings tried for each tuned model. By default {_MOST_TRIALS}, and "
-        "fewer on large data.",
+        f"The budget: the settings tried for each tuned model. By default {MOST_TRIALS}, fewer on "
+        "large data, and none for lists where a ranker can learn from the past.",
         ge=0,
     )
     seconds: float | None = setting(
@@ -52,10 +61,18 @@ class AutoSettings(ValidationSettings):
         "on the machine's speed.",
         gt=0,
     )
+    ranker: bool | None = setting(
+        None, f"Whether to try a ranker. By default, from {_FEWEST_ROWS_FOR_RANKER:,} rows."
+    )
+    neural: bool | None = setting(
+        None,
+        "Whether sasrec joins the ranker under the split last or sessions. By default, if PyTorch "
+        "is installed and the data is large and dense.",
+    )
 
 
 class Auto(Stack):
-    """Looks at the data, then picks, tunes and blends the models that suit it.
+    """Looks at the data, then picks, tunes, blends and ranks the models that suit it.
 
     Example:
         >>> model = lm.Auto(goal="lists", seconds=0.01).fit(lm.load("demo:rows=2000"))
@@ -65,127 +82,216 @@ class Auto(Stack):
 
     name = "auto"
     settings: AutoSettings
+    fallback: Model | None = None  # recent popularity, where it beat that of all time
+    discovery: Model | None = None  # for lists of new items, where its own may repeat
 
-    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
-        deadline = time.monotonic() + (self.settings.seconds or math.inf)
-        goals = self.goals(data)
+    def learn(self, data: Dataset) -> None:
+        self._deadline = time.monotonic() + (self.settings.seconds or math.inf)
+        sample, validation = self._validation_of(data)
+        replays = self._replays(sample, validation)
+        # A benchmark or a setting asks for one kind of list. A shop needs both.
+        is_free = self._protocol is None and self.settings.repeats is None
+        both = is_free and validation.repeats and "list" in self.goals(data)
+        if self._protocol is None:
+            self._announce(sample, replays, both)
+        self.discovery = None
+        self._choose(data, validation, replays)
+        if both:
+            other = Auto(**self.settings.given() | {"goal": "lists", "repeats": False})
+            other._data, other._deadline, self.discovery = data, self._deadline, other
+            folds = [fold_judging(fold, False) for fold in validation.folds]
+            other._choose(
+                data, replace(validation, folds=folds), replays and replays.judging(False)
+            )
+            self.findings += [f"For new items only: {note}" for note in other.findings[1:]]
+
+    def _choose(self, data: Dataset, validation: Validation, replays: Replays | None) -> None:
+        self._begin(validation)
         self.findings.insert(0, _data_in_words(data, self.for_repeats))
-        _, left_out = default_lineup(data, list(goals.values()), 1, self.for_repeats)
+        mixes, self.fallback = {}, None
+        for kind, goal in self.goals(data).items():
+            own = replays if kind == "list" else None
+            judged = replace(validation, folds=[own.judge]) if own and own.ahead else validation
+            models = self._candidates(data, kind, judged, own)
+            if folds := judged.usable(kind):
+                trials = self.settings.trials or 0 if own and own.ahead else self.settings.trials
+                budget = self._deadline, trials, self.settings.seed
+                models = ModelSearch(judged, folds, goal, *budget, self.findings).run(models)
+            mixes[kind] = self._weigh(kind, models, judged)
+            if own and folds and time.monotonic() < self._deadline:
+                members = self._ranker_members(own, models, mixes[kind])
+                training = Training(members, own, validation.fits, RankerSettings(seed=budget[2]))
+                if self._ranker_wins(data, training, mixes[kind], goal, validation.is_sample):
+                    mixes[kind] = Mix({Ranker.name: 1.0}, 0.0)
+            if kind == "list" and folds:
+                self.fallback = self._recent_popularity(data, folds[0], goal)
+        self._adopt(mixes, validation.fits)
+        validation.fits.pop((Ranker.name, data), None)
+
+    def _replays(self, data: Dataset, validation: Validation) -> Replays | None:
+        """What a ranker would learn from and be judged on, or None where none is to be tried."""
+        wanted = self.settings.ranker
+        wanted = len(data) >= _FEWEST_ROWS_FOR_RANKER if wanted is None else wanted
+        if not wanted or "list" not in self.goals(data) or not validation.usable("list"):
+            return None
+        given = self.given_validation(data)
+        try:
+            inside, protocol = self.validation_protocol(data)
+            periods = affordable_periods(default_members(data, protocol.split), data)
+            first = None if given else validation.folds[-1 if protocol.count(inside) > 1 else 0]
+            return Replays.of(inside, protocol, periods, first).with_judge(given)
+        except LikemindError:
+            return None
+
+    def _candidates(
+        self, data: Dataset, kind: str, validation: Validation, replays: Replays | None
+    ) -> list[Model]:
+        _, left_out = default_lineup(data, [self.goals(data)[kind]], 1, self.for_repeats)
         if validation.is_sample:
             left_out["user-knn"] = TOO_SLOW  # to serve, since each answer searches all users
-        half_life = _half_life(data, validation.folds)
-        specs = {kind: auto_candidates(kind, data, half_life) for kind in goals}
-        named = {spec for each in specs.values() for spec in each}
-        if slow := [name for name, why in left_out.items() if why == TOO_SLOW and name in named]:
+        specs = auto_candidates(kind, data, _half_life(data, validation.folds))
+        models = list(map(registry.model, specs))
+        members = self._usual_members(replays) if replays and replays.ahead else []
+        if members and not self.settings.trials:
+            models = [model for model in models if _rivals_a_ranker(model)]
+        if slow := {m.name: None for m in models if left_out.get(m.name) == TOO_SLOW}:
             self.findings.append(f"Left out as slow on this data: {', '.join(slow)}.")
-        chosen = {}
-        for kind, goal in goals.items():
-            candidates = map(registry.model, specs[kind])
-            models = [model for model in candidates if model.name not in left_out]
-            if folds := validation.usable(kind):
-                search = _ModelSearch(
-                    validation, folds, goal, deadline, self.settings, self.findings
-                )
-                models = search.run(models)
-            chosen[kind] = models
-        return chosen
+        models = [*(model for model in models if model.name not in left_out), *members]
+        return list({model.spec: model for model in models}.values())
 
+    def _usual_members(self, replays: Replays) -> list[Model]:
+        data, neural = replays.folds[0].train, self.settings.neural
+        members, sasrec = default_members(data, replays.split), registry.model("sasrec")
+        if neural is None:
+            items = np.count_nonzero(data.popularity)
+            pays = len(data) >= max(_NEURAL_ROWS, _NEURAL_ROWS_PER_ITEM * items)
+            is_named = bool(self.settings.split or self._protocol)
+            neural = bool(pays and is_named and not sasrec.unmet_needs(data))
+        return [*members, sasrec] if neural and replays.by_step else members
 
-@dataclass
-class _ModelSearch:
-    """The search for the best models by one metric."""
+    def _ranker_members(self, replays: Replays, fitted: list[Model], mix: Mix) -> list[Model]:
+        """The usual ones where it looks ahead, and those that weigh most in the blend."""
+        usual = {model.spec for model in self._usual_members(replays)} if replays.ahead else set()
+        personal = [m for m in fitted if m.selection is None or not m.selection.baseline]
+        personal.sort(key=lambda model: -mix.weights.get(model.spec, 0))
+        best = [m.spec for m in personal if not replays.ahead or m.spec in mix.weights]
+        chosen = usual.union(best[:_SEARCHED_MEMBERS]) - {"recurrent"}
+        return [model for model in fitted if model.spec in chosen] or fitted[:1]
 
-    validation: Validation
-    folds: list[Fold]
-    goal: Metric
-    deadline: float
-    settings: AutoSettings
-    findings: list[str]
+    def _ranker_wins(
+        self, data: Dataset, training: Training, mix: Mix, goal: Metric, is_sample: bool
+    ) -> bool:
+        """If it does, the ranker of all the data is among the fits."""
+        judge, by_period = training.replays.judge, training.replays.judges_by_period
+        try:
+            stage = training.second_stage(on_trial=by_period)
+        except LikemindError as error:
+            self.findings.append(f"Left out the ranker: {error}")
+            return False
+        if stage is None:
+            self.findings.append("Left out the ranker: too few lists could be replayed.")
+            return False
+        blend = Blend(repeats=self.for_repeats)
+        blend._data = judge.train
+        blend._begin(Validation([judge], is_sample))
+        blend._adopt({"list": mix}, training.fits)
+        ranked, blended = (
+            measured(model, [judge], goal, lambda fitted, _: fitted)
+            for model in (training.ranker(judge.train, stage), blend)
+        )
+        wins = ranked > blended if goal.higher_is_better else ranked < blended
+        self.findings.append(
+            f"On held-out lists that it did not learn from, a ranker reaches {goal.name} "
+            f"{ranked:.4f}, against {blended:.4f}, and is {'kept' if wins else 'dropped'}."
+        )
+        if not wins:
+            return False
+        if is_sample:  # trees that learned a sample's counts and scores would misread all rows'
+            specs = tuple(model.spec for model in training.models)
+            ranker = Ranker(models=specs, repeats=self.for_repeats, split=self.settings.split)
+            ranker._protocol = self._protocol
+            ranker.fit(data)
+        else:
+            ranker = training.ranker(data, training.second_stage() if by_period else stage)
+        training.fits[Ranker.name, data] = ranker
+        self.findings += ranker.notes
+        return True
 
-    def run(self, models: list[Model]) -> list[Model]:
-        """The models that could be fitted, best first, and then any tuned ones that did better."""
-        screened = self._screened(models)
-        best_of_each: dict[str, Trial] = {}
-        for trial in screened:
-            best_of_each.setdefault(trial.model.name, trial)
-        leaders, best = list(best_of_each.values())[:_TUNED_MODELS], screened[0].value
-        tuned = [
-            self._tuned(each)
-            for each in leaders
-            if abs(each.value - best) <= _FARTHEST_BEHIND * best
-        ]
-        return [*(trial.model for trial in screened), *filter(None, tuned)]
-
-    def _out_of_time(self) -> bool:
-        return time.monotonic() > self.deadline
-
-    def _screened(self, models: list[Model]) -> list[Trial]:
-        goal, trials = self.goal, list[Trial]()
-        with Progress("Trying models", len(models)) as progress:
-            for model in models:
-                if trials and self._out_of_time():
-                    self.findings.append(f"Time ran out before {model.name} was tried.")
-                    break
-                progress.advance(0, f"Trying {model.name}")
-                try:
-                    value = _measured(model, self.folds, goal, self.validation.fitted)
-                    trials.append(Trial(model, value))
-                except LikemindError as error:
-                    self.findings.append(f"Left out {model.name}: {error}")
-                progress.advance()
-        trials.sort(key=lambda trial: trial.loss(goal))
-        results = ", ".join(f"{trial.model.spec} {trial.value:.4f}" for trial in trials)
-        self.findings.append(f"Held-out {goal.name} before tuning: {results}.")
-        return trials
-
-    def _tuned(self, start: Trial) -> Model | None:
-        model, folds, goal = _bounded(start.model, self.folds[0].train), self.folds, self.goal
-
-        # A cluster gets this function, so it holds neither `self` nor the fitted models.
-        def measure(proposed: Model) -> float:
-            return start.value if proposed.spec == model.spec else _measured(proposed, folds, goal)
-
-        if (budget := self._budget(model)) < 2 or self._out_of_time():
+    def _recent_popularity(self, data: Dataset, fold: Fold, goal: Metric) -> Model | None:
+        """The best popularity for the new users of `fold`, unless it is that of all time."""
+        if (longest := _half_life(data, [fold])) is None:
             return None
-        trials = tune(model, goal, budget, measure, self.settings.seed, self._out_of_time)
-        best = best_trial(trials, goal)
-        improved = best.model.spec != model.spec
-        reached = f"{best.model.spec} reaches {goal.name} {best.value:.4f}"
-        outcome = reached if improved else "kept its defaults"
-        self.findings.append(f"Tuned {model.name} over {len(trials)} settings: {outcome}.")
-        return best.model if improved else None
+        new = fold.activity == 0
+        judged = new if new[fold.list_test.owners].sum() >= _FEWEST_NEW_USERS else slice(None)
 
-    def _budget(self, model: Model) -> int:
-        if model.selection is None or not model.selection.tune or not free_space(model):
-            return 0
-        if self.settings.trials is not None:
-            return self.settings.trials
-        if self.validation.is_sample:
-            return 0  # the best penalties for a sample are not the best for all the data
-        cost = model.selection.seconds(DataSize.of(self.folds[0].train)) * len(self.folds)
-        return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / _MOST_TRIALS))
+        def loss(spec: str) -> float:
+            value, totals, _ = evaluate(registry.model(spec), fold, [goal]).measurements[goal.name]
+            value = value if totals is None else float(totals[judged].sum())
+            return -value if goal.higher_is_better else value
+
+        recent = [f"popular:half_life={longest / 4**step:.3g}" for step in range(3)]
+        if (best := min(["popular", *recent], key=loss)) == "popular":
+            return None
+        self.findings.append(f"New users get {best}, which beat popularity over all time.")
+        return registry.model(best).fit(data)
+
+    def _announce(self, data: Dataset, replays: Replays | None, both: bool) -> None:
+        """Say how long it will take, from the models' own estimates of their cost."""
+        size, seconds = DataSize.of(data), 0.0
+        slow = default_lineup(data, list(self.goals(data).values()), 1)[1]
+        for kind in self.goals(data):
+            if kind == "list" and replays and replays.ahead:
+                models, rounds = self._usual_members(replays), 1 + replays.training_sets
+            else:
+                models = [registry.model(spec) for spec in auto_candidates(kind, data)]
+                models, rounds = [m for m in models if m.name not in slow], _TUNING_IN_SEARCHES
+            seconds += rounds * sum(m.selection.seconds(size) for m in models if m.selection)
+        if replays:
+            seconds += _RANKER_SECONDS * (1 + both) * min(len(data) / 200_000, 1.5)
+        seconds = min(seconds / thread_count() ** 0.5, self.settings.seconds or math.inf)
+        if seconds >= _SECONDS_WORTH_TELLING:
+            about = (
+                f"{round(seconds, -1):.0f} seconds"
+                if seconds < 90
+                else f"{seconds / 60:.0f} minutes"
+            )
+            notice(f"Choosing a model takes roughly {about} on this data.")
+
+    def for_lists(self, repeats: bool) -> Model:
+        """The fitted model behind one kind of list, to explain or inspect it.
+
+        Args:
+            repeats: Whether the lists may hold the user's own items.
+
+        Returns:
+            This model, or the one that it chose apart for lists of new items.
+
+        Example:
+            >>> model = lm.Auto(goal="lists", seconds=0.01).fit(lm.load("demo:rows=2000"))
+            >>> model.for_lists(repeats=False).tags.repeats
+            False
+        """
+        return self if repeats or self.discovery is None else self.discovery
+
+    @property
+    def tags(self) -> Tags:
+        fallback = None if self.fallback is None else self.fallback._common_ranking
+        return super().tags._replace(fallback_ranking=fallback, other_lists=self.discovery)
+
+    @property
+    def _default_placement(self) -> tuple[str | None, bool | None]:
+        is_first_release = self.scores_every_item
+        return (None, None) if is_first_release else ("for-you", self.settings.repeats)
+
+    def overview(self) -> dict[str, Any]:
+        rankers = [member for member in self.members if isinstance(member, Ranker)]
+        return (rankers[0].overview() if rankers else {}) | super().overview()
 
 
-def _bounded(model: Model, data: Dataset) -> Model:
-    """Few users keep ease quick on a large catalogue, unless `locality` cuts them into many."""
-    items = np.count_nonzero(data.popularity)
-    if "locality" in free_space(model) and items > max(len(data.users), _LARGE_CATALOGUE):
-        return variant(model, locality=0)
-    return model
-
-
-def _fitted_anew(model: Model, fold: Fold) -> Model:
-    return variant(model).fit(fold.train)
-
-
-def _measured(
-    model: Model,
-    folds: Sequence[Fold],
-    goal: Metric,
-    fit: Callable[[Model, Fold], Model] = _fitted_anew,
-) -> float:
-    results = [evaluate(fit(model, fold), fold, [goal], fit=False) for fold in folds]
-    return float(np.mean([result.value(goal.name) for result in results]))
+def _rivals_a_ranker(model: Model) -> bool:
+    """Baselines, models of repeats and plug-ins. The others are weaker than its members."""
+    selection, is_plug_in = model.selection, type(model) not in registry.FAMILIES
+    return is_plug_in or bool(selection and (selection.baseline or selection.repeats_only))
 
 
 def _half_life(data: Dataset, folds: Sequence[Fold]) -> float | None:

@@ -15,8 +15,8 @@ count are then fitted again on all the rows.
 
 from likemind._core.settings import setting
 from likemind.data.dataset import Dataset
-from likemind.ensembles.stack import Candidates, Stack
-from likemind.ensembles.validation import Validation
+from likemind.ensembles.stack import Stack
+from likemind.ensembles.validation import Fits
 from likemind.experiments.self_validation import ValidationSettings
 from likemind.models import registry
 from likemind.models.base import Model
@@ -59,8 +59,12 @@ class Blend(Stack):
     def predicts_ratings(self) -> bool:
         return super().predicts_ratings and any(model.predicts_ratings for model in self._models())
 
-    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
+    def learn(self, data: Dataset) -> None:
+        validation = self._validation_of(data)[1]
+        self._begin(validation)
         models = {"rating": [each for each in self._models() if each.predicts_ratings]}
         models["list"] = self._models()
         wanted = [kind for kind in self.goals(data) if models[kind]]
-        return {kind: models[kind] for kind in wanted or ["list"]}
+        mixes = {kind: self._weigh(kind, models[kind], validation) for kind in wanted or ["list"]}
+        del validation
+        self._adopt(mixes, Fits())

@@ -9,8 +9,9 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats
 from likemind._core.progress import steps
 from likemind.data.dataset import Dataset
+from likemind.ensembles.ranker.reasons import main_reason
 from likemind.ensembles.scaling import DEPTH, blended, standard_scores
-from likemind.ensembles.validation import Validation
+from likemind.ensembles.validation import Fits, Validation
 from likemind.ensembles.weighing import (
     ListValidation,
     RatingValidation,
@@ -33,10 +34,9 @@ from likemind.pipeline.retrieval import retrievals
 from likemind.pipeline.scorer import Retrieval, Stages, Tags, batch_size
 
 MOST_ROWS_TO_CHOOSE_ON = 3_000_000
-Candidates = dict[str, list[Model]]  # the members for "rating" and for "list"
 
 
-class _Mix(NamedTuple):
+class Mix(NamedTuple):
     weights: dict[str, float]  # by spec
     extra: float  # as in `Weights`
 
@@ -62,49 +62,47 @@ class Stack(SelfValidating):
     def migrate(cls, saved: SavedModel) -> None:
         saved.state["scores_every_item"] = True
 
-    def _candidates(self, data: Dataset, validation: Validation) -> Candidates:
-        """Untrained models. Without folds, the first of each kind is used alone."""
-        raise NotImplementedError
-
     def unmet_needs(self, data: Dataset) -> list[Need]:
         return [RATINGS] if self.settings.goal == "ratings" and not data.has_ratings else []
 
-    def learn(self, data: Dataset) -> None:
+    def _validation_of(self, data: Dataset) -> tuple[Dataset, Validation]:
+        """The rows to choose on, and their folds."""
+        sample = sample_of_users(data, MOST_ROWS_TO_CHOOSE_ON, self.settings.seed)
+        return sample, Validation(self.validation_folds(sample), is_sample=sample is not data)
+
+    def _begin(self, validation: Validation) -> None:
         self.findings, self.scores_every_item = [], False
-        mixes = self._choose(data)
-        ratings, lists = (mixes.get(kind, _Mix({}, 0.0)) for kind in ("rating", "list"))
+        self.for_repeats = validation.repeats if validation.folds else bool(self.settings.repeats)
+        if validation.is_sample:
+            self.findings.append(
+                f"Models were compared on a random sample of the users, with about "
+                f"{MOST_ROWS_TO_CHOOSE_ON:,} rows. The chosen ones then learned from all rows."
+            )
+
+    def _adopt(self, mixes: dict[str, Mix], fits: Fits) -> None:
+        """Take these weights for "rating" and "list", and fit the members that count."""
+        ratings, lists = (mixes.get(kind, Mix({}, 0.0)) for kind in ("rating", "list"))
         specs = list(ratings.weights | lists.weights)
         self.rating_weights, self.rating_intercept = ratings.in_order(specs), ratings.extra
         self.list_weights, self.popularity_weight = lists.in_order(specs), lists.extra
         self.members = [
-            registry.model(specs[place]).fit(data) for place in steps("Fitting members", len(specs))
+            fits.fitted(registry.model(specs[place]), self.data)
+            for place in steps("Fitting members", len(specs))
         ]
 
-    def _choose(self, data: Dataset) -> dict[str, _Mix]:
-        sample = sample_of_users(data, MOST_ROWS_TO_CHOOSE_ON, self.settings.seed)
-        folds = self.validation_folds(sample)
-        validation = Validation(folds, is_sample=sample is not data)
-        self.for_repeats = folds[0].relevance.repeats if folds else bool(self.settings.repeats)
-        if validation.is_sample:
-            self.findings.append(
-                f"Models were compared on a random {sample.has_history.sum():,} users, with "
-                f"{len(sample):,} rows. The chosen ones then learned from all rows."
-            )
-        candidates = self._candidates(data, validation)
-        return {kind: self._weigh(kind, models, validation) for kind, models in candidates.items()}
-
-    def _weigh(self, kind: str, models: list[Model], validation: Validation) -> _Mix:
+    def _weigh(self, kind: str, models: list[Model], validation: Validation) -> Mix:
+        """Without folds, the first model is used alone."""
         folds = validation.usable(kind)
         if not folds or len(models) == 1:
             why = "" if folds else ": too few rows could be held out to compare models"
             self.findings.append(f"{kind.title()}s come from {models[0].spec} alone{why}.")
-            return _Mix({models[0].spec: 1.0}, 0.0)
+            return Mix({models[0].spec: 1.0}, 0.0)
         gather: Any = RatingValidation.gather if kind == "rating" else ListValidation.gather
         parts = [gather([validation.fitted(each, fold) for each in models], fold) for fold in folds]
         weights, alone = learn_weights(joined(parts), len(models))
         self.findings.append(_in_words(kind, models, weights, alone))
         weighted = zip(models, weights.members.tolist(), strict=True)
-        return _Mix({model.spec: weight for model, weight in weighted if weight}, weights.extra)
+        return Mix({model.spec: weight for model, weight in weighted if weight}, weights.extra)
 
     def _counted(self, weights: Floats) -> list[tuple[Model, np.float32]]:
         weighted = zip(self.members, weights, strict=True)
@@ -165,7 +163,7 @@ class Stack(SelfValidating):
             (found,) = retrievals([member], query)
             share = weight * standard_scores(found, items, self.for_repeats)[0, 0]
             scored = found.at(items)[0, 0] > -np.inf
-            reason = _main_reason(member, query, item) if scored else f"{member.name}: no opinion"
+            reason = main_reason(member, query, item) if scored else f"{member.name}: no opinion"
             parts.append(Contribution(reason, float(share)))
         if self.popularity_weight:
             parts.append(
@@ -188,12 +186,6 @@ class Stack(SelfValidating):
 
     def overview(self) -> dict[str, Any]:
         return {"notes": self.findings}
-
-
-def _main_reason(member: Model, query: Queries, item: int) -> str:
-    parts = member.contributions(query, item)
-    strongest = max(parts, key=lambda part: part.contribution, default=None)
-    return f"{strongest.reason} ({member.name})" if strongest else f"the score from {member.name}"
 
 
 def _in_words(kind: str, models: Sequence[Model], weights: Weights, alone: Weights) -> str:

@@ -31,6 +31,10 @@ class Validation:
     is_sample: bool  # whether the folds hold only some of the data's users
     fits: Fits = field(default_factory=Fits)
 
+    @property
+    def repeats(self) -> bool:
+        return any(fold.relevance.repeats for fold in self.folds)
+
     def usable(self, kind: str) -> list[Fold]:
         """The folds that can tell models apart, for "rating" or for "list"."""
         if kind == "rating":

@@ -83,6 +83,11 @@ def vote_table(
     voted = np.empty(len(users) * most, np.uint32)
     table = np.empty((len(voted), _VOTE_WIDTH), np.float32)
     fading = np.exp(-np.arange(_REMEMBERED) / 4).astype(np.float32)
+    # The vote is greatest for the event as far ahead of the moment as the list is of its anchor.
+    timing = np.empty((_ANCHORS, _REACH + 1), np.float32)
+    for back in range(_ANCHORS):
+        for ahead in range(_REACH + 1):
+            timing[back, ahead] = np.exp(-0.75 * abs(ahead - 1 - back) / (1 + back))
     for query in range(len(users)):
         own, first = items[indptr[query] : indptr[query + 1]][::-1][:_REMEMBERED], size
         for back in range(len(own) - 1, -1, -1):
@@ -94,40 +99,50 @@ def vote_table(
                 continue
             found = moments[item_starts[anchor] : item_starts[anchor + 1]][-_MOST_MOMENTS:]
             share = 1 / (len(found) + 3)
-            for moment in found:
-                at, user = np.int64(moment), known_users[moment]
+            strength = fading[back] ** 2 * np.sqrt(share)
+            for place in range(len(found)):
+                at, user = np.int64(found[place]), known_users[found[place]]
                 if user == users[query]:
                     continue
                 low, high = max(at - _REACH, 0), min(at + _REACH, len(known_items) - 1)
-                before, after = 0.0, 0.0
+                while known_users[low] != user:
+                    low += 1
+                while known_users[high] != user:
+                    high -= 1
+                likeness = 1.0
                 for other in range(low, high + 1):
-                    if known_users[other] == user and known_items[other] != anchor:
-                        match = recent[known_items[other]] * fading[abs(other - at)]
-                        before, after = before + match * (other < at), after + match * (other > at)
-                weight = fading[back] ** 2 * (1 + 4 * before + 2 * after) ** 3 * np.sqrt(share)
+                    item = np.uint32(known_items[np.uint64(other)])
+                    match = recent[item] * fading[np.uint64(abs(other - at))] * (item != anchor)
+                    likeness += match * (4 if other < at else 2)
+                weight = strength * likeness * likeness * likeness
                 total += weight
                 for other in range(low, high + 1):
-                    if other == at or known_users[other] != user:
+                    item, ahead = np.uint32(known_items[np.uint64(other)]), other - at
+                    if ahead == 0:
                         continue
-                    item, ahead = known_items[other], other - at
                     if entry_of[item] <= first:
-                        voted[size], table[size] = item, 0
+                        voted[size] = item
+                        for column in range(_VOTE_WIDTH):
+                            table[size, column] = 0
                         size += 1
                         entry_of[item] = size
-                    row, closeness = table[entry_of[item] - 1], fading[abs(ahead) - 1]
-                    row[1] += weight * closeness
+                    row, closeness = (
+                        np.uint64(entry_of[item] - 1),
+                        fading[np.uint64(abs(ahead) - 1)],
+                    )
+                    table[row, 1] += weight * closeness
                     if ahead > 0:
-                        row[0] += weight * fading[3 * abs(ahead - 1 - back) // (1 + back)]
+                        table[row, 0] += weight * timing[back, np.uint64(ahead)]
                     if back == 0:
-                        row[2] += share * (ahead == 1)
-                        row[3 if ahead > 0 else 4] += share * closeness
+                        table[row, 2] += share * (ahead == 1)
+                        table[row, 3 + (ahead < 0)] += share * closeness
                     elif back == 1:
-                        row[5] += share * (ahead == 1 or ahead == 2)
+                        table[row, 5] += share * ((ahead == 1) | (ahead == 2))
         for entry in range(first, size):
             table[entry, 0] /= total
             table[entry, 1] /= total
-        for item in own:
-            recent[item] = 0
+        for back in range(len(own)):
+            recent[own[back]] = 0
         starts[query + 1] = size
     return starts, voted[:size], table[:size]
 

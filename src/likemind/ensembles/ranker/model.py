@@ -15,23 +15,22 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.ensembles.ranker.features import POOL, Candidates, Feature, FirstStage
 from likemind.ensembles.ranker.reasons import reason
-from likemind.ensembles.ranker.replays import Replays, examples_of
+from likemind.ensembles.ranker.replays import Replays, affordable_periods, examples_of, is_by_step
 from likemind.ensembles.ranker.statistics import ItemStatistics, slot_seconds
 from likemind.ensembles.ranker.trees import Examples, Trees
 from likemind.ensembles.validation import Fits
+from likemind.evaluation.splits import Split
 from likemind.experiments.self_validation import SelfValidating, ValidationSettings
 from likemind.kernels.lists.scores import Scores
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.needs import Need
-from likemind.models.selection import DataSize
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
 from likemind.pipeline.scorer import Retrieval, Stages, Tags
 
 _FEWEST_LISTS = 50  # that have a hit among their candidates
 _MOST_TREES, _HITS_PER_TREE = 200, 40
-_MOST_PERIODS, _REPLAYING_SECONDS = 4, 25  # the latter for all members, as their costs estimate it
 _LISTS_FOR_SHARES = 100
 _BATCH, _WIDEST_TABLE = 128, 256
 
@@ -94,9 +93,9 @@ class Training:
             for fold in [folds[place]]
         ]
 
-    def second_stage(self, first_fold: int = 0) -> SecondStage | None:
-        """From the folds that begin here, or None if they have too few hits to learn from."""
-        examples = Examples.joined(self.examples[first_fold:])
+    def second_stage(self, on_trial: bool = False) -> SecondStage | None:
+        """None with too few hits to learn from. One `on_trial` does without the latest period."""
+        examples = Examples.joined(self.examples[on_trial:])
         if (lists := len(examples.sizes)) < _FEWEST_LISTS:
             return None
         count = self.settings.trees
@@ -114,17 +113,11 @@ class Training:
         return ranker
 
 
-def default_members(data: Dataset, by_step: bool) -> list[Model]:
+def default_members(data: Dataset, split: Split | None) -> list[Model]:
     specs = ["ease:max_size=5000", "ials"]
-    if by_step:
+    if is_by_step(split, data):
         specs = ["next-item", "next-item:decay=8", *specs]
     return list(map(registry.model, specs))
-
-
-def affordable_periods(models: Sequence[Model], data: Dataset) -> int:
-    size = DataSize.of(data)
-    seconds = sum(model.selection.seconds(size) for model in models if model.selection)
-    return int(np.clip(_REPLAYING_SECONDS / (seconds + 1e-9), 2, _MOST_PERIODS))
 
 
 class Ranker(SelfValidating):
@@ -164,13 +157,12 @@ class Ranker(SelfValidating):
     def learn(self, data: Dataset) -> None:
         try:
             inside, protocol = self.validation_protocol(data)
-            by_step = Replays.are_by_step(inside, protocol)
-            models = self._named() or default_members(data, by_step)
+            models = self._named() or default_members(data, protocol.split)
             replays = Replays.of(inside, protocol, affordable_periods(models, data))
         except LikemindError:
             if self.settings.split:
                 raise
-            first = (self._named() or default_members(data, False))[0].fit(data)
+            first = (self._named() or default_members(data, None))[0].fit(data)
             statistics = ItemStatistics(data, slot_seconds(data))
             self._assemble(
                 FirstStage([first], statistics, bool(self.settings.repeats), False), None

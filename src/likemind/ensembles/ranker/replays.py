@@ -1,11 +1,13 @@
 """The past as a ranker learns from it: folds inside the data, and their lists as examples."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from likemind._core.arrays import Mask
+from likemind._core.arrays import Codes, Mask
 from likemind._core.errors import LikemindError
 from likemind._core.hashing import uniform_pairs
 from likemind._core.pool import map_chunks
@@ -15,56 +17,101 @@ from likemind.ensembles.ranker.trees import Examples
 from likemind.ensembles.weighing import hit_gains
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.protocol import Protocol
+from likemind.evaluation.splits import Split
 from likemind.evaluation.temporal import Last, Rolling, Sessions, Time
+from likemind.models.base import Model
+from likemind.models.selection import DataSize
 
-MOST_LISTS = 40_000
+MOST_LISTS = 30_000
 _MOST_STEPS, _EVENTS_PER_STEP = 8, 10  # a history gives up about a tenth of its events at most
 _CANDIDATES, _FEWEST_SURE = 1_200_000, 8  # sampled from all lists together; of each list's first
+_PERIOD, _MOST_PERIODS = 0.1, 4  # a period is this share of the rows up to its end
+_REPLAYING_SECONDS = 25  # for all members, as their costs estimate it
+_JUDGED_USERS, _JUDGED_ONE_IN = 3000, 6
 _BATCH = 128
 
 
 class Replays(NamedTuple):
-    folds: list[Fold]  # the latest first
-    by_step: bool  # whether a list is for the next event
-    by_period: bool  # whether each fold lies wholly before the one that precedes it here
+    split: Split | None
+    folds: list[Fold]  # to learn from, the latest first
+    held_out: Fold | None = None  # other lists than theirs
 
     @staticmethod
-    def of(data: Dataset, protocol: Protocol, periods: int, first: Fold | None = None) -> "Replays":
-        """`first` is the protocol's fold of `data`, if that has been made already."""
+    def of(
+        data: Dataset, protocol: Protocol, periods: int, latest: Fold | None = None
+    ) -> "Replays":
+        """`latest` is the protocol's last fold of `data`, if that has been made already."""
         split, relevance = protocol.split, replace(protocol.relevance, test_users=MOST_LISTS)
         if isinstance(split, Last) and (steps := _steps(data, split)) > 1:
-            return Replays(_last_steps(data, Protocol(split, relevance), steps), True, False)
-        folds = [replace(first or protocol.fold(data), relevance=relevance)]
-        if not isinstance(split, Time | Rolling):
-            return Replays(folds, Replays.are_by_step(data, protocol), False)
-        earlier = Protocol(
-            split.inner() if isinstance(split, Rolling) else Time(test=0.1), relevance
-        )
-        try:
-            while len(folds) < periods:
-                folds.append(earlier.fold(folds[-1].train))
-        except LikemindError:
-            pass  # the data has no more periods
-        return Replays(folds, False, len(folds) > 1)
+            return Replays(split, _last_steps(data, Protocol(split, relevance), steps))
+        latest = latest or protocol.fold(data, protocol.count(data) - 1)
+        folds = [replace(latest, relevance=relevance)]
+        earlier = split.inner() if isinstance(split, Rolling) else Time(test=_PERIOD)
+        with suppress(LikemindError):  # the data has no more periods
+            while isinstance(split, Time | Rolling) and len(folds) < periods:
+                folds.append(Protocol(earlier, relevance).fold(folds[-1].train))
+        return Replays(split, folds)
 
-    @staticmethod
-    def are_by_step(data: Dataset, protocol: Protocol) -> bool:
-        split = protocol.split
-        by_basket = isinstance(split, Last) and split.unit(data) == "basket"
-        return isinstance(split, Last | Sessions) and data.has_order and not by_basket
+    def with_judge(self, given: Fold | None) -> "Replays":
+        """With lists to judge on: those given, or the latest period's, or else some users'."""
+        if given or (len(self.folds) > 1 and not isinstance(self.split, Last)):
+            fold = given or self.folds[0]
+            relevance = replace(fold.relevance, test_users=_JUDGED_USERS)
+            return self._replace(held_out=replace(fold, relevance=relevance))
+        users, seed = self.folds[0].all_users, self.folds[0].relevance.seed
+        count = min(len(users) // _JUDGED_ONE_IN + 1, _JUDGED_USERS)
+        judged = np.random.default_rng(seed).permutation(users)[:count]
+        folds = [_of_users(fold, judged, invert=True) for fold in self.folds]
+        return Replays(self.split, folds, _of_users(self.folds[0], judged, invert=False))
 
     def judging(self, repeats: bool) -> "Replays":
-        return self._replace(folds=[fold_judging(fold, repeats) for fold in self.folds])
+        folds = [fold_judging(fold, repeats) for fold in self.folds]
+        return Replays(self.split, folds, self.held_out and fold_judging(self.held_out, repeats))
+
+    @property
+    def judge(self) -> Fold:
+        assert self.held_out is not None
+        return self.held_out
+
+    @property
+    def judges_by_period(self) -> bool:
+        """Whether the first fold is also the judge, so that a ranker on trial must do without."""
+        return self.judge.test is self.folds[0].test
+
+    @property
+    def training_sets(self) -> int:
+        return len({fold.train for fold in self.folds})
+
+    @property
+    def ahead(self) -> bool:
+        """Whether what is held out came later."""
+        return isinstance(self.split, Time | Rolling | Last | Sessions)
+
+    @property
+    def by_step(self) -> bool:
+        return is_by_step(self.split, self.folds[0].train)
+
+
+def is_by_step(split: Split | None, data: Dataset) -> bool:
+    """Whether a list is for the next event, and not for a basket, a period or any time."""
+    by_basket = isinstance(split, Last) and split.unit(data) == "basket"
+    return isinstance(split, Last | Sessions) and data.has_order and not by_basket
+
+
+def affordable_periods(models: Sequence[Model], data: Dataset) -> int:
+    size = DataSize.of(data)
+    seconds = sum(model.selection.seconds(size) for model in models if model.selection)
+    return int(np.clip(_REPLAYING_SECONDS / (seconds + 1e-9), 2, _MOST_PERIODS))
 
 
 def fold_judging(fold: Fold, repeats: bool) -> Fold:
-    if fold.relevance.repeats == repeats:
-        return fold
     return replace(fold, relevance=replace(fold.relevance, repeats=repeats))
 
 
-def with_test_rows(fold: Fold, kept: Mask) -> Fold:
-    return replace(fold, test=Dataset.of(fold.test, rows=fold.test.rows.take(kept)))
+def _of_users(fold: Fold, users: Codes, invert: bool) -> Fold:
+    rows = fold.test.rows
+    kept = rows.take(np.isin(rows.user, users, invert=invert))
+    return replace(fold, test=Dataset.of(fold.test, rows=kept))
 
 
 def _steps(data: Dataset, split: Last) -> int:
@@ -77,15 +124,14 @@ def _steps(data: Dataset, split: Last) -> int:
 def _last_steps(data: Dataset, protocol: Protocol, steps: int) -> list[Fold]:
     """A fold for each of the users' last events. They share one training set, which has none."""
     assert isinstance(protocol.split, Last)
-    splits = [protocol.split.model_copy(update={"n": n + 1}) for n in range(steps)]
-    masks = [split.divide(data, 0) for split in splits]
-    train, folds, later = data.take(masks[-1].train), [], np.zeros(len(data), np.bool_)
-    for mask in masks:
-        parts = mask.test & ~later, masks[-1].test & mask.train
-        test, earlier = (Dataset.of(data, rows=data.rows.take(part)) for part in parts)
-        folds.append(Fold(train, test, protocol.relevance, earlier, timed=True))
-        later = mask.test
-    return folds
+    whole = replace(protocol, split=protocol.split.model_copy(update={"n": steps})).fold(data)
+    rows, (indptr, _, _, positions) = whole.test.rows, whole.test.sequences
+    later = indptr[rows.user[positions] + 1] - np.arange(len(positions)) - 1
+
+    def part(chosen: Mask) -> Dataset:
+        return Dataset.of(whole.test, rows=rows.take(np.sort(positions[chosen])))
+
+    return [replace(whole, test=part(later == n), fold_in=part(later > n)) for n in range(steps)]
 
 
 def examples_of(
@@ -97,7 +143,7 @@ def examples_of(
     """
     test = fold.list_test
     sure = max(_CANDIDATES // 3 // max(lists_in_all, 1), _FEWEST_SURE)
-    stride = -(-lists_in_all // (2 * MOST_LISTS))
+    stride = max(_BATCH * lists_in_all // MOST_LISTS, _BATCH)  # any more lists are skipped
 
     def of_batch(start: int, stop: int) -> Examples:
         candidates = stage.score(test.queries.block(start, stop))
@@ -121,4 +167,4 @@ def examples_of(
     if not len(test.queries):
         return Examples(np.empty((0, len(names)), "f"), *np.empty((2, 0), "f"), np.empty(0, "i"))
     stage.feature_names()
-    return Examples.joined(map_chunks(of_chunk, len(test.queries), _BATCH * stride, "Replaying"))
+    return Examples.joined(map_chunks(of_chunk, len(test.queries), stride, "Replaying"))

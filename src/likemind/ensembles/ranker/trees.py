@@ -15,9 +15,9 @@ from likemind._core.progress import Progress
 Bytes = NDArray[np.uint8]
 _LEVELS = 127  # a feature is rounded to one of these, so that a byte holds it
 _BLOCK = 128  # candidates that pass through a tree together, in vector registers
-_NEWTON_STEPS, _MOST_LINEAR_ROWS = 6, 200_000
+_NEWTON_STEPS, _MOST_LINEAR_ROWS = 5, 200_000
 # Chosen on the validation rows of next-item, session and shop data.
-_RIDGE = 30.0
+_RIDGE, _MISSES_PER_HIT = 30.0, 16
 BOOSTING = {
     "learning_rate": 0.08,
     "max_leaf_nodes": 24,
@@ -43,6 +43,15 @@ class Examples(NamedTuple):
         """With every `stride`-th list."""
         rows = (np.arange(len(self.sizes)) % stride == 0).repeat(self.sizes)
         return Examples(*(column[rows] for column in self[:3]), self.sizes[::stride])
+
+    def hardest(self, seed: int) -> "Examples":
+        """The hits, and a sample of the misses that favours those with a high offset."""
+        expected = self.expected_gains(np.zeros(1, np.float32))[0]
+        chances = np.where(self.gains > 0, 1, (expected * _MISSES_PER_HIT).clip(0.05, 1))
+        kept = np.random.default_rng(seed).random(len(chances)) < chances
+        offsets = (self.offsets[kept] - np.log(chances[kept])).astype(np.float32)
+        sizes = np.add.reduceat(kept, self.sizes.cumsum() - self.sizes, dtype=np.int32)
+        return Examples(self.features[kept], self.gains[kept], offsets, sizes)
 
     def expected_gains(self, scores: np.ndarray) -> tuple[Doubles, Doubles]:
         """Each candidate's softmax share of its list's gains, and that share as a chance."""
@@ -79,7 +88,7 @@ class Trees:
         with serial_blas():
             mean, weights = _linear(examples.thinned(len(levels) // _MOST_LINEAR_ROWS + 1))
             examples = examples._replace(offsets=examples.offsets + levels @ weights)
-        return Trees(low, scale, mean, weights, _boosted(examples, count, seed))
+        return Trees(low, scale, mean, weights, _boosted(examples.hardest(seed), count, seed))
 
     def predict(self, features: Floats) -> Floats:
         """A score for each column of features x candidates."""
@@ -121,14 +130,20 @@ def _linear(examples: Examples) -> tuple[Floats, Floats]:
     table /= spread.astype(np.float32) + 1
     by_list = np.arange(len(table)), np.append(0, examples.sizes.cumsum())
     weights = np.zeros(table.shape[1], np.float32)
-    for step in range(_NEWTON_STEPS):
+
+    def loss(weights: Floats) -> float:
+        chances = examples.expected_gains(table @ weights)[1]
+        return float(_RIDGE * weights @ weights / 2 - examples.gains @ np.log(chances + 1e-30))
+
+    for _ in range(_NEWTON_STEPS):
         expected, chances = examples.expected_gains(table @ weights)
         centred = table - (csr_array((chances, *by_list)) @ table).repeat(examples.sizes, axis=0)
         slope = (expected - examples.gains) @ centred + _RIDGE * weights
         centred *= np.sqrt(expected)[:, None]
         curvature = centred.T @ centred + _RIDGE * np.eye(len(weights))
         # Full steps overshoot while the chances are still far from the outcomes.
-        weights -= min(0.2 * (step + 1), 1) * np.linalg.solve(curvature, slope).astype(np.float32)
+        step = np.linalg.solve(curvature, slope).astype(np.float32)
+        weights = min((weights - share * step for share in (1, 0.3, 0.1, 0.01)), key=loss)
     return mean.astype(np.float32), (weights / (spread + 1)).astype(np.float32)
 
 
