@@ -89,8 +89,7 @@ class Auto(Stack):
         self._deadline = time.monotonic() + (self.settings.seconds or math.inf)
         sample, validation = self._validation_of(data)
         replays = self._replays(sample, validation)
-        # A benchmark or a setting asks for one kind of list. A shop needs both.
-        is_free = self._protocol is None and self.settings.repeats is None
+        is_free = self._both_kinds and self.settings.repeats is None
         both = is_free and validation.repeats and "list" in self.goals(data)
         if self._protocol is None:
             self._announce(sample, replays, both)
@@ -99,6 +98,7 @@ class Auto(Stack):
         if both:
             other = Auto(**self.settings.given() | {"goal": "lists", "repeats": False})
             other._data, other._deadline, self.discovery = data, self._deadline, other
+            other._protocol, other._metrics = self._protocol, self._metrics
             folds = [fold_judging(fold, False) for fold in validation.folds]
             other._choose(
                 data, replace(validation, folds=folds), replays and replays.judging(False)

@@ -36,12 +36,21 @@ class SelfValidating(Model):
         super().__init__(**settings)
         self._protocol: Protocol | None = None
         self._validation: Fold | None = None
+        self._both_kinds = True
         self._metrics = [parse_metric("rmse"), parse_metric("ndcg@10")]
 
     def follow(
-        self, protocol: Protocol, metrics: Sequence[Metric], validation: Fold | None = None
+        self,
+        protocol: Protocol,
+        metrics: Sequence[Metric],
+        validation: Fold | None = None,
+        both_kinds: bool = False,
     ) -> None:
-        """Validate as a benchmark will test, and on its `validation` fold if it has one."""
+        """Validate as a benchmark will test, and on its `validation` fold if it has one.
+
+        With `both_kinds`, the benchmark asks for lists with repeats and for lists without.
+        """
+        self._both_kinds = both_kinds
         self._protocol, self._metrics, self._validation = protocol, list(metrics), validation
 
     def goals(self, data: Dataset) -> dict[str, Metric]:
