@@ -35,6 +35,7 @@ nav:
       - guides/benchmarking.md
       - guides/evaluation.md
       - guides/recommending.md
+      - guides/placements.md
       - guides/models.md
       - guides/ranker.md
       - guides/sequences.md

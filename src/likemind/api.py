@@ -82,6 +82,8 @@ def benchmark(
     seeds: int = 1,
     trec: bool = False,
     runs: Sequence[PathLike] = (),
+    rules: Sequence[str] = (),
+    placements: PathLike | None = None,
     out: PathLike | None = None,
     fresh: bool = False,
     scheduler: Any = None,
@@ -106,6 +108,8 @@ def benchmark(
         seeds: Repeat every fold with this many successive seeds, for the split and the models.
         trec: Keep the test lists and the truth, which `write` puts in trec/.
         runs: Outside tools' TREC run files, to score beside the models.
+        rules: Rules for every placement, which are then judged with and without them.
+        placements: A TOML file of a shop's own placements, to judge beside the built-in ones.
         out: A folder for the report and its tables. A run that was killed resumes from it.
         fresh: Do not reuse the fits in `out`.
         scheduler: A Dask scheduler to spread the work over, as in `likemind.cluster`.
@@ -177,6 +181,4 @@ def _shown(source: Any, variable: str) -> str:
 
 
 def _dataset(source: Any, **options: Any) -> Dataset:
-    if isinstance(source, str | os.PathLike):
-        return load(source, **options)
-    return source if isinstance(source, Dataset) else Dataset(source, **options)
+    return source if isinstance(source, Dataset) else load(source, **options)

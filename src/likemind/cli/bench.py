@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from pathlib import Path
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_FOLDER = Path("likemind-results")
 _WIDEST, _COLUMN_GAP = 100, 3
-_FLAGS = {"metrics": "--metric", "events": "--event", "runs": "--run"}
+_FLAGS = {"metrics": "--metric", "events": "--event", "runs": "--run", "rules": "--rule"}
 
 
 @Parameter(name="*", group="What counts as a hit")
@@ -55,6 +55,8 @@ def run(
     seeds: int | None = None,
     trec: bool | None = None,
     runs: Annotated[tuple[Path, ...] | None, Parameter(name="--run")] = None,
+    rules: Annotated[tuple[str, ...] | None, Parameter(name="--rule")] = None,
+    placements: Path | None = None,
     out: Path | None = None,
     fresh: bool = False,
     json: Json = False,
@@ -77,6 +79,8 @@ def run(
         seeds: Repeat every fold with this many successive seeds, for the split and the models.
         trec: Write the test lists and the truth as TREC files, to trec/ in the folder.
         runs: An outside tool's TREC run file, to score beside the models.
+        rules: A rule for every placement, which are then judged with and without it.
+        placements: A TOML file of a shop's own placements, to judge beside the built-in ones.
         out: The folder for the report. By default, likemind-results.
         fresh: Do not reuse an earlier run's work.
     """
@@ -87,9 +91,8 @@ def run(
 
     written = read_experiment(Path(data)) if data.endswith(".toml") else Experiment(data)
     flags: dict[str, Any] = {"split": split, "metrics": metric, "tune": tune, "sample": sample}
-    flags |= {"seed": seed, "seeds": seeds, "trec": trec, "runs": runs} | asdict(
-        relevance or RelevanceOptions()
-    )
+    flags |= {"seed": seed, "seeds": seeds, "trec": trec, "runs": runs, "rules": rules}
+    flags |= {"placements": placements} | asdict(relevance or RelevanceOptions())
     given = {**written.options, **{name: flag for name, flag in flags.items() if flag is not None}}
     if test is not None and split is None:
         given.pop("split", None)
@@ -161,9 +164,36 @@ def print_rankings(results: "Results") -> None:
         )
         print()
         say(ranking.verdict)
+    if not results.placements.is_empty():
+        print()
+        header = ["Placement", "Best model", "Metric", "Value", "± 95%", "With rules"]
+        print_table(
+            header[: 5 + results.placements["rules"].any()], _best_placed(results), "Placements"
+        )
     print("\nNext:", *(f"  {printable(line)}" for line in results.next_steps.commands), sep="\n")
     say(results.next_steps.note)
     sys.stdout.flush()
+
+
+def _best_placed(results: "Results") -> Iterator[list[Any]]:
+    """For each placement, its first metric and the model that does best by it."""
+    ruled = results.placements["rules"].any()
+    for (name,), rows in results.placements.group_by("placement", maintain_order=True):
+        for metric in rows["metric"].unique(maintain_order=True):
+            if metric.startswith(rows["metric"][0]):
+                found = rows.filter(metric=metric).sort("rules", "value", descending=[False, True])
+                best = found.row(0, named=True)
+                own = {
+                    each["rules"]: each
+                    for each in found.to_dicts()
+                    if each["model"] == best["model"]
+                }
+                values = [
+                    own.get(False, {}).get("value"),
+                    best["margin"],
+                    own.get(True, {}).get("value"),
+                ]
+                yield [name, best["model"] or "any", metric, *values[: 2 + ruled]]
 
 
 def _columns(results: "Results", ranking: "Ranking", width: int) -> list[list[str]]:

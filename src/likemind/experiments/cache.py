@@ -79,6 +79,7 @@ class Cache:
             "costs": outcome.costs,
             "samples": outcome.samples,
             "overview": outcome.overview,
+            "placements": outcome.placements,
         }
         # Its checksums expose a file that was cut short, so there is no need to wait for the disk.
         lists: dict[str, Any] = {} if outcome.lists is None else {"lists": outcome.lists}

@@ -56,6 +56,8 @@ def _experiment(written: Mapping[str, Any], folder: Path) -> Experiment:
         table["split"] = _spec(split, grids=())
     if isinstance(runs := table.get("runs"), list):
         table["runs"] = [_path("runs", run, folder) for run in runs]
+    if "placements" in table:
+        table["placements"] = _path("placements", table["placements"], folder)
     options = Options.parse("experiment", table).given()
     return Experiment(str(beside) if is_path else source, reading, models, options, test, out)
 

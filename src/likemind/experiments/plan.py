@@ -1,7 +1,8 @@
 """From what was asked to what will run. Bad input is refused here, before any long work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,8 +11,11 @@ from likemind._core.settings import Settings, setting
 from likemind._core.specs import expand_spec, format_spec
 from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
+from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
+from likemind.evaluation.placements import PlacementJudge
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
+from likemind.evaluation.temporal import Sessions
 from likemind.evaluation.trec import read_run
 from likemind.experiments.lineup import (
     MOST_ROWS,
@@ -22,8 +26,12 @@ from likemind.experiments.lineup import (
 )
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
+from likemind.models.baselines import Popular
 from likemind.models.needs import RATINGS
 from likemind.models.registry import model_class
+from likemind.placements.assortment import is_shop
+from likemind.placements.custom import RuledPlacement
+from likemind.placements.definitions import EVERYWHERE, read_definitions
 
 BASELINES = {"rating": ("mean", "bias"), "list": ("popular", "random")}
 
@@ -44,6 +52,8 @@ class Options(Settings):
     seeds: int = setting(1, "Repeat every fold with this many successive seeds.", ge=1, le=100)
     trec: bool = setting(False, "Keep the test lists and the truth, to write as TREC files.")
     runs: tuple[Path, ...] = setting((), "Outside tools' TREC run files, to score as models.")
+    rules: tuple[str, ...] = setting((), "Rules for every placement, to see what they cost.")
+    placements: Path | None = setting(None, "A TOML file of a shop's own placements, to judge too.")
 
 
 class RunFile(Model):
@@ -89,6 +99,7 @@ class Plan:
     shortcuts: list[str]
     left_out: dict[str, str]
     refused: dict[str, str]  # a model that was asked for and cannot run, and why
+    judge: Callable[[Fold], PlacementJudge] | None  # if placements are judged too
 
     @property
     def has_lists(self) -> bool:
@@ -175,7 +186,23 @@ def make_plan(
         shortcuts=list(_shortcuts(rows - len(whole), whole, data, left_out)),
         left_out=left_out,
         refused=refused,
+        judge=_judge(data, protocol, options, metrics),
     )
+
+
+def _judge(
+    data: Dataset, protocol: Protocol, options: Options, metrics: Sequence[Metric]
+) -> Callable[[Fold], PlacementJudge] | None:
+    """Placements are judged on a shop's data unless metrics are named, and always with rules."""
+    possible = any(metric.k for metric in metrics) and not isinstance(protocol.split, Sessions)
+    if not options.rules and options.placements is None:
+        return PlacementJudge if possible and is_shop(data) and not options.metrics else None
+    if not possible:
+        raise LikemindError("Judging rules needs a metric for lists, and a split by user or time.")
+    definitions, model = read_definitions(options.placements), Popular().fit(data)
+    for name in {"for-you", *definitions} - {EVERYWHERE}:  # a faulty rule is refused here
+        RuledPlacement.of(model, name, None, list(options.rules), definitions)
+    return partial(PlacementJudge, rules=options.rules, definitions=definitions)
 
 
 def _sampled(data: Dataset, options: Options, has_limit: bool, has_test: bool) -> Dataset:

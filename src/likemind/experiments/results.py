@@ -13,6 +13,7 @@ from likemind._core.files import PathLike
 from likemind._core.forks import require_polars
 from likemind.evaluation import trec
 from likemind.evaluation.metrics import Metric, parse_metric
+from likemind.evaluation.placements import FIGURE_COLUMNS, SAMPLE_COLUMNS
 from likemind.experiments.verdict import NextSteps, Ranking, next_steps, rankings
 
 FORMAT, FORMAT_VERSION = "likemind-results", 2
@@ -59,6 +60,12 @@ class Results:
     # With `trec`: model, query, item, rank; and query, item, grade
     test_lists: pl.DataFrame
     truth: pl.DataFrame
+    # On a shop's first fold: placement, model (null if any gives the same lists), rules (whether
+    # they applied), metric, value, margin (half of the 95% interval), lists
+    placements: pl.DataFrame
+    # placement, model, subject (the product, the cart or the user's latest items), titles
+    placement_samples: pl.DataFrame
+    placement_notes: list[str]  # sentences: the fees, stopped goods and variants
 
     data: DataSummary
     metric_names: list[str]
@@ -155,7 +162,8 @@ class Results:
         ]
         facts = self._facts() | {"next_steps": self.next_steps._asdict()}
         tables = {
-            name: getattr(self, name).to_dicts() for name in ("trials", "over_time", "across_seeds")
+            name: getattr(self, name).to_dicts()
+            for name in ("trials", "over_time", "across_seeds", "placements", "placement_samples")
         }
         del facts["overviews"], facts["metric_names"]
         return {"results": results, "rankings": verdicts, **facts, **tables}
@@ -205,4 +213,6 @@ def _from_format_1(parts: dict[str, Any]) -> dict[str, Any]:
     for name in ("table", "by_fold"):
         parts[name] = parts[name].with_columns(hits_per_list=pl.lit(None, pl.Float64))
     parts |= {"test_lists": trec.LIST_COLUMNS.to_frame(), "truth": trec.TRUTH_COLUMNS.to_frame()}
+    parts |= {"placements": FIGURE_COLUMNS.to_frame(), "placement_notes": []}
+    parts["placement_samples"] = SAMPLE_COLUMNS.to_frame()
     return parts | {"source": [], "outcome": "chosen", "seeds": 1, "periods": []}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,15 +13,19 @@ from likemind._core.errors import LikemindError
 from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Relevance
+from likemind.evaluation.placements import FIGURE_COLUMNS, SAMPLE_COLUMNS
 from likemind.evaluation.splits import GIVEN_TEST_ROWS
 from likemind.evaluation.temporal import Rolling, date_text
 from likemind.experiments.cache import Cache, versions
+from likemind.experiments.folder import file_digest
 from likemind.experiments.plan import Plan
+from likemind.experiments.precompile import precompiling
 from likemind.experiments.results import DataSummary, Results
 from likemind.experiments.samples import HISTORY_COLUMNS, sample_histories
 from likemind.experiments.schedule import FoldFacts, run_tasks
 from likemind.experiments.summary import summarise
-from likemind.experiments.tasks import Workspace
+from likemind.experiments.tasks import Outcome, Task, Workspace
+from likemind.models.baselines import Popular
 
 _AT_THRESHOLD = ("Precision", "Recall", "F1")
 _NOTHING_TO_JUDGE = (
@@ -35,11 +40,14 @@ def run_plan(
     started = time.perf_counter()
     data, test = plan.data, plan.test
     experiment = data.fingerprint, None if test is None else test.fingerprint, plan.protocol
-    cache = Cache(cache_folder, repr(experiment), fresh)
-    workspace = Workspace(data, test, plan.protocol, plan.options.seeds)
+    written = plan.options.placements and file_digest(plan.options.placements)
+    judged = plan.judge is not None, plan.options.rules, written
+    cache = Cache(cache_folder, repr((experiment, judged)), fresh)
+    workspace = Workspace(data, test, plan.protocol, plan.options.seeds, plan.judge)
     split = plan.protocol.split
-    histories = sample_histories(workspace.fold(0)) if plan.has_lists else []
-    record = run_tasks(plan, workspace, cache)
+    with precompiling((each.model for each in plan.candidates), data):
+        histories = sample_histories(workspace.fold(0)) if plan.has_lists else []
+        record = run_tasks(plan, workspace, cache)
 
     errors = {label: str(outcome.error) for label, outcome in record.failures.items()}
     done = [pair for pairs in record.outcomes.values() for pair in pairs]
@@ -57,6 +65,7 @@ def run_plan(
     ]
     return Results(
         **summarise(record, plan.metrics, (data if test is None else test).users.ids),
+        **_placements(workspace, done),
         sample_histories=pl.DataFrame(histories, HISTORY_COLUMNS),
         data=_data_summary(plan.whole_data),
         metric_names=[metric.name for metric in plan.metrics],
@@ -82,6 +91,25 @@ def run_plan(
         source=list(source),
         outcome=_outcome(data, plan.protocol.relevance),
     )
+
+
+def _placements(workspace: Workspace, done: Sequence[tuple[Task, Outcome]]) -> dict[str, Any]:
+    """What the tasks found for their models, and then the placements that need no model."""
+    parts: list[tuple[str | None, dict[str, Any]]]
+    parts = [(task.candidate.label, each.placements) for task, each in done if each.placements]
+    notes = []
+    if (judge := workspace.judge()) is not None:
+        parts.append((None, judge.judge(Popular().fit(judge.fold.train), personal=False)))
+        notes = judge.storefront.assortment.notes
+    figures, samples = (
+        [row | {"model": model} for model, part in parts for row in part[kind]]
+        for kind in ("figures", "samples")
+    )
+    return {
+        "placements": pl.DataFrame(figures, FIGURE_COLUMNS).fill_nan(None),
+        "placement_samples": pl.DataFrame(samples, SAMPLE_COLUMNS),
+        "placement_notes": notes,
+    }
 
 
 def _outcome(data: Dataset, relevance: Relevance) -> str:

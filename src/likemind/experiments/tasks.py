@@ -1,5 +1,6 @@
 """The unit of work: one model, fitted and measured on one fold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from likemind.data.sharing import SharedWork
 from likemind.evaluation.evaluate import Evaluation, Measurement, evaluate, measure_lists
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric, by_ranking
+from likemind.evaluation.placements import PlacementJudge
 from likemind.evaluation.protocol import Protocol
 from likemind.evaluation.trec import run_items
 from likemind.experiments.plan import Candidate, RunFile
@@ -39,6 +41,7 @@ class Outcome:
     samples: list[dict[str, Any]] = field(default_factory=list)
     overview: dict[str, Any] | None = None
     lists: Codes | None = None  # the test lists' items, if the task keeps them
+    placements: dict[str, Any] | None = None  # as `PlacementJudge.judge` gives
     error: str | None = None
     refused: bool = False  # whether the model gave that error on purpose
     reused: bool = False  # whether it came from the cache
@@ -47,7 +50,16 @@ class Outcome:
 class Workspace:
     """What the tasks of one experiment have in common. It keeps one fold in memory."""
 
-    def __init__(self, data: Dataset, test: Dataset | None, protocol: Protocol, seeds: int) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        test: Dataset | None,
+        protocol: Protocol,
+        seeds: int,
+        make_judge: Callable[[Fold], PlacementJudge] | None = None,
+    ) -> None:
+        self.make_judge = make_judge
+        self._judge: PlacementJudge | None = None
         self.data, self.test, self.protocol, self.seeds = data, test, protocol, seeds
         self._count = protocol.count(data)
         self._folds: dict[tuple[int, bool], Fold] = {}
@@ -56,7 +68,7 @@ class Workspace:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A cluster's worker builds its own folds.
-        return Workspace, (self.data, self.test, self.protocol, self.seeds)
+        return Workspace, (self.data, self.test, self.protocol, self.seeds, self.make_judge)
 
     def prefix(self, number: int) -> str:
         """What sets a fold's TREC queries apart from the other folds'."""
@@ -64,7 +76,8 @@ class Workspace:
 
     def fold(self, number: int, validation: bool = False) -> Fold:
         if (number, False) not in self._folds:
-            self._folds, self._grid = {}, None  # frees the last fold before the next is built
+            # Frees the last fold before the next is built.
+            self._folds, self._grid, self._judge = {}, None, None
             (draw, inner), split = divmod(number, self._count), self.protocol.split
             if draw and split is not None:
                 split = split.reseeded((getattr(split, "seed", 0) or 0) + draw)
@@ -74,6 +87,12 @@ class Workspace:
             fold = self.fold(number)
             self._folds[number, True] = fold.validation or self.protocol.validation_fold(fold.train)
         return self._folds[number, validation]
+
+    def judge(self) -> PlacementJudge | None:
+        """Of the first fold's placements, if the experiment judges them."""
+        if self._judge is None and self.make_judge is not None:
+            self._judge = self.make_judge(self.fold(0))
+        return self._judge
 
     def perform(self, task: Task) -> Outcome:
         """A failure is an outcome like any other. It spares the model its later folds."""
@@ -112,7 +131,11 @@ class Workspace:
         if task.fold > 0:
             return Outcome(result.measurements, result.costs, lists=kept)
         samples = [] if result.lists is None else sample_lists(fold, result.lists)
-        return Outcome(result.measurements, result.costs, samples, model.overview(), kept)
+        outcome = Outcome(result.measurements, result.costs, samples, model.overview(), kept)
+        is_served = result.lists is not None and not isinstance(model, RunFile)
+        if is_served and model.name != "random" and (judge := self.judge()) is not None:
+            return replace(outcome, placements=judge.judge(model, personal=True))
+        return outcome
 
     def _scored(self, run: RunFile, task: Task, fold: Fold) -> Evaluation:
         length = max(metric.k for metric in task.metrics)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from likemind.experiments.results import Results
-from likemind.report import charts
+from likemind.report import charts, placements
 from likemind.report.groups import groups
 from likemind.report.leaderboards import leaderboard, seeds_table
 from likemind.report.page import render
@@ -29,6 +29,8 @@ class Report:
         self.periods = list(filter(None, (charts.over_time(results, each) for each in rankings)))
         self.seeds = seeds_table(results)
         self.samples = samples(results)
+        self.placements = placements.sections(results)
+        self.signals = placements.signals(results)
         self.groups = groups(results)
         self.tuning = tuning(results)
 
