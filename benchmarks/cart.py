@@ -19,6 +19,7 @@ from likemind.evaluation.protocol import choose_protocol
 from likemind.placements.baskets import Baskets
 
 PENALTY, HALF_LIFE_DAYS, N = 50, 60, 10
+DRAWS = 3  # from each basket, so that the figures depend less on which items were drawn
 MOST_ITEMS_FOR_EASE = 10_000
 
 
@@ -48,7 +49,7 @@ def main() -> None:
     for _ in range(1 if arguments.period == "test" else 2):
         fold = choose_protocol(data, "time:test=0.2").fold(data)
         data = fold.train
-    test = cart_test(fold)
+    test = cart_test(fold, draws=DRAWS)
     cart = lm.Popular().fit(data).placement("cart")  # no other model's differs
     lists = {
         "cart": cart.lists(test.anonymous, N, anchors=test.carts).items,
@@ -60,7 +61,7 @@ def main() -> None:
     first = test.hits(next(iter(lists.values()))).mean()
     for name, items in lists.items():
         hits = test.hits(items)
-        error = hits.std() / np.sqrt(len(hits))
+        error = hits.std() / np.sqrt(len(hits) / DRAWS)
         print(f"{name:22} hit@{N} {hits.mean():.4f} ± {error:.4f}  {hits.mean() / first:.2f}x")
 
 

@@ -30,11 +30,11 @@ class CartTest(NamedTuple):
         return hits
 
 
-def cart_test(fold: Fold, most: int | None = None) -> CartTest:
-    """One case for each test basket of several items, or for a sample of `most` of them."""
+def cart_test(fold: Fold, most: int | None = None, draws: int = 1) -> CartTest:
+    """`draws` cases for each test basket of several items, or for a sample of `most` of them."""
     baskets, train, seed = Baskets.of(fold.test), fold.train, fold.relevance.seed
     chosen = np.flatnonzero(np.diff(baskets.starts) > 1)
-    chosen = np.sort(np.random.default_rng(seed).permutation(chosen)[:most])
+    chosen = np.sort(np.random.default_rng(seed).permutation(chosen)[:most]).repeat(draws)
     carts, hidden = baskets.carts(chosen, np.full(len(chosen), _SHOWN), seed)
     items, owners = train.items.codes(fold.test.items.ids), baskets.users[chosen]
     queries = Queries(train, train.users.codes(fold.test.users.ids)[owners])

@@ -129,7 +129,7 @@ def _hit(listed: Listed) -> Terms:
 
 def _graded_ndcg(listed: Listed) -> Terms:
     truth, shape = listed.truth, listed.grades.shape
-    best = truth.grades[np.lexsort([-truth.grades, truth.lists])]
+    best = truth.grades[np.lexsort((-truth.grades, truth.lists))]
     places = np.arange(len(best)) - np.searchsorted(truth.lists, truth.lists)
     ideal = np.bincount(truth.lists, best * (places < listed.k) / np.log2(places + 2), shape[0])
     # Both sums run in the same order, so that a perfect list scores exactly 1.

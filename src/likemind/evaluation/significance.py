@@ -74,7 +74,7 @@ def adjusted_p_values(models: Sequence[Pooled]) -> Doubles:
     one, other = np.triu_indices(len(models), 1)
     squares = (products[one, one] + products[other, other] - 2 * products[one, other]).clip(0)
     p_values = _p_values(values[one] - values[other], squares, int(users))
-    return holm(p_values if users >= FEWEST_USERS else p_values * np.nan)[one == 0]
+    return np.asarray(holm(p_values if users >= FEWEST_USERS else p_values * np.nan)[one == 0])
 
 
 def holm(p_values: Sequence[float] | Doubles) -> Doubles:

@@ -87,7 +87,7 @@ class Rolling(Split):
         times, left = _times(data, self), np.arange(self.periods, 0, -1)
         if self.days is None:
             return np.quantile(times, 1 - 0.4 * left / self.periods, method="higher")
-        return np.floor(data.end_time) + 1 - left * self.days * SECONDS_PER_DAY
+        return np.asarray(np.floor(data.end_time) + 1 - left * self.days * SECONDS_PER_DAY)
 
     def divide(self, data: Dataset, fold: int) -> SplitMasks:
         period = np.searchsorted(self.starts(data), _times(data, self), "right") - 1
@@ -152,7 +152,7 @@ class Last(Split):
         if self.seed is None and data.has_order:
             return data.rows.time_order
         shuffled = np.random.default_rng(self.seed).permutation(len(data))
-        return np.lexsort([shuffled, _times(data, self), data.rows.user])
+        return np.lexsort((shuffled, _times(data, self), data.rows.user))
 
     def describe(self, data: Dataset) -> str:
         basket = "active day" if data.rows.basket is None else "basket"

@@ -108,7 +108,7 @@ def _comparisons(metric: Metric, pooled: Mapping[str, Pooled]) -> list[Row]:
         for label in order
     ]
     tests = [paired_test(pooled[label], pooled[order[0]]) for label in order[1:]]
-    adjusted = adjusted_p_values([pooled[label] for label in order]) if tests else []
+    adjusted = adjusted_p_values([pooled[label] for label in order]) if tests else np.empty(0)
     for row, test, p_holm in zip(rows[1:], tests, adjusted, strict=True):
         standing = None if np.isnan(p_holm) else "worse" if p_holm < LEVEL else "tied"
         row.update(difference=test.value, difference_low=test.low, difference_high=test.high)

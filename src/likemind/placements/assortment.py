@@ -56,7 +56,7 @@ class Offer(NamedTuple):
     def followed_by(self, new: "Offer") -> "Offer":
         first = np.int32(len(self.goods))
         new = new._replace(products=new.products + first, kinds=new.kinds + first)
-        return Offer(*map(np.concatenate, zip(self, new, strict=True)))
+        return Offer._make(map(np.concatenate, zip(self, new, strict=True)))
 
 
 def is_shop(data: Dataset) -> bool:

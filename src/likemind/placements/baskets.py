@@ -28,7 +28,9 @@ BUYERS = 6  # about how many users had both
 OWN_COUNT = 7  # how many hold it, with less weight for the older
 OWN_SHARE = 8  # its share of their lines
 OWN_JOINT = 9  # its share in those that hold any of the cart's items
-MEASURES = 10
+OWN_PRESENCE = 10  # the share of them that hold it
+OWN_LATEST, OWN_RECENT = 11, 12  # the weight of the latest that does, at each half-life
+MEASURES = 13
 
 
 class Baskets(NamedTuple):
@@ -77,7 +79,7 @@ class Baskets(NamedTuple):
     def decay(self, half_life: float) -> Floats:
         """By basket. It never reaches 0, so an item with only old baskets still has some."""
         ages = self.days.max(initial=0) - self.days
-        return (0.5 ** (ages / half_life) + 1e-6).astype(np.float32)
+        return np.asarray(0.5 ** (ages / half_life) + 1e-6, np.float32)
 
     def line_baskets(self) -> Codes:
         return np.arange(len(self.users), dtype=np.int32).repeat(np.diff(self.starts))
@@ -196,10 +198,13 @@ def _add_own(
                 count += 1
             slot = slots[item]
             if slot > 0:
+                if sums[slot, OWN_COUNT] == 0:
+                    sums[slot, OWN_LATEST], sums[slot, OWN_RECENT] = weight, index.short[basket]
                 sums[slot, OWN_COUNT] += weight
                 sums[slot, OWN_SHARE] += weight / (stop - first)
                 sums[slot, OWN_JOINT] += weight * overlap / (stop - first)
     for slot in range(1, count):
+        sums[slot, OWN_PRESENCE] = sums[slot, OWN_COUNT] / (total + 1)
         sums[slot, OWN_SHARE] /= total + 0.3
         sums[slot, OWN_JOINT] /= joint_total + 0.3
     familiar = 0

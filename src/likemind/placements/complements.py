@@ -29,16 +29,17 @@ from likemind.placements.baskets import (
 
 _CANDIDATES = 150
 _LONGEST_CART = 12  # the latest items of a cart that count
-_RATE_DAYS = (3, 14, 120)  # the half-lives of an item's rate of sales
+# An item's rates of sales: a half-life in days, and the power of its size that divides a basket.
+_RATES = ((120, 0), (14, 0), (3, 0), (120, 1), (30, 1), (14, 0.5))
 _HELD_OUT = 0.15  # of the baskets
-_FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 3, 3500
+_FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 4, 5000
 _CART_SIZES = (1, 2, 3, 3, 3, 5)
 _LEAST_LIFT = 1.5  # milk is in every basket, and goes with nothing in particular
 # Each measure enters as log(1 + measure / scale), with a scale near its least telling value.
-_SCALES = np.array([1e-3, 1e-3, 1e-3, 3e-4, 3e-2, 1e-2, 3, 0.1, 5e-3, 5e-3], np.float32)
+_SCALES = np.array([1e-3, 1e-3, 1e-3, 3e-4, 3e-2, 1e-2, 3, 0.1, 5e-3, 5e-3, 1, 1, 1], np.float32)
 _PENALTY = 5.0  # on leaving `_PRIOR`, in carts' worth of evidence
 # The weights with nothing to learn from: the shares of baskets, and the user's own.
-_PRIOR = np.zeros(len(_SCALES) + len(_RATE_DAYS) + 5)
+_PRIOR = np.zeros(len(_SCALES) + len(_RATES) + 7)
 _PRIOR[[SHARE, NEARBY, BUYERS, OWN_SHARE]] = 0.6, 0.3, 0.3, 0.5
 
 
@@ -87,7 +88,7 @@ class Complements:
         lift *= 1 - 1 / np.sqrt(found.measures[:, BUYERS].clip(1))
         usable = allowed[found.items] & (lift > min(_LEAST_LIFT, lift.max(initial=0) / 2))
         items, chances = self._scored(weights, found, usable, n)
-        return items, chances / np.sqrt(self._line_shares[items])
+        return items, (chances / np.sqrt(self._line_shares[items])).astype(np.float32)
 
     def learn(self) -> CartWeights:
         """Weights from the latest baskets, as if they were still to come."""
@@ -104,7 +105,9 @@ class Complements:
             found = past._evidence(carts[case], int(baskets.users[later[case]]))
             if not (is_hidden := found.items == hidden[case]).any():
                 continue
-            for personal in {False, bool(found.measures[:, OWN_COUNT].any())}:
+            # Fewer weights need fewer carts, so a known user's is not always asked again without.
+            is_known = bool(found.measures[:, OWN_COUNT].any())
+            for personal in {is_known, is_known and case > _MOST_CARTS / 2}:
                 places = found.best(np.ones_like(is_hidden), _CANDIDATES, personal)
                 for right in np.flatnonzero(is_hidden[places]):
                     features = past._features(found, places, personal)
@@ -138,20 +141,25 @@ class Complements:
 
     @cached_property
     def _traits(self) -> Floats:
-        """For each item, in logarithms: its share of lines at each half-life, and per buyer."""
+        """By item, in logarithms: `_RATES`, days since its first and last sale, sales per buyer."""
         baskets, lines, width = self.baskets, self._index.line_baskets, len(self.data.items)
-        traits = []
-        for decay in map(baskets.decay, _RATE_DAYS):
-            counts = np.bincount(baskets.items, decay[lines], width)
-            traits.append((counts + 0.5) / (counts.sum() + 1))
+        traits, sizes, now = [], np.diff(baskets.starts), baskets.days.max(initial=0)
+        for half_life, power in _RATES:
+            weights = (baskets.decay(half_life) / sizes**power)[lines]
+            counts = np.bincount(baskets.items, weights, width) + 0.5 / (sizes**power).mean()
+            traits.append(counts / counts.sum())
+        first, last = np.full(width, now), np.zeros(width)
+        np.minimum.at(first, baskets.items, baskets.days[lines])
+        np.maximum.at(last, baskets.items, baskets.days[lines])
+        traits += [1 + now - first, 1 + now - last]
         pairs = np.unique(pair_keys(baskets.items, baskets.users[lines]))
         buyers = np.bincount(pairs >> 32, minlength=width)
         traits.append((self._index.lines.lengths() + 3) / (buyers + 3))
-        return np.log(np.column_stack(traits), dtype=np.float32)
+        return np.asarray(np.log(np.column_stack(traits)), np.float32)
 
     @cached_property
     def _line_shares(self) -> Floats:
-        return np.exp(self._traits[:, len(_RATE_DAYS) - 1])
+        return np.exp(self._traits[:, 0])
 
 
 def _fitted(cases: list[Floats]) -> Doubles:

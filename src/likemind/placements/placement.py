@@ -196,7 +196,9 @@ class Placement:
         barred = _padded([np.array(() if repeats else cart, np.int32) for cart in carts], -1)
         out = Lists.empty(len(queries), n)
         rules = goods, queries.item_filter(repeat).excluded, barred, kinds, products
-        from_model = fill_slots(items, scores, *fallback, *rules, out.items, out.scores)
+        from_model = fill_slots(
+            items, scores, fallback.order, fallback.scores, *rules, out.items, out.scores
+        )
         if name in ("trending", "new"):
             from_model[:] = (out.items >= 0).sum(axis=1)
         return out._replace(from_model=from_model)
@@ -206,7 +208,8 @@ class Placement:
         rows, strengths = self.storefront.assortment.purchases(queries.interest)
         firsts = rows.pair_starts[:-1]
         sums = np.add.reduceat(strengths, firsts).astype(np.float32)
-        firsts, sums = (each[goods[rows.item[firsts]]] for each in (firsts, sums))
+        kept = goods[rows.item[firsts]]
+        firsts, sums = firsts[kept], sums[kept]
         ends = np.searchsorted(rows.user[firsts], np.arange(1, len(queries)))
         owned = list(zip(np.split(rows.item[firsts], ends), np.split(sums, ends), strict=True))
         items, scores = _best(owned, max(depth, _REBUY_CANDIDATES))
@@ -215,8 +218,7 @@ class Placement:
             scored = np.isfinite(scores)
             scores = np.where(scored, scores, scores.min(1, keepdims=True, initial=0, where=scored))
         order = np.lexsort([-scores, ~selling[items]])
-        ordered = (np.take_along_axis(each, order, axis=1) for each in (items, scores))
-        return next(ordered), next(ordered).astype(np.float32)
+        return np.take_along_axis(items, order, 1), np.take_along_axis(scores, order, 1)
 
     def _arrivals(self, queries: Queries, goods: Mask, repeat: bool) -> Scored:
         """The catalogue's items that are newer than the model, the latest first."""

@@ -29,7 +29,7 @@ class Section(NamedTuple):
 
 def sections(results: Results) -> list[Section]:
     """One for each placement, with the samples of its best model."""
-    found = []
+    found: list[Section] = []
     for (name,), rows in results.placements.group_by("placement", maintain_order=True):
         rows = rows.with_columns(rows["model"].fill_null("any"))
         cells = rows.rows_by_key(["model", "rules", "metric"], named=True, unique=True)
