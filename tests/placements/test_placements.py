@@ -176,7 +176,7 @@ def test_a_faulty_request_names_its_cause(model, asked, cause):
 
 def test_bench_judges_each_placement_and_what_a_rule_costs(data, tmp_path):
     results = lm.benchmark(
-        data, "item-knn", split="time", rules=["exclude if item = tea"], out=tmp_path
+        data, "item-knn", split="time", rules=["exclude item = tea"], out=tmp_path
     )
     figures = results.placements
     assert {*figures["placement"]} == {*LISTING}
