@@ -36,6 +36,7 @@ nav:
       - guides/evaluation.md
       - guides/recommending.md
       - guides/placements.md
+      - guides/rules.md
       - guides/models.md
       - guides/ranker.md
       - guides/sequences.md

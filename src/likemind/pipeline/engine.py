@@ -71,8 +71,9 @@ class Pipeline:
         self.prepare()
         allowed = self._in_stock(allowed)
         known = None if allowed is None else allowed[: len(data.items)]
-        popular = _only(self.fallback, known)
-        common = _only(model._common_ranking, known) if tags.same_for_everyone else None
+        narrowed = known if len(queries) > 1 else None  # one query's scan stops early
+        popular = _only(self.fallback, narrowed)
+        common = _only(model._common_ranking, narrowed) if tags.same_for_everyone else None
 
         def of_batch(start: int, stop: int) -> Lists:
             batch = queries.block(start, stop)
@@ -171,7 +172,7 @@ class Pipeline:
         elif item >= 0:
             scores, source = _co_occurrence(data, item), "co-occurrence"
         top = top_items(np.array([scores], np.float32), rules, length)
-        return Lists(*top, fill_in_order(*_only(self.fallback, mask), rules, *top)), source
+        return Lists(*top, fill_in_order(*self.fallback, rules, *top)), source
 
     def to_frame(self, lists: Lists, users: pl.Series, source: str = MODEL_SOURCE) -> pl.DataFrame:
         """Lists as rows of user, item, rank, score and source."""

@@ -174,10 +174,12 @@ class Placement:
             goods = selling = every
         depth = 3 * n + 10 if self._is_shop else n + max(map(len, carts))  # room for variants
         fallback = assortment.newest if name == "new" else assortment.trending
+        unscored = Lists.empty(len(queries), 0).items  # new items, which follow the fallback
         if name in ("for-you", None):
             items, scores, from_model = pipeline.lists(queries, depth, selling, repeat)
             filled = np.arange(items.shape[1]) >= from_model[:, None]
-            items[filled & (items < len(queries.data.items))] = -1
+            unscored = np.where(filled & (items >= len(queries.data.items)), items, -1)
+            items[filled] = -1
         elif name == "buy-again":
             items, scores = self._buy_again(queries, depth, goods, selling)
             fallback = fallback._replace(order=fallback.order[:0])
@@ -199,6 +201,10 @@ class Placement:
         from_model = fill_slots(
             items, scores, fallback.order, fallback.scores, *rules, out.items, out.scores
         )
+        for row in np.flatnonzero((out.items[:, -1] < 0) & (unscored >= 0).any(axis=1)).tolist():
+            end = np.count_nonzero(out.items[row] >= 0)
+            more = unscored[row][~np.isin(unscored[row], [-1, *barred[row]])][: n - end]
+            out.items[row, end : end + len(more)] = more
         if name in ("trending", "new"):
             from_model[:] = (out.items >= 0).sum(axis=1)
         return out._replace(from_model=from_model)

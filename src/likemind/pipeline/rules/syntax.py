@@ -71,6 +71,8 @@ def parse_rules(texts: Any) -> tuple[Rule, ...]:
             raise LikemindError(f'A rule is a text such as "cap 2 per brand", not {text!r:.60}.')
         if len(text) > MOST_CHARACTERS:
             raise _fault(text, f"It is longer than {MOST_CHARACTERS:,} characters.")
+        if not text.isascii() and text.encode(errors="replace").decode() != text:
+            raise _fault(ascii(text), "It is not valid Unicode.")
     return tuple(map(_parsed, texts))
 
 
