@@ -148,11 +148,13 @@ class Stack(SelfValidating):
     def tags(self) -> Tags:
         tags = Tags(repeats=self.for_repeats)
         if (only := self._only_ranker) is not None:
-            return tags._replace(batch_size=batch_size(only), stages=only.tags.stages)
+            tags = tags._replace(batch_size=batch_size(only), stages=only.tags.stages)
+            return tags._replace(across_users=only)
         if self.scores_every_item or not self._rankers:
             return tags
         # The same candidates as those on which the weights were learned.
         stages = Stages(self._rankers, DEPTH, self._rank, with_popular=True)
+        tags = tags._replace(across_users=self.members[int(self.list_weights.argmax())])
         return tags._replace(batch_size=min(map(batch_size, self._rankers)), stages=stages)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:

@@ -75,6 +75,8 @@ class Tags(NamedTuple):
     fallback_ranking: Ranking | None = None
     # A model of the same data, for the lists whose `repeats` is not the default.
     other_lists: "Scorer | None" = None
+    # Whose scores to compare between users, if this model's only order the items of one.
+    across_users: "Scorer | None" = None
 
 
 class Retriever(Protocol):

@@ -1,6 +1,7 @@
 """The users for a product."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,8 @@ def audience(
     """
     if not isinstance(n, int | np.integer) or n < 1:
         raise LikemindError(f"n should be a whole number from 1 up, not {n!r}.")
+    while (inner := pipeline.model.tags.across_users) is not None:
+        pipeline = replace(pipeline, model=inner)
     model, catalogue = pipeline.model, pipeline.catalogue
     pipeline.prepare()
 

@@ -43,7 +43,10 @@ SEQUENCES, LIKENESS, OWN, SALES, ITEM, USER, CONTEXT = (
 _DEPTH = 50  # of each source's own list
 _FUSION_OFFSET = 5  # an item scores 1 / (this + its place) in each source (Cormack et al. 2009)
 _LAST_ITEMS = 5
-_NEIGHBOURS, _MOST_ITEMS_FOR_NEIGHBOURS = 50, 50_000
+_NEIGHBOURS = 50
+_LARGE_CATALOGUE = (
+    50_000  # items; neighbours, and asking members more than once, then cost too much
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +86,7 @@ class FirstStage:
     @cached_property
     def alike(self) -> Sparse | None:
         """The squared cosines of each item's nearest, by text or else by attributes."""
-        if not self.contents or len(self.data.items) > _MOST_ITEMS_FOR_NEIGHBOURS:
+        if not self.contents or len(self.data.items) > _LARGE_CATALOGUE:
             return None
         nearest = next(iter(self.contents.values())).neighbours(_NEIGHBOURS)
         return nearest.with_values(nearest.data**2)
@@ -133,9 +136,10 @@ class Candidates(Deferred):
         if stage.data.has_order:
             spans = ("3 events", "15 events") if stage.by_step else ("3 visits", "40 days")
             views = {f"last {span}": self._view(f"weight in the last {span}") for span in spans}
+        asks_again = stage.data.has_order and self.shape[1] <= _LARGE_CATALOGUE
         for member in stage.members:
             found[member.spec, "overall"] = checked_scores(member, queries)
-            if isinstance(member, HistoryModel) and stage.data.has_order:
+            if isinstance(member, HistoryModel) and asks_again:
                 for name, view in views.items():
                     found[member.spec, name] = member.score_strengths(view)
         if stage.by_step:

@@ -25,13 +25,15 @@ from likemind.kernels.lists.scores import Scores
 from likemind.models import registry
 from likemind.models.base import Model
 from likemind.models.needs import Need
+from likemind.models.selection import DataSize
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
 from likemind.pipeline.scorer import Retrieval, Stages, Tags
 
 _FEWEST_LISTS = 50  # that have a hit among their candidates
-_MOST_TREES, _HITS_PER_TREE = 200, 40
+_MOST_TREES, _HITS_PER_TREE = 150, 40
 _LISTS_FOR_SHARES = 100
+_LARGEST_EASE = 5000  # users or items, whichever are fewer
 _BATCH, _WIDEST_TABLE = 128, 256
 
 
@@ -101,6 +103,7 @@ class Training:
         count = self.settings.trees
         if count is None:
             count = min(int(np.count_nonzero(examples.gains)) // _HITS_PER_TREE, _MOST_TREES)
+            count //= 3 if on_trial else 1  # the first third brings most of the gain
         trees = Trees.fit(examples, count, self.settings.seed)
         sample = examples.thinned(lists // _LISTS_FOR_SHARES + 1)
         return SecondStage(trees, self.features, _shares(trees, self.features, sample), lists)
@@ -114,7 +117,9 @@ class Training:
 
 
 def default_members(data: Dataset, split: Split | None) -> list[Model]:
-    specs = ["ease:max_size=5000", "ials"]
+    """Quick ones, since each is fitted for every replay. The trees make up for their tuning."""
+    is_small = DataSize.of(data).dense * 1e6 <= _LARGEST_EASE
+    specs = ["ease" if is_small else "rp3beta", "ials"]
     if is_by_step(split, data):
         specs = ["next-item", "next-item:decay=8", *specs]
     return list(map(registry.model, specs))
@@ -199,7 +204,7 @@ class Ranker(SelfValidating):
         if self.second_stage is None:
             return self.members[0].tags._replace(repeats=self.for_repeats)
         stages = Stages([self._first_stage], POOL, self._rank)
-        return Tags(batch_size=_BATCH, repeats=self.for_repeats, stages=stages)
+        return Tags(_BATCH, repeats=self.for_repeats, stages=stages, across_users=self.members[0])
 
     def _rank(self, found: Sequence[Retrieval], items: Codes | None) -> Floats:
         candidates, stage = found[0].scores, self.second_stage

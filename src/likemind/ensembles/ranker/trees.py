@@ -16,10 +16,11 @@ Bytes = NDArray[np.uint8]
 _LEVELS = 127  # a feature is rounded to one of these, so that a byte holds it
 _BLOCK = 128  # candidates that pass through a tree together, in vector registers
 _NEWTON_STEPS, _MOST_LINEAR_ROWS = 5, 200_000
+_MOST_CELLS = 20_000_000  # of the table that trees grow on; each tree then takes under 0.1 s
 # Chosen on the validation rows of next-item, session and shop data.
 _RIDGE, _MISSES_PER_HIT = 30.0, 16
 BOOSTING = {
-    "learning_rate": 0.08,
+    "learning_rate": 0.11,
     "max_leaf_nodes": 24,
     "min_samples_leaf": 100,
     "l2_regularization": 50.0,
@@ -88,7 +89,9 @@ class Trees:
         with serial_blas():
             mean, weights = _linear(examples.thinned(len(levels) // _MOST_LINEAR_ROWS + 1))
             examples = examples._replace(offsets=examples.offsets + levels @ weights)
-        return Trees(low, scale, mean, weights, _boosted(examples.hardest(seed), count, seed))
+        examples = examples.hardest(seed)
+        examples = examples.thinned(examples.features.size // _MOST_CELLS + 1)
+        return Trees(low, scale, mean, weights, _boosted(examples, count, seed))
 
     def predict(self, features: Floats) -> Floats:
         """A score for each column of features x candidates."""
