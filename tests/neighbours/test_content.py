@@ -6,7 +6,11 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind.data.features import AttributeEncoder
+from likemind.neighbours import attributes
 from likemind.neighbours.content import content_index
+from likemind.neighbours.index import Targets
+from likemind.neighbours.measures import Measure
 
 TITLES = [
     "Red <b>tea</b> mug",
@@ -121,3 +125,23 @@ def test_lists_of_sizes_stay_tags_and_deeper_lists_get_a_note():
     assert sizes[0].to_list() == ["7.5", "8", "8.5"]
     notes = embedded(pl.Series([[[1.0], [2.0]]] * 90)).notes
     assert any(note.startswith("Left out features") for note in notes)
+
+
+@pytest.mark.parametrize("name", ["pearson", "euclidean", "jaccard"])
+def test_shortlists_find_nearly_the_same_neighbours_from_few_pairs(name, monkeypatch):
+    random = np.random.default_rng(0)
+    columns = {"kind": random.integers(20, size=3000).astype(str), "price": random.random(3000)}
+    frame = pl.DataFrame(columns)
+    vectors, measure = AttributeEncoder.fit(frame).encode(frame), Measure(name)
+    exact = attributes.nearest_of_each(vectors, measure, 5)
+    sizes, among = [], attributes.AttributeIndex.among
+    monkeypatch.setattr(attributes, "_FEWEST_FOR_SHORTLISTS", 0)
+    monkeypatch.setattr(
+        attributes.AttributeIndex, "among", lambda *a: sizes.append(len(a[1])) or among(*a)
+    )
+    found = attributes.nearest_of_each(vectors, measure, 5)
+    assert 0 < max(sizes) < 330
+    assert found.data.sum() == pytest.approx(exact.data.sum(), rel=0.01)
+    first = Targets(vectors.block(99, 100), np.int32([-1]))
+    whole = attributes.AttributeIndex.of(vectors, measure).rows(first).to_scipy().toarray()[0]
+    assert np.allclose(whole[found.row(99)[0]], found.row(99)[1])

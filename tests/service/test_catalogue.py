@@ -79,3 +79,21 @@ def test_workers_agree_however_the_writes_reached_them(shop, described, monkeypa
     table = np.random.default_rng(0).random((1, len(data.items)), np.float32)
     assert np.array_equal(new_scores(at_once, table), new_scores(one_by_one, table))
     assert np.isfinite(new_scores(at_once, table)).tolist() == [[False, True, True]]
+
+
+def test_a_posted_item_is_placed_by_its_title_or_its_embedding(serve, tmp_path):
+    items = {
+        "item": ["mug", "pot", "lamp"],
+        "Description": ["Red tea mug", "Tea pot", "Desk lamp"],
+        "embedding": [[0.9, 0.1], [0.1, 0.9], [-0.7, -0.7]],
+    }
+    data = lm.Dataset({"user": ["a", "a", "b"], "item": items["item"]}, items=items)
+    lm.ItemKNN().fit(data).save(tmp_path / "shop.model")
+    api = serve(model_file=tmp_path / "shop.model")
+    for new, attributes, nearest in (
+        ("light", {"title": "Floor lamp"}, "lamp"),
+        ("kettle", {"embedding": [0, 1]}, "pot"),
+    ):
+        api.put(f"/items/{new}", json={"attributes": attributes}).raise_for_status()
+        first = api.get(f"/items/{new}/similar", params={"details": True}).json()["items"][0]
+        assert (first["item"], list(first["attributes"])) == (nearest, ["Description"])

@@ -15,6 +15,7 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Mask
 from likemind._core.cluster import spread_chunks
+from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
 from likemind.neighbours.cosine_kernels import Blocks, nearest_in_blocks
 from likemind.neighbours.index import SimilarityIndex, Targets
@@ -26,6 +27,7 @@ _BY_COLUMN, _BY_ROW = ("adjusted-cosine", "pearson-baseline"), ("centered-cosine
 _FAR_AWAY = 1e30
 _TARGETS_PER_CHUNK = 1024
 _FEWEST_FOR_BLOCKS = 8192  # among fewer vectors, comparing them all is quicker
+_FEWEST_FOR_SHORTLISTS, _SHORTLISTS_SHARED = 50_000, 32  # at 40,000, the two took equally long
 
 
 class _Centred(NamedTuple):
@@ -106,6 +108,28 @@ class AttributeIndex(SimilarityIndex):
         is_plain = self.origin is None and self.measure in (Measure(), Measure(min_overlap=0))
         is_large = self.inverted.width >= _FEWEST_FOR_BLOCKS
         return Blocks.of(self._vectors) if is_plain and is_large else None
+
+
+def nearest_of_each(vectors: Sparse, measure: Measure, k: int) -> Sparse:
+    """Each vector's k most similar, itself included.
+
+    In a large set, a measure that has no bounds to search by compares only those vectors that
+    are among the 2k nearest by cosine, to the target or to a few beside it.
+    """
+    index = AttributeIndex.of(vectors, measure)
+    everyone = Targets(vectors, np.full(vectors.height, -1, np.int32))
+    if vectors.height < _FEWEST_FOR_SHORTLISTS or index._blocks is not None:
+        return index.nearest(everyone, k)
+    shortlists = AttributeIndex.of(vectors, Measure()).nearest(everyone, 2 * k)
+
+    def search(start: int, stop: int) -> Sparse:
+        members = np.union1d(shortlists.block(start, stop).indices, np.uint32(start))
+        found = strongest(index.among(members.view(np.int32)).rows(everyone.block(start, stop)), k)
+        return found._replace(indices=members[found.indices], width=vectors.height)
+
+    return Sparse.stack(
+        map_chunks(search, vectors.height, _SHORTLISTS_SHARED, "Ranking neighbours")
+    )
 
 
 def _centred(vectors: Sparse, origin: Floats, by_row: bool) -> _Centred:

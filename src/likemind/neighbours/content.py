@@ -105,7 +105,9 @@ class ContentIndex:
 
         def cosines(start: int, stop: int) -> Floats:
             ours, theirs = self.vectors.take(left[start:stop]), self.vectors.take(right[start:stop])
-            return _row_products(ours.sparse, theirs.sparse) + (ours.dense * theirs.dense).sum(1)
+            sums: Floats = ours.sparse.to_scipy().multiply(theirs.sparse.to_scipy()).sum(axis=1)
+            sums += (ours.dense * theirs.dense).sum(axis=1)
+            return sums
 
         size = _CELLS_PER_CHUNK // (self.vectors.dense.shape[1] + 32)
         found = np.concatenate([np.empty(0), *map_chunks(cosines, len(left), max(size, 1))])
@@ -219,8 +221,3 @@ def _unit_rows(matrix: Any) -> Any:
     rows = Sparse.from_scipy(matrix)
     lengths = np.sqrt(rows.with_values(rows.data**2).row_sums())
     return rows.with_values(rows.data / lengths.repeat(rows.lengths())).to_scipy()
-
-
-def _row_products(left: Sparse, right: Sparse) -> Floats:
-    sums: Floats = left.to_scipy().multiply(right.to_scipy()).sum(axis=1)
-    return sums

@@ -27,7 +27,7 @@ from likemind.models.knn.neighbourhood import (
 from likemind.models.needs import ITEM_ATTRIBUTES, USER_ATTRIBUTES, Need
 from likemind.models.selection import Selection
 from likemind.models.state import SavedModel
-from likemind.neighbours.attributes import AttributeIndex, distinct_rows
+from likemind.neighbours.attributes import AttributeIndex, distinct_rows, nearest_of_each
 from likemind.neighbours.index import Targets
 from likemind.neighbours.top_k_kernels import strongest
 from likemind.pipeline.queries import Pairs, Queries
@@ -195,9 +195,7 @@ class Content(AttributeModel):
     def neighbours(self) -> Neighbours:
         examples, kinds = distinct_rows(self.item_vectors)
         vectors = self.item_vectors.take(examples)
-        every_kind = Targets(vectors, np.full(len(examples), -1, np.int32))
-        index = AttributeIndex.of(vectors, self.measure)
-        nearest = index.nearest(every_kind, self.settings.k).take(kinds)
+        nearest = nearest_of_each(vectors, self.measure, self.settings.k).take(kinds)
         users = self.data.popularity
         boosts = np.where(users > 0, users, users.mean(where=users > 0)) ** self.settings.popularity
         boosted = nearest.with_values(nearest.data * boosts.repeat(nearest.lengths()))

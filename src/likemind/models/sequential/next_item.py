@@ -65,7 +65,7 @@ class NextItemSettings(Settings):
 
 
 def _seconds(size: DataSize) -> float:
-    return 3 * size.rows + 50 * size.items
+    return 4 * size.rows + 30 * size.items  # within 3 times the cost on six public sets
 
 
 class NextItem(Model):
