@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint reference docs
+.PHONY: demo test lint reference docs lowest
 
 demo: .venv/has-likemind
 	$(BIN)/likemind bench demo
@@ -20,6 +20,9 @@ reference: .venv/has-dev-tools
 
 docs: .venv/has-dev-tools
 	$(BIN)/mkdocs build --quiet
+
+lowest:
+	$(PYTHON) scripts/lowest_versions.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

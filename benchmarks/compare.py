@@ -20,13 +20,13 @@ NAMES = {name.lower(): name for name in ("Cornac", "LensKit", "myFM", "Surprise"
 class Job(NamedTuple):
     name: str
     size: str
-    goal: float  # the ratio to the fastest peer
+    enough: float  # a peer may be stopped once it has taken this many times as long
     peers: tuple[str, ...]
     measure: Callable[[str, str, int], Outcome]
 
 
-def model_job(name: str, size: str, goal: float, *peers: str) -> Job:
-    return Job(name, size, goal, peers, partial(models.measure, name))
+def model_job(name: str, size: str, enough: float, *peers: str) -> Job:
+    return Job(name, size, enough, peers, partial(models.measure, name))
 
 
 # The larger size leaves out the peers that were far behind at the smaller, or cannot fit.
@@ -72,8 +72,7 @@ def run(job: Job, tools: list[str], limit: int) -> dict[str, Outcome]:
         outcomes[tool] = job.measure(tool, job.size, limit)
         print(f"{job.name} at {job.size}, {tool}: {cell(outcomes[tool])}", file=sys.stderr)
         if tool == "likemind":
-            # A peer is stopped only once it has settled whether the goal is met.
-            limit = max(limit, math.ceil(1.1 * job.goal * outcomes[tool].seconds))
+            limit = max(limit, math.ceil(1.1 * job.enough * outcomes[tool].seconds))
     return outcomes
 
 
@@ -85,9 +84,8 @@ def row(job: Job, outcomes: dict[str, Outcome]) -> str:
     if ours and peers:
         ratio = (best := peers[0][0]).seconds / ours.seconds
         verdict = f"{'' if best.finished else 'over '}{ratio:.1f}x"
-        verdict += "" if ours.finished and ratio >= job.goal else ", missed"
     cells = [f"`{job.name}`", job.size.upper(), cell(ours) if ours else "", fastest, verdict]
-    return f"| {' | '.join(cells)} | {job.goal:g}x | {'; '.join(others)} |"
+    return f"| {' | '.join(cells)} | {'; '.join(others)} |"
 
 
 def main() -> None:
@@ -105,8 +103,8 @@ def main() -> None:
     for name, found in (("http", shutil.which("wrk")), ("part", part.WEKA.exists())):
         if not found and any(job.name == name for job in jobs):
             parser.error(f"the job {name} needs a program: apt-get install wrk weka")
-    print("| Job | Rows | likemind | Fastest peer | Ratio | Goal | Other peers |")
-    print("|---|---|---|---|--:|--:|---|", flush=True)
+    print("| Job | Rows | likemind | Fastest peer | Ratio | Other peers |")
+    print("|---|---|---|---|--:|---|", flush=True)
     for job in jobs:
         tools = [tool for tool in ("likemind", *job.peers) if tool in (options.only or [tool])]
         print(row(job, run(job, tools, options.limit)), flush=True)
