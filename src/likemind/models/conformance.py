@@ -18,14 +18,14 @@ from likemind.models.base import Model
 from likemind.models.saving import load_model
 from likemind.pipeline import Pipeline
 
-USERS, ITEMS, TASTES = 600, 60, 3  # more users than one batch, so that threads share the work
+USERS, ITEMS, GROUPS = 600, 60, 3  # more users than one batch, so that threads share the work
 
 
 def sample_tables(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """Generated ratings with time and context, then users, then items. Users have one taste."""
+    """Generated ratings with time and context, users, and items. Each user likes one category."""
     random = np.random.default_rng(seed)
     user, item = np.indices((USERS, ITEMS)).reshape(2, -1)
-    suits = user % TASTES == item % TASTES
+    suits = user % GROUPS == item % GROUPS
     chosen = (random.random(len(user)) < np.where(suits, 0.4, 0.06)) & (item < ITEMS - 1)
     user, item, suits = user[chosen], item[chosen], suits[chosen]
     rows = pl.DataFrame(
@@ -39,13 +39,13 @@ def sample_tables(seed: int = 0) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFra
     )
     users = pl.DataFrame(
         [
-            {"user": f"u{code}", "age": 20 + code % 47, "region": f"region {code % TASTES}"}
+            {"user": f"u{code}", "age": 20 + code % 47, "region": f"region {code % GROUPS}"}
             for code in range(USERS)
         ]
     )
     items = pl.DataFrame(
         [
-            {"item": f"i{code}", "title": f"Item {code}", "category": f"kind {code % TASTES}"}
+            {"item": f"i{code}", "title": f"Item {code}", "category": f"kind {code % GROUPS}"}
             for code in range(ITEMS)
         ]
     )

@@ -25,6 +25,13 @@ class Targets(NamedTuple):
     vectors: Sparse
     own: Codes  # each one's place in the indexed set, or -1: nobody is their own neighbour
 
+    @staticmethod
+    def of_all(indexed: Sparse) -> "Targets":
+        return Targets(indexed, np.arange(indexed.height, dtype=np.int32))
+
+    def take(self, rows: Codes) -> "Targets":
+        return Targets(self.vectors.take(rows), self.own[rows])
+
     def block(self, start: int, stop: int) -> "Targets":
         return Targets(self.vectors.block(start, stop), self.own[start:stop])
 

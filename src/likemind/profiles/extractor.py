@@ -27,7 +27,7 @@ from likemind.profiles.documents import Interest, Profile, present, transactions
 from likemind.profiles.labels import UNLABELLED, Examples, derived_examples, read_labels
 from likemind.profiles.rules import Column, Rule, RuleList, learn_rules
 
-NO, YES = CLASSES = "not interested", "interested"
+CLASSES = "not interested", "interested"
 _HELD_OUT_EVERY = 4
 _USERS_PER_LEAF_ROW = 40
 _FEATURES_PER_CHUNK = 1 << 18
@@ -150,13 +150,13 @@ class ProfileExtractor:
             for place, rule_set in enumerate(self.rule_sets):
                 if not rule_set.trusted:
                     continue
-                verdicts = rule_set.rules.apply(features[place])
-                found.interested[start:stop, place] = verdicts.classes
-                found.probabilities[start:stop, place] = verdicts.probabilities[:, 1]
-                found.rules[start:stop, place] = verdicts.rules
+                predicted = rule_set.rules.apply(features[place])
+                found.interested[start:stop, place] = predicted.classes
+                found.probabilities[start:stop, place] = predicted.probabilities[:, 1]
+                found.rules[start:stop, place] = predicted.rules
             # Rules describe behaviour, and say nothing of a user who has shown none.
-            silent = start + np.flatnonzero(np.bincount(block.user, minlength=stop - start) == 0)
-            found.interested[silent], found.probabilities[silent] = False, 0
+            inactive = start + np.flatnonzero(np.bincount(block.user, minlength=stop - start) == 0)
+            found.interested[inactive], found.probabilities[inactive] = False, 0
 
         per_user = max(shape[1], 1) * len(self.behaviour.columns(""))
         map_chunks(fill, count, max(_FEATURES_PER_CHUNK // per_user, 256), "Classifying users")
@@ -257,20 +257,20 @@ def _rule_set(
     held_out = np.zeros(len(labels), np.bool_)
     for label in range(len(CLASSES)):
         held_out[shuffled[labels[shuffled] == label][_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]] = True
-    taught = (labels != UNLABELLED) & ~held_out
-    if not taught.any():
-        rules = RuleList(tuple(columns), CLASSES, (Rule((), NO, (1.0, 0.0)),))
+    training = (labels != UNLABELLED) & ~held_out
+    if not training.any():
+        rules = RuleList(tuple(columns), CLASSES, (Rule((), CLASSES[0], (1.0, 0.0)),))
         return RuleSet(category, rules, Quality(0, None, None, None, None, None))
     min_leaf = settings.min_leaf or max(int((labels != UNLABELLED).sum()) // _USERS_PER_LEAF_ROW, 2)
     rules = learn_rules(
-        columns, features[:, taught], CLASSES, labels[taught], min_leaf, settings.confidence
+        columns, features[:, training], CLASSES, labels[training], min_leaf, settings.confidence
     )
     truth = labels[held_out] == 1
-    said = rules.apply(np.ascontiguousarray(features[:, held_out])).classes == 1
-    majority = labels[taught].mean() > 0.5
-    hits = (truth[said], said[truth], said == truth, truth == majority, truth)
+    predicted = rules.apply(np.ascontiguousarray(features[:, held_out])).classes == 1
+    majority = labels[training].mean() > 0.5
+    hits = (truth[predicted], predicted[truth], predicted == truth, truth == majority, truth)
     shares = (float(each.mean()) if len(each) else None for each in hits)
-    beats_majority = not len(truth) or (said == truth).sum() > (truth == majority).sum()
+    beats_majority = not len(truth) or (predicted == truth).sum() > (truth == majority).sum()
     trusted = bool(beats_majority or not settings.validated)
     return RuleSet(category, rules, Quality(len(truth), *shares), trusted)
 

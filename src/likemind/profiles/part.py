@@ -18,7 +18,7 @@ from likemind._core.arrays import Doubles
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.files import PathLike, write_text
 from likemind._core.settings import Settings, setting
-from likemind.profiles.rules import Column, Rule, RuleList, Verdicts, learn_rules
+from likemind.profiles.rules import Column, Predictions, Rule, RuleList, learn_rules
 
 FORMAT = 1
 _KIND = "likemind rules"
@@ -45,8 +45,6 @@ class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         >>> print(rules)
         1. If books is at most 2: no (3 covered, 0 wrong)
         2. Otherwise: yes (3 covered, 0 wrong)
-        >>> rules.predict({"books": [5]}).tolist(), rules.apply({"books": [5]}).tolist()
-        (['yes'], [1])
     """
 
     def __init__(self, min_leaf: float = 2, confidence: float = 0.25) -> None:
@@ -55,7 +53,19 @@ class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._checked_settings()
 
     def fit(self, frame: Any, labels: Any) -> Self:
-        """Learn from `frame` and a label for each row, and return self. Null labels are skipped."""
+        """Learn the rules.
+
+        Args:
+            frame: The training rows.
+            labels: The class of each row. A row whose label is null is skipped.
+
+        Returns:
+            This classifier.
+
+        Example:
+            >>> len(lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"]).rules_)
+            2
+        """
         settings = self._checked_settings()
         table, labels = _as_table(frame), _as_series(labels)
         if not table.width or len(table) != len(labels):
@@ -73,52 +83,130 @@ class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, frame: Any) -> np.ndarray:
-        """Each row's class. A nominal value that training did not declare counts as missing."""
-        return self.classes_[self._verdicts(frame).classes]
+        """Classify rows. A nominal value that training did not declare counts as missing.
+
+        Args:
+            frame: Rows with the training columns.
+
+        Returns:
+            The likeliest class of each row.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.predict({"books": [0, 7]}).tolist()
+            ['no', 'yes']
+        """
+        return self.classes_[self._predictions(frame).classes]
 
     def predict_proba(self, frame: Any) -> Doubles:
-        """Rows x classes, in the order of `classes_`."""
-        return self._verdicts(frame).probabilities
+        """Estimate class probabilities. A row that lacks a tested value meets a rule in part.
+
+        Args:
+            frame: Rows with the training columns.
+
+        Returns:
+            An array of rows x classes, in the order of `classes_`.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.predict_proba({"books": [0, None]}).tolist()
+            [[1.0, 0.0], [0.5, 0.5]]
+        """
+        return self._predictions(frame).probabilities
 
     def apply(self, frame: Any) -> np.ndarray:
-        """For each row, the position in `rules_` of the rule that fired."""
-        return self._verdicts(frame).rules
+        """Find the rule that classifies each row.
+
+        Args:
+            frame: Rows with the training columns.
+
+        Returns:
+            Positions in `rules_`. For a row with missing values, of the rule that counted most.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.apply({"books": [0, 7]}).tolist()
+            [0, 1]
+        """
+        return self._predictions(frame).rules
 
     def score(self, frame: Any, labels: Any) -> float:
-        """The accuracy on the rows of `frame` that have one of `labels`."""
+        """Measure the accuracy.
+
+        Args:
+            frame: Rows with the training columns.
+            labels: Their true classes. A row whose label is null is skipped.
+
+        Returns:
+            The share of the rows that `predict` gets right.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.score({"books": [0, 7]}, ["no", "no"])
+            0.5
+        """
         labels = _as_series(labels)
         correct = self.predict(frame) == labels.to_numpy()
         return float(correct[labels.is_not_null().to_numpy()].mean())
 
     @property
     def rule_list(self) -> RuleList:
+        """The rules, with the columns and classes that they refer to."""
         if self._rule_list is None:
             raise LikemindError("PART has not been fitted. Call fit(frame, labels) first.")
         return self._rule_list
 
     @property
     def rules_(self) -> tuple[Rule, ...]:
+        """The rules in order. Each has `conditions`, a `label`, `covered` and `wrong`."""
         return self.rule_list.rules
 
     @property
     def classes_(self) -> np.ndarray:
+        """The classes, in their declared order or else sorted."""
         return np.array(self.rule_list.classes)
 
     def __str__(self) -> str:
         return repr(self) if self._rule_list is None else str(self._rule_list)
 
     def to_dict(self) -> dict[str, Any]:
-        """The settings, columns, classes and rules, as plain data."""
+        """Export the fitted classifier.
+
+        Returns:
+            Its settings, columns, classes and rules, as values that JSON can hold.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.to_dict()["rules"][0]["label"]
+            'no'
+        """
         settings = dict(self._checked_settings())
         return {"kind": _KIND, "format": FORMAT, "settings": settings, **asdict(self.rule_list)}
 
     def save(self, path: PathLike) -> None:
-        """Write `to_dict` to `path` as JSON."""
+        """Write `to_dict` as JSON, which `load` reads.
+
+        Args:
+            path: The file to write. One that exists is replaced.
+        """
         write_text(path, json.dumps(self.to_dict(), indent=1))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """The fitted classifier that `save` wrote to `path`."""
+        """Open a saved classifier.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Returns:
+            The fitted classifier.
+
+        Example:
+            >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
+            >>> part.save("rules.json")
+            >>> lm.PART.load("rules.json").rules_ == part.rules_
+            True
+        """
         try:
             saved = json.loads(Path(path).expanduser().read_bytes())
             if saved["kind"] != _KIND or saved["format"] > FORMAT:
@@ -133,7 +221,7 @@ class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _checked_settings(self) -> PARTSettings:
         return PARTSettings.parse("PART", self.get_params())
 
-    def _verdicts(self, frame: Any) -> Verdicts:
+    def _predictions(self, frame: Any) -> Predictions:
         return self.rule_list.apply(_values(_as_table(frame), list(self.rule_list.columns)))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -78,7 +78,7 @@ class Rule:
         return f"{opening}: {self.label} ({covered} covered, {wrong} wrong)"
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     probabilities: Doubles  # rows x classes
     classes: Codes
     rules: Codes  # the one that fired; with missing values, the one that counted most
@@ -92,9 +92,9 @@ class RuleList:
     classes: tuple[Label, ...]
     rules: tuple[Rule, ...]
 
-    def apply(self, values: Doubles) -> Verdicts:
+    def apply(self, values: Doubles) -> Predictions:
         """`values` is columns x rows, with a nominal value's position, and NaN where missing."""
-        return Verdicts(*apply_rules(values, *self._coded))
+        return Predictions(*apply_rules(values, *self._coded))
 
     @cached_property
     def _coded(self) -> tuple[Codes, Conditions, Codes, Doubles]:

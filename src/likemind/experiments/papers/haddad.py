@@ -64,7 +64,7 @@ def _measure(fold: Fold, specs: Sequence[str], progress: Progress) -> dict[str, 
     return outcomes
 
 
-class _Trials:
+class _Results:
     """Every spec measured on every fold. One that the data cannot feed has no figures."""
 
     def __init__(self, data: Dataset, protocol: Protocol, specs: Iterable[str]) -> None:
@@ -115,9 +115,9 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     specs = [*plan.BASELINES.values(), *defaults.values(), *(row.spec for row in rows)]
     specs += [spec for row in rows for spec in row.other_readings.values()]
     specs += [spec for group in (*grid.values(), *fuzzy.values()) for spec in group]
-    trials = _Trials(data, protocol, specs)
+    results = _Results(data, protocol, specs)
 
-    fuzzy_table, on_fuzziness = _fuzziness(trials, fuzzy)
+    fuzzy_table, on_fuzziness = _fuzziness(results, fuzzy)
     assert protocol.split is not None
     origin = "generated " if data.generated else ""
     count = np.count_nonzero(~np.isnan(np.asarray(data.rows.rating)))
@@ -126,7 +126,7 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
         f"{protocol.split.describe(data)}. Each figure is the mean over the folds.",
         *plan.READING,
     ]
-    if missing := sum(row.spec not in trials for row in rows):
+    if missing := sum(row.spec not in results for row in rows):
         notes.append(
             f"{missing} rows are blank because the data lacks their attributes. "
             "Add them with --users FILE and --items FILE."
@@ -134,10 +134,10 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
     findings = ["The paper used MovieLens 100K, so its figures do not apply to this data."]
     why: dict[str, tuple[str, ...]] = dict.fromkeys(plan.WHY_ROWS_DIFFER, (findings[0],))
     if (len(data), *data.shape) == plan.MOVIELENS_100K and not data.generated:
-        findings, why = _findings(trials, rows, defaults), plan.WHY_ROWS_DIFFER
+        findings, why = _findings(results, rows, defaults), plan.WHY_ROWS_DIFFER
     findings.append(on_fuzziness)
     values = {
-        family: [trials.errors(spec).mae for spec in group if spec in trials]
+        family: [results.errors(spec).mae for spec in group if spec in results]
         for family, group in grid.items()
     }
     figure = BoxPlot(
@@ -148,13 +148,13 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
         "Each box spans the MAE of one family over 24 settings: six measures, each with two sizes "
         "and two estimators, or with two views of users and of items. Lower is better, and a short "
         "box means that settings matter little. The lines mark two trivial guesses.",
-        {name: trials.errors(plan.BASELINES[name]).mae for name in plan.TRIVIAL},
+        {name: results.errors(plan.BASELINES[name]).mae for name in plan.TRIVIAL},
     )
     tables = (
-        _beside_the_paper("table-3", "Table 3: the frequentist model", table_3, trials, why),
-        _beside_the_paper("table-4", "Table 4: the other families", plan.TABLE_4, trials, why),
-        _other_readings(rows, trials),
-        _our_defaults(rows, defaults, trials),
+        _beside_the_paper("table-3", "Table 3: the frequentist model", table_3, results, why),
+        _beside_the_paper("table-4", "Table 4: the other families", plan.TABLE_4, results, why),
+        _other_readings(rows, results),
+        _our_defaults(rows, defaults, results),
         fuzzy_table,
     )
     return Reproduction(
@@ -163,12 +163,12 @@ def reproduce(data: Dataset, seed: int = 0) -> Reproduction:
 
 
 def _beside_the_paper(
-    key: str, title: str, rows: Sequence[Row], trials: _Trials, why: dict[str, tuple[str, ...]]
+    key: str, title: str, rows: Sequence[Row], results: _Results, why: dict[str, tuple[str, ...]]
 ) -> Table:
     lines: list[dict[str, Any]] = []
     for row in rows:
-        ours = trials.errors(row.spec)
-        agrees = ours.gap(row) <= _AGREEMENT if row.spec in trials else None
+        ours = results.errors(row.spec)
+        agrees = ours.gap(row) <= _AGREEMENT if row.spec in results else None
         lines.append(
             {
                 "Row": row.name,
@@ -177,27 +177,27 @@ def _beside_the_paper(
                 "Paper RMSE": row.rmse,
                 "Our RMSE": ours.rmse,
                 f"Within {_AGREEMENT}": agrees,
-                "Fallbacks": trials.fallbacks(row.spec),
+                "Fallbacks": results.fallbacks(row.spec),
             }
         )
     for name, spec in plan.BASELINES.items():
-        ours = trials.errors(spec)
+        ours = results.errors(spec)
         lines.append({"Row": name, "Our MAE": ours.mae, "Our RMSE": ours.rmse})
     return Table.of(key, title, lines, why[key])
 
 
-def _other_readings(rows: Sequence[Row], trials: _Trials) -> Table:
+def _other_readings(rows: Sequence[Row], results: _Results) -> Table:
     lines = [
         {
             "Row": row.name,
             "Paper": str(_Errors(row.mae, row.rmse)),
-            "Our reading": str(trials.errors(row.spec)),
+            "Our reading": str(results.errors(row.spec)),
             "Changed to": change,
-            "Then": str(trials.errors(spec)),
+            "Then": str(results.errors(spec)),
         }
         for row in rows
         for change, spec in row.other_readings.items()
-        if spec in trials and trials.errors(row.spec).gap(row) > _AGREEMENT
+        if spec in results and results.errors(row.spec).gap(row) > _AGREEMENT
     ]
     note = "MAE / RMSE of the rows that differ, under other readings that the paper's text allows."
     return Table.of("readings", "What the open choices change", lines, (note,))
@@ -208,31 +208,31 @@ def _best(rows: Sequence[Row], family: str) -> _Errors:
     return _Errors(min(row.mae for row in own), min(row.rmse for row in own))
 
 
-def _our_defaults(rows: Sequence[Row], defaults: dict[str, str], trials: _Trials) -> Table:
+def _our_defaults(rows: Sequence[Row], defaults: dict[str, str], results: _Results) -> Table:
     lines = [
         {
             "Family": family,
             "Model": spec.partition(":")[0],
             "Paper's best MAE": _best(rows, family).mae,
-            "Our MAE": trials.errors(spec).mae,
+            "Our MAE": results.errors(spec).mae,
             "Paper's best RMSE": _best(rows, family).rmse,
-            "Our RMSE": trials.errors(spec).rmse,
+            "Our RMSE": results.errors(spec).rmse,
         }
         for family, spec in defaults.items()
     ]
     return Table.of("defaults", "The same families with likemind's defaults", lines)
 
 
-def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) -> list[str]:
-    ours = {row.name: trials.errors(row.spec) for row in rows if row.spec in trials}
+def _findings(results: _Results, rows: Sequence[Row], defaults: dict[str, str]) -> list[str]:
+    ours = {row.name: results.errors(row.spec) for row in rows if row.spec in results}
     agreeing = sum(ours[row.name].gap(row) <= _AGREEMENT for row in rows if row.name in ours)
-    trivial = min(plan.TRIVIAL, key=lambda name: trials.errors(plan.BASELINES[name]).rmse)
-    bar = trials.errors(plan.BASELINES[trivial])
+    trivial = min(plan.TRIVIAL, key=lambda name: results.errors(plan.BASELINES[name]).rmse)
+    bar = results.errors(plan.BASELINES[trivial])
     printed = sum(row.mae < bar.mae and row.rmse < bar.rmse for row in rows)
     measured = sum(bool(np.less(each, bar).all()) for each in ours.values())
-    run = {family: spec for family, spec in defaults.items() if spec in trials}
+    run = {family: spec for family, spec in defaults.items() if spec in results}
     ahead = sum(
-        bool(np.less(trials.errors(spec), _best(rows, family)).all())
+        bool(np.less(results.errors(spec), _best(rows, family)).all())
         for family, spec in run.items()
     )
     return [
@@ -240,18 +240,18 @@ def _findings(trials: _Trials, rows: Sequence[Row], defaults: dict[str, str]) ->
         f"{trivial} alone scores {bar} (MAE / RMSE). It is beaten on both measures by {printed} of "
         f"the paper's {len(rows)} rows, and by {measured} of ours.",
         f"With likemind's defaults, {ahead} of {len(run)} families beat the paper's best MAE and "
-        f"RMSE for that family. The frequentist model scores {trials.errors(defaults['FM'])}.",
+        f"RMSE for that family. The frequentist model scores {results.errors(defaults['FM'])}.",
     ]
 
 
-def _fuzziness(trials: _Trials, specs: dict[tuple[str, str], list[str]]) -> tuple[Table, str]:
+def _fuzziness(results: _Results, specs: dict[tuple[str, str], list[str]]) -> tuple[Table, str]:
     hard = plan.FUZZY_METHODS[0]
     lines: list[dict[str, Any]] = []
     p_values = []
     for (reading, method), group in specs.items():
-        mae, rmse = (trials.pooled(group, name) for name in _METRICS)
+        mae, rmse = (results.pooled(group, name) for name in _METRICS)
         line = {"Setting": reading, "Memberships": method, "MAE": mae.value, "RMSE": rmse.value}
-        test = paired_test(rmse, trials.pooled(specs[reading, hard], "rmse"))
+        test = paired_test(rmse, results.pooled(specs[reading, hard], "rmse"))
         p_values.append(np.nan if method == hard else test.p_value)
         if method != hard:
             line |= {"RMSE less k-means": test.value, "95% from": test.low, "95% to": test.high}

@@ -109,7 +109,7 @@ class MF(RatingFactorModel):
                 _balance(users, items)
                 self.penalties = self._refit(users, items, noise)
                 errors = targets - pair_predictions(users.vectors, rows, items.vectors, columns)
-                noise = float(errors @ errors) / len(errors) + _unseen_error(users, items)
+                noise = float(errors @ errors) / len(errors) + _error_from_variances(users, items)
         self.user_vectors, self.item_vectors = users.vectors, items.vectors
 
     def _winsorised_rows(self, ratings: Sparse) -> Sparse:
@@ -186,15 +186,15 @@ class _Side:
 
     def update_variances(self, input_squares: Doubles, noise: float) -> None:
         self._variances = 1 / (1 / self.priors + np.outer(self._counts, input_squares / noise))
-        biases, unseen = self.vectors[:, 0], self._row_shares @ self._variances[:, 0]
-        self.priors[0] = biases @ biases / self._rated + unseen + _LEAST_PRIOR
+        biases, variance = self.vectors[:, 0], self._row_shares @ self._variances[:, 0]
+        self.priors[0] = biases @ biases / self._rated + variance + _LEAST_PRIOR
 
     def second_moments(self) -> Doubles:
-        factors, unseen = (
+        factors, variance = (
             self.vectors[:, self.factor_columns],
             self._row_shares @ self._variances[:, 1:],
         )
-        return factors.T @ factors / self._rated + np.diag(unseen)
+        return factors.T @ factors / self._rated + np.diag(variance)
 
     def transform(self, matrix: Doubles, priors: Doubles) -> None:
         self.vectors[:, self.factor_columns] = self.vectors[:, self.factor_columns] @ matrix.astype(
@@ -216,7 +216,7 @@ def _balance(users: _Side, items: _Side) -> None:
     users.transform(root @ axes / np.sqrt(priors), priors)
 
 
-def _unseen_error(users: _Side, items: _Side) -> float:
+def _error_from_variances(users: _Side, items: _Side) -> float:
     """What the vectors' variances add to the mean squared error."""
     of_users, of_items = users.mean_variances(), items.mean_variances()
     each_side = of_users @ items.input_squares() + of_items @ users.input_squares()

@@ -119,7 +119,7 @@ _STRETCH, _MOMENTUM = 0.3, 0.75
 _ROUNDS_AFTER_A_SAMPLE = 1 / 3
 _CONTEXT_ROUNDS, _CALIBRATIONS = 2, 6
 _COPIES_OF_CONTEXT_TABLES = 12
-_OPENNESS = 0.5  # the share of a first membership that is spread over all clusters
+_SOFTENING = 0.5  # the share of a first membership that is spread over all clusters
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_ITEM, _SAMPLE_USERS = 1_500_000, 50, 5000  # at least
 _LARGEST_SAMPLE = 1 / 3  # of the users
 
@@ -163,10 +163,10 @@ class Members:
         """`rows` counts each one's rows, and `smoothing` is the prior's weight in rows."""
         self.entities, self.rows, self.smoothing = entities, rows, smoothing
 
-    def open(self) -> None:
+    def soften(self) -> None:
         """Spread a share of each membership over all clusters, since EM cannot move a 0."""
         even = normalised(np.ones(self.memberships.shape[1]))
-        self.memberships = (1 - _OPENNESS) * self.memberships + _OPENNESS * even
+        self.memberships = (1 - _SOFTENING) * self.memberships + _SOFTENING * even
         self.take_prior(replace(self.prior, usual=even))
 
     def take_prior(self, prior: Prior) -> None:
@@ -231,8 +231,8 @@ class _Fitting:
             side.prior = Prior(side.smoothing, clusters.centres.shares, clusters.view.encoder)
         self._recount(self._by_level.count(*self._memberships))
         if self.rounds:
-            self.users.open()
-            self.items.open()
+            self.users.soften()
+            self.items.soften()
         return groups
 
     def _cluster(self, side: Side, count: int | None, view: ViewName | None) -> Clusters:

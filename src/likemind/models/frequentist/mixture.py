@@ -33,17 +33,16 @@ from likemind.pipeline.queries import Pairs, Queries
 
 # Rarer values and combinations back off.
 _MOST_TABLES_PER_FACTOR, _FEWEST_ROWS_OF_A_COMBINATION = 256, 10
-
-# From each row's position among some situations, or -1, and their prior tables: fitted tables.
-Refit = Callable[[Codes, Floats], Floats]
 _MOST_LEVELS, _BINS = 21, 10
-_PENALTY, _STEPS = 3.0, 12
+_PENALTY, _STEPS = 3.0, 12  # of the ridge regression on attributes
 _LEAST_OF_USUAL = 0.1  # attributes never rule a cluster out
-# From a table to what is wanted of each cell: values x groups x categories.
-Reader = Callable[[Floats], Floats]
-
 _FOLD_IN_ROUNDS = 30
 _PAIRS_PER_CHUNK = 1 << 16
+
+# Fits a table for each situation, given each row's situation (or -1) and the prior tables.
+Refit = Callable[[Codes, Floats], Floats]
+# Turns a table into the values wanted of each cell: values x groups x categories.
+Reader = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,6 +248,7 @@ class Mixture:
         return np.array([0, 1], np.float32) if self.levels is None else self.levels
 
     def lifts(self, table: Floats) -> Floats:
+        """How many times as often as everyone each group picks from each category."""
         return likelihoods(table, self.sizes)
 
     def distributions(self, table: Floats) -> Floats:
@@ -258,7 +258,7 @@ class Mixture:
         chosen = np.minimum(table[:, 0] * self._choices_per_pair, 1)
         return np.stack([1 - chosen, chosen])
 
-    def weighing(self, weights: np.ndarray) -> Reader:
+    def expectation_of(self, weights: np.ndarray) -> Reader:
         """The expectation of a weight for each of `outcomes`."""
         row = weights.astype(np.float32)[None]
         return lambda table: np.einsum("ke,egc->kgc", row, self.distributions(table))

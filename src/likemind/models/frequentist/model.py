@@ -36,9 +36,8 @@ from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
 from likemind.pipeline.scorer import Tags
 
-_POPULARITY_PRIOR = np.float32(
-    0.5
-)  # users that every item is credited with, so that new ones rank too
+# The users that every item is credited with, so that new ones rank too.
+_POPULARITY_PRIOR = np.float32(0.5)
 
 
 class Frequentist(Model):
@@ -83,7 +82,7 @@ class Frequentist(Model):
             medians: Floats = levels[below.sum(axis=1)]
             return medians
         # Counted from the lowest level, so that rounding cannot move a rating that is certain.
-        above = self.main.of_pairs(queries, pairs, self.main.weighing(levels - levels[0]))
+        above = self.main.of_pairs(queries, pairs, self.main.expectation_of(levels - levels[0]))
         ratings: Floats = above[:, 0] + levels[0]
         return ratings
 
@@ -112,7 +111,7 @@ class Frequentist(Model):
     def _ranking(self) -> tuple[Mixture, Reader]:
         """The mixture that orders lists, and what is read from its cells."""
         if self.settings.rank_by == "rating":
-            return self.main, self.main.weighing(self.main.outcomes)
+            return self.main, self.main.expectation_of(self.main.outcomes)
         choices = self.choices or self.main
         return choices, choices.lifts
 
@@ -135,7 +134,7 @@ class Frequentist(Model):
         """Queries x the categories of the ratings: the chance of the mean rating or more."""
         levels = self.main.outcomes
         liked = levels >= min(self.data.mean_rating, levels[-1])
-        return self.main.of_categories(queries, self.main.weighing(liked))
+        return self.main.of_categories(queries, self.main.expectation_of(liked))
 
     def score(self, queries: Queries) -> Scores:
         mixture, read = self._ranking

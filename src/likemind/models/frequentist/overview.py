@@ -61,7 +61,7 @@ def summarise(mixture: Mixture, data: Dataset) -> dict[str, Any]:
 
 
 def _context_effects(mixture: Mixture, data: Dataset) -> Iterator[dict[str, Any]]:
-    tables, expectation = mixture.tables, mixture.weighing(mixture.outcomes)
+    tables, expectation = mixture.tables, mixture.expectation_of(mixture.outcomes)
     weights = mixture.counts.sum(axis=-1)
     for situation, table in zip(tables.situations, tables.tables, strict=True):
         if data.rows.context is None or np.count_nonzero(situation >= 0) > 1:

@@ -41,10 +41,8 @@ class ProfiledModel(Model):
 
     def pruned(self, scores: Floats, queries: Queries) -> Floats:
         """Only for the items of interest. A user without interests keeps them all."""
-        interested, no_boosts = (
-            self.interests_of(queries).interested,
-            np.zeros(len(queries), np.float32),
-        )
+        interested = self.interests_of(queries).interested
+        no_boosts = np.zeros(len(queries), np.float32)
         return favoured(scores, interested, self.items_by_category, no_boosts, True)
 
     def interest_in_words(self, found: Interests, category: int) -> str:

@@ -21,9 +21,14 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.histories import Histories
 from likemind.kernels.lists.products import SparseProduct
-from likemind.kernels.lists.scores import Scores, dense_scores
+from likemind.kernels.lists.scores import Scores
 from likemind.models.hybrid.updates import DatasetUpdate, new_events, updated_dataset, with_rows
-from likemind.models.knn.neighbourhood import Asked, NeighbourhoodModel, NeighbourhoodSettings
+from likemind.models.knn.neighbourhood import (
+    GroupedPairs,
+    NeighbourhoodModel,
+    NeighbourhoodSettings,
+    chosen_by,
+)
 from likemind.models.selection import Selection
 from likemind.neighbours.groups import GroupedIndex, Groups
 from likemind.neighbours.index import Targets
@@ -112,12 +117,8 @@ class UPE(NeighbourhoodModel):
     @cached_property
     def preferences(self) -> Sparse:
         """Users x items: the ratings, and implicit ones for the pairs that have only events."""
-        data = self.data
-        if (
-            data.implicit is not None
-            or data.rows.rating is None
-            or not np.isnan(data.rows.rating.sum())
-        ):
+        data, ratings = self.data, self.data.rows.rating
+        if data.implicit is not None or ratings is None or not np.isnan(ratings.sum()):
             return data.ratings
         return _preferences(data.histories)
 
@@ -127,20 +128,15 @@ class UPE(NeighbourhoodModel):
 
     def _nearest_in(self, index: GroupedIndex, users: Codes | None = None) -> Sparse:
         """A row of neighbours for each of these users, or for everyone."""
-        vectors, searched = self.preferences, self.groups.searched
-        if users is None:
-            users = np.arange(vectors.height, dtype=np.int32)
-        else:
-            vectors, searched = vectors.take(users), searched[users]
-        return index.nearest(Targets(vectors, users), searched, self.settings.k)
+        targets, searched = Targets.of_all(self.preferences), self.groups.searched
+        if users is not None:
+            targets, searched = targets.take(users), searched[users]
+        return index.nearest(targets, searched, self.settings.k)
 
     def nearest_users(self, queries: Queries) -> Sparse:
         if not queries.changed:
             return self.weights.take(queries.users)
-        targets = Targets(
-            _preferences(queries.histories),
-            queries.users,
-        )
+        targets = Targets(_preferences(queries.histories), queries.users)
         return self.index.nearest(targets, self.groups_of(queries).searched, self.settings.k)
 
     @cached_property
@@ -154,7 +150,7 @@ class UPE(NeighbourhoodModel):
         return offered.with_values(1 - (1 - _LEAST_LIKING) * shortfall)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
-        asked, residuals = Asked.group(pairs.query, pairs.item), self.offered_residuals
+        asked, residuals = GroupedPairs.group(pairs.query, pairs.item), self.offered_residuals
         nearest, rows = self.weights, queries.users[asked.targets]
         if queries.changed:
             nearest, rows = self.nearest_users(queries), asked.targets
@@ -173,12 +169,7 @@ class UPE(NeighbourhoodModel):
         return SparseProduct(self.nearest_users(queries), self.likings)
 
     def contributions(self, query: Queries, item: int) -> list[Contribution]:
-        nearest = self.nearest_users(query)
-        had_it = (self.likings.take(nearest.indices.view(np.int32)).indices == item).sum()
-        score = float(dense_scores(SparseProduct(nearest, self.likings))[0, item])
-        # Explanations reach shoppers, so they do not name other users.
-        reason = f"chosen by {had_it} of the {len(nearest.data)} most like-minded users"
-        return [Contribution(reason, score)]
+        return chosen_by(self.nearest_users(query), self.likings, item, "most like-minded users")
 
     def update(self, events: Any) -> Self:
         """Take in a table or `Dataset` of new events, which may bring new users and items.

@@ -18,7 +18,7 @@ from likemind.models.base import stored
 from likemind.models.history_model import preferences, rating_power, weighted_by_rating
 from likemind.models.knn.neighbourhood import (
     DAMPING,
-    Asked,
+    GroupedPairs,
     NeighbourhoodModel,
     NeighbourhoodSettings,
     chosen_by,
@@ -91,8 +91,8 @@ class AttributeModel(NeighbourhoodModel):
         """
         may_narrow = whole is None and self.settings.neighbours == "raters"
         if not may_narrow or not (batches := _batches(targets, others, residuals)):
-            asked = Asked.group(targets, others)
-            return self.sums(index, _take(everyone, asked.targets), asked, residuals, whole)
+            asked = GroupedPairs.group(targets, others)
+            return self.sums(index, everyone.take(asked.targets), asked, residuals, whole)
         sums = np.empty((len(targets), 3), np.float32)
 
         def add_up(number: int, _: int) -> None:
@@ -101,8 +101,8 @@ class AttributeModel(NeighbourhoodModel):
             ratings = residuals.take(rows)
             members, columns = np.unique(ratings.indices.view(np.int32), return_inverse=True)
             ratings = ratings._replace(indices=columns.astype(np.uint32), width=len(members))
-            asked = Asked.group(targets[pairs], positions.astype(np.int32))
-            vectors, own = _take(everyone, asked.targets)
+            asked = GroupedPairs.group(targets[pairs], positions.astype(np.int32))
+            vectors, own = everyone.take(asked.targets)
             narrowed = Targets(vectors, _places_with_unknown(members, residuals.width)[own])
             sums[pairs] = self.sums(index.among(members), narrowed, asked, ratings)
 
@@ -123,10 +123,6 @@ def _batches(targets: Codes, others: Codes, residuals: Sparse) -> list[Positions
     if cost > whole_cost:
         return []
     return np.split(np.argsort(batch_of_pair, kind="stable"), sizes[sizes > 0].cumsum()[:-1])
-
-
-def _take(targets: Targets, rows: Codes) -> Targets:
-    return Targets(targets.vectors.take(rows), targets.own[rows])
 
 
 def _places_with_unknown(members: Codes, count: int) -> Codes:
@@ -187,7 +183,7 @@ class Content(AttributeModel):
         return self.ratings_from(sums, self.bases(queries, pairs, "item"))
 
     def _sums(self, pairs: Pairs, residuals: Sparse) -> Floats:
-        items = Targets(self.item_vectors, np.arange(len(self.data.items), dtype=np.int32))
+        items = Targets.of_all(self.item_vectors)
         whole = shared_similarities(self.data, "content", self.index, lambda: self.item_vectors)
         return self.pair_sums(self.index, items, pairs.item, pairs.query, residuals, whole)
 
@@ -327,7 +323,7 @@ class Demographic(AttributeModel):
 
     def _users(self, queries: Queries) -> Targets:
         if queries.own_attributes is None:
-            return Targets(self.user_vectors.take(queries.users), self.places[queries.users])
+            return Targets(self.user_vectors, self.places).take(queries.users)
         return Targets(self.user_encoder.encode(queries.own_attributes), self.places[queries.users])
 
     def item_neighbours(self, items: Codes) -> Sparse:

@@ -1,7 +1,7 @@
 """User-based (Resnick et al. 1994) and item-based (Sarwar et al. 2001) collaborative filtering."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -18,7 +18,7 @@ from likemind.models.history_model import history_contributions, preferences, ra
 from likemind.models.knn.neighbourhood import (
     DAMPING,
     SHRINKAGE,
-    Asked,
+    GroupedPairs,
     NeighbourhoodModel,
     NeighbourhoodSettings,
     chosen_by,
@@ -161,16 +161,12 @@ class UserKNN(CollaborativeModel):
         return preferences(self.data.history.ones(), self.data, self.settings.rating_power)
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
-        asked = Asked.group(pairs.query, pairs.item)
+        asked = GroupedPairs.group(pairs.query, pairs.item)
         vectors = self.rating_vectors(queries.ratings).take(asked.targets)
         whole = None
         if not queries.changed:
-            whole = shared_similarities(
-                self.data,
-                "users",
-                self.rating_index,
-                lambda: self.rating_vectors(self.data.ratings),
-            )
+            everyone = partial(self.rating_vectors, self.data.ratings)
+            whole = shared_similarities(self.data, "users", self.rating_index, everyone)
         targets = Targets(vectors, queries.users[asked.targets])
         sums = self.sums(self.rating_index, targets, asked, self.residuals_by_item, whole)
         return self.ratings_from(sums, self.bases(queries, pairs, "user"))
@@ -220,6 +216,7 @@ class ItemKNN(CollaborativeModel):
     selection = Selection(lambda size: size.item_meetings / 400)
 
     def _indexed(self, by_user: Sparse, measure: Measure) -> tuple[Sparse, SimilarityIndex]:
+        """The items' vectors, and their index."""
         vectors = by_user.transposed()
         return vectors, SimilarityIndex.build(vectors, measure)
 
@@ -241,12 +238,11 @@ class ItemKNN(CollaborativeModel):
         key = ("item lists", self.settings.list_vectors, self.settings.rating_power)
         if (whole := shared_similarities(self.data, key, index, lambda: vectors)) is not None:
             return strongest(whole, self.settings.k).transposed()
-        every_item = Targets(vectors, np.arange(vectors.height, dtype=np.int32))
-        return index.nearest(every_item, self.settings.k).transposed()
+        return index.nearest(Targets.of_all(vectors), self.settings.k).transposed()
 
     def rate(self, queries: Queries, pairs: Pairs) -> Floats:
         vectors, index = self.rating_space
-        asked = Asked.group(pairs.item, pairs.query)
+        asked = GroupedPairs.group(pairs.item, pairs.query)
         targets = Targets(vectors.take(asked.targets), asked.targets)
         whole = shared_similarities(self.data, "items", index, lambda: vectors)
         sums = self.sums(index, targets, asked, self.residuals(queries.ratings, "item"), whole)

@@ -56,7 +56,7 @@ class NeighbourhoodSettings(Settings):
     )
 
 
-class Asked(NamedTuple):
+class GroupedPairs(NamedTuple):
     """Pairs grouped by their target, which is the side that has the neighbours."""
 
     targets: Codes  # the distinct ones
@@ -64,14 +64,14 @@ class Asked(NamedTuple):
     order: np.ndarray  # each entry's position among the pairs
 
     @staticmethod
-    def group(targets: Codes, others: Codes) -> "Asked":
+    def group(targets: Codes, others: Codes) -> "GroupedPairs":
         keys = pair_keys(targets, np.arange(len(targets)))
         keys.sort()
         order, in_order = keys & 0xFFFFFFFF, (keys >> 32).astype(np.int32)
         starts = np.flatnonzero(np.diff(in_order, prepend=-1, append=-1)).astype(np.uint32)
         columns = others[order].view(np.uint32)
         rows = Sparse(starts, columns, np.empty(len(columns), np.float32), 0)
-        return Asked(in_order[starts[:-1]], rows, order)
+        return GroupedPairs(in_order[starts[:-1]], rows, order)
 
 
 class NeighbourhoodModel(Model):
@@ -110,7 +110,7 @@ class NeighbourhoodModel(Model):
         self,
         index: SimilarityIndex,
         targets: Targets,
-        asked: Asked,
+        asked: GroupedPairs,
         residuals: Sparse,
         whole: Sparse | None = None,
     ) -> Floats:
@@ -180,8 +180,7 @@ def shared_similarities(
         return None
 
     def compute() -> Sparse:
-        everyone = Targets(vectors(), np.arange(count, dtype=np.int32))
-        return Sparse.stack(index.map_rows(everyone, lambda rows, *_: rows))
+        return Sparse.stack(index.map_rows(Targets.of_all(vectors()), lambda rows, *_: rows))
 
     return data.shared(key, compute, size)
 

@@ -119,14 +119,28 @@ class ClusterSettings(MethodSettings):
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """Clusters of a dataset's users or items, numbered from 0 by falling size."""
+    """What `cluster_users` and `cluster_items` return: clusters, from 0 by falling size.
+
+    Attributes:
+        data: The dataset that was clustered.
+        side: "users" or "items".
+        view: How their ratings and attributes become vectors.
+        centres: The fitted centres.
+        memberships: An array of ids x clusters, in the order of `table`. Each row adds up to 1.
+        known: For each id, whether it has any of the data that the view uses.
+
+    Example:
+        >>> groups = lm.cluster_users(lm.load("demo:rows=2000"), 3)
+        >>> len(groups), groups.memberships.shape[1], groups.table.columns
+        (3, 3, ['user', 'cluster', 'membership'])
+    """
 
     data: Dataset
     side: Side
     view: View
     centres: Centres
-    memberships: Floats  # users or items x clusters; each row adds up to 1
-    known: Mask  # who has any of the data that the view uses
+    memberships: Floats
+    known: Mask
 
     def __len__(self) -> int:
         return len(self.centres.shares)
@@ -148,15 +162,39 @@ class Clusters:
 
     @cached_property
     def descriptions(self) -> list[Description]:
+        """The rows of `describe`, as named tuples."""
         return describe(self.data, self.side, self.labels, len(self))
 
     def describe(self) -> pl.DataFrame:
-        """A row for each cluster: size, mean rating, typical attributes, favourites and text."""
+        """Say what sets each cluster apart.
+
+        Returns:
+            A row for each cluster: its size, its mean rating, its typical attributes, the items
+            that its users like or its most popular items, and all of these as text.
+
+        Example:
+            >>> lm.cluster_users(lm.load("demo:rows=2000"), 3).describe().columns
+            ['cluster', 'size', 'mean_rating', 'typical', 'favourites', 'text']
+        """
         rows = [each._asdict() for each in self.descriptions]
         return pl.DataFrame(rows, infer_schema_length=None).with_row_index("cluster")
 
     def place(self, behaviour: Sparse, attributes: pl.DataFrame) -> Floats:
-        """The memberships of new users or items, from their behaviour, attributes or both."""
+        """Assign new users or items to the clusters, which stay as they are.
+
+        Args:
+            behaviour: A row for each: its ratings or, where choices were clustered, its history.
+            attributes: A row for each, with the columns of the data's own table of attributes.
+
+        Returns:
+            Their memberships. One of whom nothing is known gets each cluster's share of all.
+
+        Example:
+            >>> data = lm.load("demo:kind=ratings,rows=2000")
+            >>> groups = lm.cluster_users(data, 3)
+            >>> groups.place(data.ratings.block(0, 2), data.users.attributes[:2]).shape
+            (2, 3)
+        """
         encoder = self.view.encoder
         blocks = self.view.blocks(behaviour, encoder.encode(attributes) if encoder else None)
         return self.centres.memberships(self.centres.distances(blocks), known_rows(blocks))
@@ -179,9 +217,8 @@ def cluster_users(data: Any, count: int = 10, **settings: Any) -> Clusters:
         >>> len(groups), groups.table.columns
         (3, ['user', 'cluster', 'membership'])
     """
-    return cluster(
-        data, "users", ClusterSettings.parse("cluster_users", settings | {"count": count})
-    )
+    checked = ClusterSettings.parse("cluster_users", settings | {"count": count})
+    return cluster(data, "users", checked)
 
 
 def cluster_items(data: Any, count: int = 10, **settings: Any) -> Clusters:
@@ -191,9 +228,8 @@ def cluster_items(data: Any, count: int = 10, **settings: Any) -> Clusters:
         >>> len(lm.cluster_items(lm.load("demo:rows=2000"), 4, measure="cosine").describe())
         4
     """
-    return cluster(
-        data, "items", ClusterSettings.parse("cluster_items", settings | {"count": count})
-    )
+    checked = ClusterSettings.parse("cluster_items", settings | {"count": count})
+    return cluster(data, "items", checked)
 
 
 def cluster(data: Any, side: Side, settings: ClusterSettings) -> Clusters:

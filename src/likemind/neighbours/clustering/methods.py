@@ -106,7 +106,7 @@ def find_centres(
         centres = replace(centres, softness=softness)
         before, memberships = memberships, centres.memberships(distances, known)
         sizes = np.bincount(memberships.argmax(axis=1)[known], minlength=len(shares))
-        _refill(np.flatnonzero(sizes == 0), memberships, distances)
+        _restart_empty(np.flatnonzero(sizes == 0), memberships, distances)
         before -= memberships
         if np.einsum("r,rk->", row_weights, np.abs(before, out=before)) < 2 * _SETTLED:
             break
@@ -119,7 +119,7 @@ def _one_hot(labels: Positions, count: int) -> Floats:
     return np.equal.outer(labels, np.arange(count)).astype(np.float32)
 
 
-def _refill(empty: Positions, memberships: Floats, distances: Floats) -> None:
+def _restart_empty(empty: Positions, memberships: Floats, distances: Floats) -> None:
     """Start each empty cluster again from one of the rows that fit their own the worst."""
     if len(empty):
         misfit = distances.min(axis=1)
@@ -151,7 +151,7 @@ def first_labels(
     points = _leading_coordinates(blocks, balance, min(count + 2, _MOST_DIRECTIONS), random)
     points -= points[known].mean(axis=0)
     sample = points[random.permutation(np.flatnonzero(known))[: max(_SAMPLE, 4 * count)]]
-    seeds = _spread_out(sample.astype(np.float64), count, random).astype(np.float32)
+    seeds = _k_means_plus_plus(sample.astype(np.float64), count, random).astype(np.float32)
     labels: Positions = ((seeds**2).sum(axis=1) - 2 * points @ seeds.T).argmin(axis=1)
     return labels
 
@@ -173,11 +173,11 @@ def _leading_coordinates(
             for scale, by_column in zip(scales, transposes, strict=True)
         ]
         whole = np.concatenate(axes, dtype=np.float64)
-        sizes, turn = np.linalg.eigh(whole.T @ whole)
-        turn /= np.sqrt(np.where(sizes > 1e-12 * sizes[-1], sizes, np.inf))
+        sizes, rotation = np.linalg.eigh(whole.T @ whole)
+        rotation /= np.sqrt(np.where(sizes > 1e-12 * sizes[-1], sizes, np.inf))
         points = np.sum(
             [
-                scale * times_table(matrix, part @ turn)
+                scale * times_table(matrix, part @ rotation)
                 for scale, matrix, part in zip(scales, matrices, axes, strict=True)
             ],
             axis=0,
@@ -185,7 +185,7 @@ def _leading_coordinates(
     return points
 
 
-def _spread_out(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def _k_means_plus_plus(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Each next seed is the best of a few, drawn by their squared distance from the others."""
     lengths = (points**2).sum(axis=1)
     chosen = [0]
