@@ -93,6 +93,14 @@ def test_a_history_lists_itself_only_if_asked(data):
     assert "clock" in listed(model, history=["clock"], n=20, repeats=True)
 
 
+def test_auto_gives_for_you_by_default(data):
+    model = lm.Auto(seconds=0.01, trials=0).fit(data)
+    assert model.recommend(["ann"]).equals(model.recommend(["ann"], placement="for-you"))
+    assert not {"post", "clock"} & {*listed(model, "ann")}
+    assert "clock" in (mixed := listed(model, "ann", repeats=True)) and "post" not in mixed
+    assert model.similar("pot")["item"][0] == "pot2"
+
+
 def test_new_and_trending(model):
     assert listed(model, "ann", placement="new")[0] == "fresh"
     trending = listed(model, "ann", placement="trending", n=20)
@@ -112,7 +120,9 @@ def test_rerank_drops_nothing(model):
 def test_an_audience_has_not_had_the_item(model, data):
     users = model.audience("bulb", n=1000)["user"]
     buyers = data.to_frame().filter(item="bulb")["user"]
-    assert users[0] == "ann" and len(users) == len(data.users) - buyers.n_unique()
+    assert {*users} == {*data.users.ids} - {*buyers}
+    rows = {"user": [1, 1, 2, 2, 3], "item": ["tea", "pot", "cup", "mug", "tea"]}
+    assert lm.ItemKNN().fit(rows).audience("pot")["user"].to_list() == [3, 2]
     assert len(model.audience("bulb", n=1000, repeats=True)) == len(data.users)
 
 

@@ -117,7 +117,8 @@ class Workspace:
     def _measured(self, task: Task) -> Outcome:
         model, fold = variant(task.model), self.fold(task.fold, task.is_trial)
         if isinstance(model, SelfValidating):
-            model.follow(self.protocol, task.metrics, fold.validation)
+            is_placed = self.make_judge is not None and task.fold == 0 and not task.is_trial
+            model.follow(self.protocol, task.metrics, fold.validation, both_kinds=is_placed)
         if isinstance(model, RunFile):
             result = self._scored(model, task, fold)
         else:
