@@ -251,7 +251,11 @@ def test_the_dashboard_follows_a_retrain_and_rolls_it_back(site, admin):
     button(admin, "Roll back").click()
     expect(admin.locator("#releases")).to_contain_text("1 live")
     assert releases.read().version == 1
-    admin.route("**/status", lambda route: route.abort())
+    polls = []
+    admin.route("**/status", lambda route: polls.append(route))
+    until(lambda: admin.evaluate("true") and polls)  # routes are handled only during a call
+    assert "Loading" not in admin.inner_text("main")
+    polls[0].abort()
     expect(admin.locator("#problem")).to_contain_text("did not answer")
     expect(admin.locator("#tiles")).to_be_hidden()
 

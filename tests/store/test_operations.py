@@ -41,6 +41,9 @@ def test_format_1_is_migrated_whole(format_1_url):
         assert store.append(views("e1", "e3")) == [1]
         assert store.append([[Event("old", "gone", "a", "view", time=10**15)]]) == [0]
         snapshot = store.snapshot()
+        store.append([[click := Event("c", "v", "a", "click", list_id="list-1")]])
+        assert store.merge("v", "u1") == 1
+        assert store.events_of("u1", 1, newest_first=True)[0][1] == click._replace(user="u1")
     assert snapshot.erased.among(["gone", "u1"]) == {"gone": 1798878753295941}
     assert digest("gone") not in snapshot.erased.times
     assert snapshot.items.rows() == [("b", '{"title": "Kite"}', False, None)]

@@ -5,7 +5,6 @@ const swagger = SwaggerUIBundle({
   url: new URL("openapi.json", location).href,
   dom_id: "#swagger",
   defaultModelsExpandDepth: -1, // each route shows its own schemas
-  deepLinking: true,
   tryItOutEnabled: true,
   onComplete: () => sessionStorage.token && swagger.preauthorizeApiKey("admin", sessionStorage.token),
 });

@@ -12,7 +12,7 @@ function make(name, properties = {}, ...children) {
 
 const empty = (...text) => make("p", { className: "empty" }, ...text);
 // A long route or spec may break at its punctuation, and never inside a word.
-const code = (text) => make("code", {}, text.split(/(?<=[/:,])/).flatMap((part) => [part, make("wbr")]));
+const code = (text) => make("code", {}, text.split(/(?<=[:,])|(?=\/)/).flatMap((part) => [part, make("wbr")]));
 
 // A column is [heading, cell(row), class name].
 function tableOf(columns, rows, whenEmpty) {
@@ -59,7 +59,7 @@ async function load(element, build, quiet = false) {
     element.replaceChildren(...fresh.childNodes);
     if (hadFocus) Object.assign(element, { tabIndex: -1 }).focus({ preventScroll: true });
   };
-  if (!quiet || !element.shown) show(make("p", { className: "empty", role: "status" }, "Loading…"));
+  if (!quiet || turn === 1) show(make("p", { className: "empty", role: "status" }, "Loading…"));
   try {
     show(await build());
   } catch (error) {
