@@ -172,7 +172,8 @@ class Placement:
         if name is None:
             every = np.ones(len(goods), np.bool_) if stocked is None else stocked
             goods = selling = every
-        depth = 3 * n + 10 if self._is_shop else n + max(map(len, carts))  # room for variants
+        # Room for variants. A long list needs a smaller share, and a ranker's time goes by depth.
+        depth = n + (min(2 * n + 10, n // 2 + 27) if self._is_shop else max(map(len, carts)))
         fallback = assortment.newest if name == "new" else assortment.trending
         unscored = Lists.empty(len(queries), 0).items  # new items, which follow the fallback
         if name in ("for-you", None):

@@ -17,7 +17,7 @@ from likemind.neighbours.content import content_index
 from likemind.pipeline.catalogue import Catalogue
 from likemind.pipeline.context import situation
 from likemind.pipeline.inputs import attribute_row
-from likemind.pipeline.queries import Queries
+from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.request_histories import read_history
 from likemind.pipeline.results import OTHER_SOURCES
 from likemind.pipeline.rules.arranging import warm_up
@@ -70,11 +70,16 @@ class Deployment:
         data, deployment = model.data, Deployment(release, model, feed)
         first = data.rows.take(slice(1))
         added = Interactions(np.zeros(1, np.int32), first.item)
+        placement, item = model.placement(), int(first.item[0])
         for code in (int(first.user[0]), -1):
             query = UserState(code).query(data)
             for asked in (query, query.with_rows(added)):
-                model.placement().pipeline.lists(asked, 10)
-        model.placement().prepare()
+                placement.pipeline.lists(asked, 10)
+                placement.scorer().explain(asked, item)
+                if data.has_ratings:
+                    placement.pipeline.ratings(asked, Pairs(added.user, added.item))
+        placement.similar(item, 10)
+        placement.prepare()
         warm_up()
         if index := deployment.catalogue.index:
             index.nearest(deployment.catalogue.attributes[0], 1)
