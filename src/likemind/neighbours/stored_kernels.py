@@ -5,7 +5,7 @@ Every row's columns are in rising order.
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Floats, Indices, Mask, Positions
+from likemind._core.arrays import Codes, Floats, Mask, Positions
 from likemind._core.compiler import kernel
 from likemind._core.keys import pair_keys
 from likemind._core.sparse import Sparse
@@ -39,35 +39,9 @@ def stored_sums(neighbours: Sparse, asked: Sparse, ratings: Sparse, out: Floats)
             out[pair, 0], out[pair, 1], out[pair, 2] = sums[item, 0], sums[item, 1], sums[item, 2]
 
 
-def union(first: Sparse, second: Sparse, dropped: Mask | None = None) -> Sparse:
-    """The entries of both, less the `dropped` columns of the first. The second's value wins."""
-    dropped = np.zeros(first.width, np.bool_) if dropped is None else dropped
-    return Sparse(*_union(first, second, dropped), first.width)
-
-
-@kernel
-def _union(first: Sparse, second: Sparse, dropped: Mask) -> tuple[Indices, Indices, Floats]:
-    starts, columns, values, _ = first
-    other_starts, other_columns, other_values, _ = second
-    capacity = len(columns) + len(other_columns)
-    out_starts = np.zeros(len(starts), np.uint32)
-    out_columns, out_values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-    kept, one = np.uint64(0), np.uint64(1)
-    for row in range(len(starts) - 1):
-        entry, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        for other in range(other_starts[row], other_starts[row + 1]):
-            column = other_columns[other]
-            while entry < end and columns[entry] <= column:
-                out_columns[kept], out_values[kept] = columns[entry], values[entry]
-                kept += np.uint64((columns[entry] < column) & ~dropped[columns[entry]])
-                entry += one
-            out_columns[kept], out_values[kept] = column, other_values[other]
-            kept += one
-        for rest in range(entry, end):
-            out_columns[kept], out_values[kept] = columns[rest], values[rest]
-            kept += np.uint64(~dropped[columns[rest]])
-        out_starts[row + 1] = kept
-    return out_starts, out_columns[:kept], out_values[:kept]
+def union(first: Sparse, second: Sparse) -> Sparse:
+    """The positive entries of both, with the larger value where both have one."""
+    return Sparse.from_scipy(first.to_scipy().maximum(second.to_scipy()))
 
 
 @kernel

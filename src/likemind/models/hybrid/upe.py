@@ -239,7 +239,9 @@ class UPE(NeighbourhoodModel):
         from_the_due = with_rows(Sparse.empty(*weights.shape), again, found)
 
         def patch(start: int, stop: int) -> Sparse:
-            rows = union(weights.block(start, stop), to_the_due.block(start, stop), due)
+            old = weights.block(start, stop)
+            standing = old.with_values(old.data * ~due[old.indices])
+            rows = union(standing, to_the_due.block(start, stop))
             anew = from_the_due.block(start, stop)
             return _chosen_rows(strongest(rows, k), anew, due[start:stop])
 
