@@ -16,7 +16,7 @@ def test_no_request_loads_or_compiles_a_kernel(spec, shop, command, tmp_path, mo
     lm.model(spec).fit(shop).save(tmp_path / "shop.model")
     monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")  # logs each kernel that is read or written
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
-    _, api = command("--store", "store.db", "--model-file", "shop.model")
+    _, api = command("shop.model", "--no-retrain")
     log = tmp_path / "serve.log"
     at_start = log.read_text()
     assert "[cache]" in at_start

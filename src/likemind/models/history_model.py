@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from likemind._core.arrays import Codes, Doubles, Floats, Indices
+from likemind._core.arrays import Codes, Floats, Indices
 from likemind._core.dense import spread_columns
 from likemind._core.errors import LikemindError
 from likemind._core.pool import map_chunks
@@ -143,13 +143,6 @@ class HistoryModel(Model):
         """x, without the users that have no entry."""
         histories = self._scaled(self._training_strengths)
         return histories._replace(indptr=np.unique(histories.indptr))
-
-    def training_times(self) -> Doubles | None:
-        """When each entry of the training histories first happened."""
-        rows = self.data.interest
-        if rows.time is None:
-            return None
-        return rows.time[rows.pair_starts[:-1][self._training_strengths.data > NEGLIGIBLE]]
 
     def score(self, queries: Queries) -> Scores:
         return self._scores(self._histories(queries))

@@ -219,6 +219,13 @@ class ProfileExtractor:
         )
 
 
+def warm_up() -> None:
+    """Load or compile the kernels of learning and classifying, so that no request waits."""
+    items = pl.DataFrame({"item": [0, 1], "category": ["a", "b"]})
+    rows = pl.DataFrame({"user": [0, 0, 1, 1], "item": [0, 1, 0, 1]})
+    ProfileExtractor.learn(Dataset(rows, items=items))
+
+
 def _latest(rows: Interactions, count: int) -> Interactions:
     """Each user's last rows, the latest first."""
     if rows.time is not None:

@@ -82,8 +82,10 @@ def _descend(
 ) -> tuple[tuple[Indices, Indices, Floats], Mask, Mask]:
     """Better weights for the working inputs, which rows changed notably, and which converged."""
     starts = np.zeros(len(working.indptr), np.uint32)
-    columns, values = np.empty_like(working.indices), np.empty_like(working.data)
-    longest = (working.indptr[1:] - working.indptr[:-1]).max()
+    columns, values = working.indices.copy(), working.data.copy()
+    longest = 0
+    for row in range(len(all_slopes)):
+        longest = max(longest, np.int64(working.indptr[row + 1] - working.indptr[row]))
     own_gram, gathered = np.empty((longest, longest), np.float32), np.empty(longest, np.bool_)
     own, slopes, reach = np.empty((3, longest), np.float32)
     moved, settled = np.zeros((2, len(all_slopes)), np.bool_)

@@ -87,7 +87,7 @@ def _largest_products(left: Sparse, right: Sparse, k: int) -> Sparse:
     left.data[:] *= _MAGNIFIED
     sizes = np.full(right.width, _MAGNIFIED**2, np.float32)
     index = SimilarityIndex(Measure("cosine"), None, right, sizes)
-    cosines = index.nearest(Targets(left, np.arange(left.height, dtype=np.int32)), k)
+    cosines = index.nearest(Targets.of_all(left), k)
     return _rows_over(cosines, _MAGNIFIED**3 * vector_sizes(left, COSINE).astype(np.float64))
 
 
