@@ -219,7 +219,7 @@ class ProfileExtractor:
         )
 
 
-def warm_up() -> None:
+def load_profile_kernels() -> None:
     """Load or compile the kernels of learning and classifying, so that no request waits."""
     items = pl.DataFrame({"item": [0, 1], "category": ["a", "b"]})
     rows = pl.DataFrame({"user": [0, 0, 1, 1], "item": [0, 1, 0, 1]})

@@ -26,7 +26,7 @@ from likemind.placements import NAMES, Placement
 from likemind.placements.custom import RuledPlacement
 from likemind.placements.definitions import Definitions, read_definitions
 from likemind.placements.requests import anchors_of, check_rerank, is_only_a_cart
-from likemind.profiles.extractor import ProfileExtractor
+from likemind.profiles.extractor import ProfileExtractor, load_profile_kernels
 from likemind.service import paging
 from likemind.service.errors import BadField, blaming
 from likemind.service.limits import MOST_ITEMS
@@ -65,7 +65,7 @@ class Deployment:
 
     @staticmethod
     def open(release: Release, folder: Path, feed: Feed) -> "Deployment":
-        """Ready to answer: nothing is left to load or compile for the first list."""
+        """Ready to answer: nothing is left to load or compile for any request."""
         model = load_model(folder / release.file, memory_map=True)
         data, deployment = model.data, Deployment(release, model, feed)
         first = data.rows.take(slice(1))
@@ -81,6 +81,8 @@ class Deployment:
         placement.similar(item, 10)
         placement.prepare()
         warm_up()
+        if CATEGORIES.is_met(data):
+            load_profile_kernels()
         if index := deployment.catalogue.index:
             index.nearest(deployment.catalogue.attributes[0], 1)
         return deployment
