@@ -16,7 +16,9 @@ def walks(users=120, length=12):
 
 @pytest.fixture(scope="module")
 def model():
-    return lm.SASRec(factors=16, max_length=8, negatives=32, batch_size=256, epochs=40, patience=1).fit(walks())
+    return lm.SASRec(
+        factors=16, max_length=8, negatives=32, batch_size=256, epochs=40, patience=1
+    ).fit(walks())
 
 
 def test_it_learns_what_comes_next_and_stops_early(model):
