@@ -159,6 +159,14 @@ def test_one_shared_user_makes_nothing_similar():
     assert found["item", "source"].rows() == [("b", "similar"), ("rare", "popular")]
 
 
+def test_a_category_outweighs_a_shared_word():
+    titles = ["Premium shoes", "Premium biscuits", "Trail boots"]
+    items = {"item": [0, 1, 2], "title": titles, "category": ["Footwear", "Pets", "Footwear"]}
+    rows = {"user": [0, 0, 0, 1, 1, 1], "item": [0, 1, 2] * 2, "quantity": [1] * 6}
+    model = lm.Popular().fit(lm.Dataset(rows, items=items))
+    assert listed(model, item=0, placement="similar") == [2, 1]
+
+
 def test_fees_are_told_from_products():
     fees = ["Manual", "Bank Charges", "Next Day Carriage", "AMAZON FEE", "Shipping (UPS Ground)"]
     goods = ["Manual toothbrush", "Postage stamp album", "Coffee", "Delivery van toy", "Gift card"]

@@ -14,7 +14,7 @@ from likemind.data.entities import Entities
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.pipeline.scorer import Ranking
-from likemind.placements.products import find_fees, find_variants
+from likemind.placements.products import find_categories, find_fees, find_variants
 
 _TREND_DAYS, _USUAL_DAYS = 7, 60  # half-lives; a week evens out the weekdays
 _NEW_DAYS = 30
@@ -76,6 +76,10 @@ class Assortment:
     def offer(self) -> Offer:
         offer = Offer.of(self.data.items, is_shop(self.data))
         return offer._replace(selling=offer.goods & ~self.stopped)
+
+    @cached_property
+    def categories(self) -> Codes | None:
+        return find_categories(self.data.items) if is_shop(self.data) else None
 
     @cached_property
     def stopped(self) -> Mask:

@@ -35,6 +35,7 @@ _HELD_OUT = 0.15  # of the baskets
 _FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 4, 5000
 _CART_SIZES = (1, 2, 3, 3, 3, 5)
 _LEAST_LIFT = 1.5  # milk is in every basket, and goes with nothing in particular
+_LEAST_BUYERS = 0.08  # of the commonest companion's: among thousands of items, some meet by luck
 # Each measure enters as log(1 + measure / scale), with a scale near its least telling value.
 _SCALES = np.array([1e-3, 1e-3, 1e-3, 3e-4, 3e-2, 1e-2, 3, 0.1, 5e-3, 5e-3, 1, 1, 1], np.float32)
 _PENALTY = 5.0  # on leaving `_PRIOR`, in carts' worth of evidence
@@ -85,10 +86,11 @@ class Complements:
         found = self._evidence(cart, user)
         lift = found.measures[:, SHARE] / len(cart) / self._line_shares[found.items]
         # Less one standard deviation, so that a single user proves nothing.
-        lift *= 1 - 1 / np.sqrt(found.measures[:, BUYERS].clip(1))
+        buyers = found.measures[:, BUYERS]
+        lift *= (1 - 1 / np.sqrt(buyers.clip(1))) * (buyers > _LEAST_BUYERS * buyers.max(initial=0))
         usable = allowed[found.items] & (lift > min(_LEAST_LIFT, lift.max(initial=0) / 2))
         items, chances = self._scored(weights, found, usable, n)
-        return items, (chances / np.sqrt(self._line_shares[items])).astype(np.float32)
+        return items, (chances / self._line_shares[items] ** 0.25).astype(np.float32)
 
     def learn(self) -> CartWeights:
         """Weights from the latest baskets, as if they were still to come."""

@@ -271,7 +271,7 @@ class Placement:
                 items, cosines = catalogue.nearest_known(code, 2 * depth)
                 found.append((items[selling[items]], cosines[selling[items]]))
             else:
-                found.append(substitutes(data, code, selling, self._is_shop))
+                found.append(substitutes(self.storefront.assortment, code, selling, self._is_shop))
         items, scores = map(np.concatenate, zip(*found, strict=True))
         if user >= 0:
             scores[np.isin(items, data.history.row(user)[0])] *= _PERSONAL_LIFT

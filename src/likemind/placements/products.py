@@ -36,7 +36,6 @@ _PARENT_COLUMNS = frozenset(
         "parentsku",
         "parentasin",
         "itemgroupid",
-        "groupid",
         "handle",
         "urlhandle",
         "productid",
@@ -77,7 +76,11 @@ def find_variants(items: Entities) -> tuple[Codes, Codes]:
     """
     own = np.arange(len(items), dtype=np.int32)
     for column in items.attributes:
-        if name_key(column.name) in _PARENT_COLUMNS and not column.dtype.is_nested():
+        if (
+            name_key(column.name) in _PARENT_COLUMNS
+            and column.count()
+            and not column.dtype.is_nested()
+        ):
             return (parents := _first_alike(column)), parents
     if items.title_column is None:
         return own, own
@@ -85,6 +88,14 @@ def find_variants(items: Entities) -> tuple[Codes, Codes]:
     names = titles.str.strip_chars().str.replace(_OPTIONS, "").str.replace_all(r"\s+", " ")
     kinds = _first_alike(names.replace("", None))
     return (own if titles.n_unique() < titles.count() / 10 else kinds), kinds
+
+
+def find_categories(items: Entities) -> Codes | None:
+    """For each item, the first of its category, or of its first tag."""
+    if items.category_column is None:
+        return None
+    column = items.attributes[items.category_column]
+    return _first_alike(column.list.first() if column.dtype == pl.List else column)
 
 
 def _first_alike(values: pl.Series) -> Codes:
