@@ -44,9 +44,7 @@ _DEPTH = 50  # of each source's own list
 _FUSION_OFFSET = 5  # an item scores 1 / (this + its place) in each source (Cormack et al. 2009)
 _LAST_ITEMS = 5
 _NEIGHBOURS = 50
-_LARGE_CATALOGUE = (
-    50_000  # items; neighbours, and asking members more than once, then cost too much
-)
+_LARGE_CATALOGUE = 50_000  # items; beyond it, neighbours and fading views cost too much
 
 
 @dataclass(frozen=True, eq=False)
