@@ -24,6 +24,7 @@ from likemind.kernels.lists.ranking import ItemFilter
 from likemind.kernels.lists.scores import Deferred, Scores, dense_scores, write_top
 from likemind.models.base import Model
 from likemind.models.history_model import HistoryModel
+from likemind.models.sequential.next_item import NextItem
 from likemind.neighbours.content import ContentIndex, content_index
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.retrieval import checked_scores, in_order
@@ -150,7 +151,15 @@ class Candidates(Deferred):
             if stage.data.has_order and not stage.by_step:
                 views["last 15 visits"] = self._view("weight in the last 15 visits")
             found |= {(OWN, name): view for name, view in views.items()}
-        return {key: Retrieval(queries, scores) for key, scores in found.items()}
+        sources = {key: Retrieval(queries, scores) for key, scores in found.items()}
+        for member in stage.members:
+            if isinstance(member, NextItem):
+                likely = _as_history(
+                    *sources[member.spec, "overall"].best(_DEPTH, stage.repeats), self.shape
+                )
+                further = SparseProduct(likely, member.weights)
+                sources[member.spec, "a step further"] = Retrieval(queries, further)
+        return sources
 
     def features(self, items: Codes, names: Sequence[Feature]) -> Floats:
         """Features x queries x candidates. One that this data lacks is 0."""
@@ -304,3 +313,11 @@ class Candidates(Deferred):
         return {"had it": visits > 0} | {
             name: np.where(visits > 0, column, 0) for name, column in columns.items()
         }
+
+
+def _as_history(items: Codes, scores: Floats, shape: tuple[int, int]) -> Sparse:
+    """The best items as weights that add up to 1. Their followers reach past sparse counts."""
+    kept = (items >= 0) & (scores > 0)
+    rows = np.nonzero(kept)[0].astype(np.int32)
+    weights = scores[kept] / np.bincount(rows, scores[kept])[rows]
+    return Sparse.from_sorted(rows, items[kept], weights.astype(np.float32), shape)

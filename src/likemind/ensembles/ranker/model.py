@@ -105,7 +105,7 @@ class Training:
             count = min(int(np.count_nonzero(examples.gains)) // _HITS_PER_TREE, _MOST_TREES)
             count //= 3 if on_trial else 1  # the first third brings most of the gain
         trees = Trees.fit(examples, count, self.settings.seed)
-        sample = examples.thinned(lists // _LISTS_FOR_SHARES + 1)
+        sample = examples.thinned(_LISTS_FOR_SHARES / lists)
         return SecondStage(trees, self.features, _shares(trees, self.features, sample), lists)
 
     def ranker(self, data: Dataset, stage: SecondStage | None) -> "Ranker":
@@ -120,8 +120,8 @@ def default_members(data: Dataset, split: Split | None) -> list[Model]:
     """Quick ones, since each is fitted for every replay. The trees make up for their tuning."""
     is_small = DataSize.of(data).dense * 1e6 <= _LARGEST_EASE
     specs = ["ease" if is_small else "rp3beta", "ials"]
-    if is_by_step(split, data):
-        specs = ["next-item", "next-item:decay=8", *specs]
+    if is_by_step(split, data):  # there, factors added nothing on large catalogues
+        specs = ["next-item", "next-item:decay=8", *specs[: 1 + is_small]]
     return list(map(registry.model, specs))
 
 

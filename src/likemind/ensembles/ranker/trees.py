@@ -40,10 +40,13 @@ class Examples(NamedTuple):
     def joined(parts: list["Examples"]) -> "Examples":
         return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def thinned(self, stride: int) -> "Examples":
-        """With every `stride`-th list."""
-        rows = (np.arange(len(self.sizes)) % stride == 0).repeat(self.sizes)
-        return Examples(*(column[rows] for column in self[:3]), self.sizes[::stride])
+    def thinned(self, share: float) -> "Examples":
+        """With about this share of the lists, evenly spread."""
+        if share >= 1:
+            return self
+        lists = np.arange(len(self.sizes)) * share % 1 < share
+        rows = lists.repeat(self.sizes)
+        return Examples(*(column[rows] for column in self[:3]), self.sizes[lists])
 
     def hardest(self, seed: int) -> "Examples":
         """The hits, and a sample of the misses that favours those with a high offset."""
@@ -87,10 +90,10 @@ class Trees:
         levels = _levels(examples.features, low, scale)
         examples = examples._replace(features=levels, gains=examples.gains / _unit(examples.gains))
         with serial_blas():
-            mean, weights = _linear(examples.thinned(len(levels) // _MOST_LINEAR_ROWS + 1))
+            mean, weights = _linear(examples.thinned(_MOST_LINEAR_ROWS / len(levels)))
             examples = examples._replace(offsets=examples.offsets + levels @ weights)
         examples = examples.hardest(seed)
-        examples = examples.thinned(examples.features.size // _MOST_CELLS + 1)
+        examples = examples.thinned(_MOST_CELLS / examples.features.size)
         return Trees(low, scale, mean, weights, _boosted(examples, count, seed))
 
     def predict(self, features: Floats) -> Floats:
