@@ -163,7 +163,9 @@ class PlacementJudge:
         titles, queries = self.fold.train.items.titles, job.queries
         count = min(_SAMPLES, len(items))
         for row in ((np.arange(count) + 0.5) * len(items) / count).astype(int).tolist():
-            latest = queries.block(row, row + 1).sequences.items[-3:].tolist()
+            latest = [*dict.fromkeys(queries.block(row, row + 1).sequences.items[::-1].tolist())][
+                :3
+            ]
             shown = [item for item in (job.anchors[row] if job.anchors else latest) if item >= 0]
             yield {
                 "subject": "; ".join(titles[item] for item in shown),

@@ -134,7 +134,11 @@ class Workspace:
         samples = [] if result.lists is None else sample_lists(fold, result.lists)
         outcome = Outcome(result.measurements, result.costs, samples, model.overview(), kept)
         is_served = result.lists is not None and not isinstance(model, RunFile)
-        if is_served and model.name != "random" and (judge := self.judge()) is not None:
+        if (
+            is_served
+            and model.name not in ("random", "bias")
+            and (judge := self.judge()) is not None
+        ):
             return replace(outcome, placements=judge.judge(model, personal=True))
         return outcome
 

@@ -20,6 +20,7 @@ from likemind.placements.baskets import (
     NEARBY,
     OWN_COUNT,
     OWN_SHARE,
+    PRESENCE,
     RECENT,
     SHARE,
     BasketIndex,
@@ -34,7 +35,7 @@ _RATES = ((120, 0), (14, 0), (3, 0), (120, 1), (30, 1), (14, 0.5))
 _HELD_OUT = 0.15  # of the baskets
 _FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 4, 5000
 _CART_SIZES = (1, 2, 3, 3, 3, 5)
-_LEAST_LIFT = 1.5  # milk is in every basket, and goes with nothing in particular
+_LEAST_LIFT = 2  # milk is in every basket, and goes with nothing in particular
 _LEAST_BUYERS = 0.08  # of the commonest companion's: among thousands of items, some meet by luck
 # Each measure enters as log(1 + measure / scale), with a scale near its least telling value.
 _SCALES = np.array([1e-3, 1e-3, 1e-3, 3e-4, 3e-2, 1e-2, 3, 0.1, 5e-3, 5e-3, 1, 1, 1], np.float32)
@@ -84,7 +85,10 @@ class Complements:
     ) -> tuple[Codes, Floats]:
         """The same, of items that clearly more users bought with these than chance would give."""
         found = self._evidence(cart, user)
-        lift = found.measures[:, SHARE] / len(cart) / self._line_shares[found.items]
+        # By basket and by line, since either alone favours what is in small or in large baskets.
+        presence = found.measures[:, PRESENCE] / max(found.measures[:, PRESENCE].sum(), 1e-9)
+        shares = np.minimum(found.measures[:, SHARE] / len(cart), presence)
+        lift = shares / self._line_shares[found.items]
         # Less one standard deviation, so that a single user proves nothing.
         buyers = found.measures[:, BUYERS]
         lift *= (1 - 1 / np.sqrt(buyers.clip(1))) * (buyers > _LEAST_BUYERS * buyers.max(initial=0))
