@@ -157,7 +157,7 @@ def _top_of_dots(
     heaps, thresholds = np.full(out_items.shape, VACANT), np.empty(len(users), np.float32)
     at_centre, lengths = np.zeros(len(users)), np.zeros(len(users))
     # The first `searching` places hold the users whose lists can still change.
-    rows, left, searching = np.empty(len(users), np.uint32), users.copy(), len(users)
+    rows, left, searching = np.empty(len(users), np.int64), users.copy(), len(users)
     for row in range(len(users)):
         rows[row], thresholds[row] = row, LOWEST_SCORE
         for factor in range(len(centre)):
@@ -178,7 +178,7 @@ def _top_of_dots(
             break
         multiply(left[:searching], vectors[block], table, _BLOCK, False)
         for place in range(searching):
-            row, line = np.int64(rows[place]), table[place]
+            row, line = rows[place], table[place]
             heap, threshold = heaps[row], thresholds[row]
             for step in range(_BLOCK):
                 line[step] += offsets[block, step]

@@ -85,7 +85,7 @@ def _descend(
     columns, values = working.indices.copy(), working.data.copy()
     longest = 0
     for row in range(len(all_slopes)):
-        longest = max(longest, np.int64(working.indptr[row + 1] - working.indptr[row]))
+        longest = max(longest, int(np.int64(working.indptr[row + 1] - working.indptr[row])))
     own_gram, gathered = np.empty((longest, longest), np.float32), np.empty(longest, np.bool_)
     own, slopes, reach = np.empty((3, longest), np.float32)
     moved, settled = np.zeros((2, len(all_slopes)), np.bool_)
