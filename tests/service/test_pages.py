@@ -113,12 +113,26 @@ def test_a_visitor_browses_logs_in_and_buys(site, tab):
     expect(tab.locator("#activity li").first).to_have_text(f"You bought {popular[0]}")
     expect(tab.locator("#buy-again b").first).to_have_text(popular[0])
     (click,), (order,) = events(site, "ann", "click"), events(site, "ann", "purchase")
-    seen = {(each["item"], each.get("list_id")) for each in events(site, "ann", "impression")}
-    assert (order["item"], click.get("list_id")) in seen
+    assert order["item"] == click["item"]
     assert order["price"] > 0
     button(tab, "Log out").click()
     expect(tab.locator("#activity")).to_contain_text("Nothing so far")
     expect(picked).to_have_text(popular)
+
+
+def test_only_what_is_on_screen_is_reported_with_its_lists_id(site, tab):
+    items = [{"item": f"sku-{n}", "title": "Kite", "attributes": {}} for n in range(1, 41)]
+    answer = {"items": items, "list_id": "list-7"}
+    tab.route("**/me/recommendations", lambda route: route.fulfill(json=answer))
+    tab.set_viewport_size(PHONE)
+    tab.request.post(f"{site.url}/shop/login", form={"customer": "cleo"})
+    tab.goto(f"{site.url}/shop/cart")
+    seen = until(lambda: tab.evaluate("true") and events(site, "cleo", "impression"))
+    tab.locator("#for-you a").first.click()
+    (click,) = until(lambda: tab.evaluate("true") and events(site, "cleo", "click"))
+    assert {each["list_id"] for each in (click, *seen)} == {"list-7"}
+    assert click["item"] == seen[0]["item"] == "sku-1"
+    assert len(seen) < 12
 
 
 def test_a_chip_keeps_the_focus_and_the_scroll_on_a_phone(site, tab):
