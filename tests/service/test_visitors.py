@@ -3,8 +3,10 @@
 import time
 
 import jwt
+import polars as pl
 import pytest
 
+import likemind as lm
 from likemind import LikemindError
 from likemind.service.config import Config
 from likemind.service.tokens import issue, user_of
@@ -49,6 +51,7 @@ def test_a_page_reaches_only_its_user_and_shadows_no_event(api):
     assert post(api, "ann", "sku-1", id="order-1")["accepted"] == 1
     refused = [{"user": "bob"}, {"basket": "1"}, {"price": 9}, {"time": 0}, {"value": 1e6}]
     refused += [{"type": name} for name in ("purchase", "Order Completed", "refund", "own-type")]
+    refused += [{"value": -1}, {"type": "rating", "value": 50}]
     for fields in refused:
         assert api.post("/me/events", json=[event | fields], headers=ann).status_code == 422
     invented = ok(api.post("/me/events", json=[{"item": "spam", "type": "view"}], headers=ann))
@@ -57,6 +60,14 @@ def test_a_page_reaches_only_its_user_and_shadows_no_event(api):
     assert [each["item"] for each in items] == listed(api, "ann") != listed(api, "nobody")
     for fields in ({"user": "u1"}, {"explain": True}, {"rules": []}, {"where": {"price": [[]]}}):
         assert api.post("/me/recommendations", json=fields, headers=ann).status_code == 422
+
+
+def test_a_page_cannot_stretch_a_scale_that_nobody_declared(serve):
+    rows = pl.DataFrame({"user": ["u", "v", "v"], "item": ["a", "a", "b"], "rating": [1, 3, 5]})
+    api = serve(lm.Dataset(rows), spec="popular")
+    for value, status in ((4, 200), (6, 422), (-1, 422)):
+        event = {"item": "a", "type": "rating", "value": value}
+        assert api.post("/me/events", json=[event], headers=own(api, "w")).status_code == status
 
 
 @pytest.mark.parametrize(

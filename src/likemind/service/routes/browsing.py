@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from likemind.data.feedback import Kind, is_known_type, kind_of
+from likemind.data.feedback import Kind, event_type, is_known_type, kind_of
 from likemind.service import tokens
 from likemind.service.errors import BadField
 from likemind.service.messages import Body as Message
@@ -17,7 +17,7 @@ from likemind.service.messages import Context, Id, Ids, ListRequest, Name, Recom
 from likemind.service.routes import PathId, Route, ThisWorker, validated
 from likemind.service.routes.collecting import NewEvent, Stored, post_events
 from likemind.service.routes.recommending import recommendations
-from likemind.store.schema import digest
+from likemind.store.schema import RATING, digest
 
 router = APIRouter(tags=["Browsers"], route_class=Route)
 _MOST_EVENTS = _MOST_ITEMS = 100
@@ -84,12 +84,11 @@ async def post_own_events(
     events: Annotated[list[OwnEvent], Body(max_length=_MOST_EVENTS)],
 ) -> OwnStored:
     """Store what the token's user did just now. Orders come from the shop's server alone."""
-    for place, event in enumerate(events):
-        if not is_known_type(event.type) or kind_of(event.type) in (Kind.PURCHASE, Kind.RETURN):
-            message = "A page may send only built-in types, and neither purchases nor returns."
-            raise BadField(message, place, "type")
-    # Or anyone could add a product of their own naming, which a retrain would then recommend.
     live = await worker.current()
+    scale = live.model.data.scale if live and live.model.data.has_ratings else None
+    for place, event in enumerate(events):
+        _check(event, place, scale)
+    # Or anyone could add a product of their own naming, which a retrain would then recommend.
     unknown = {each.item for each in events if live and live.catalogue.code(each.item) < 0}
     named = [
         NewEvent(
@@ -101,3 +100,17 @@ async def post_own_events(
         if event.item not in unknown
     ]
     return OwnStored(**dict(await post_events(worker, named)), unknown_items=sorted(unknown))
+
+
+def _check(event: OwnEvent, place: int, scale: tuple[float, float] | None) -> None:
+    if not is_known_type(event.type) or kind_of(event.type) in (Kind.PURCHASE, Kind.RETURN):
+        message = "A page may send only built-in types, and neither purchases nor returns."
+        raise BadField(message, place, "type")
+    if event_type(event.type) != RATING:
+        if (event.value or 0) < 0:  # it would be read as a return
+            raise BadField("A quantity cannot be negative.", place, "value")
+    # One that stretched the scale would change what everyone's ratings mean.
+    elif scale is None:
+        raise BadField("A page may send ratings only once the model has some.", place, "type")
+    elif event.value is None or not scale[0] <= event.value <= scale[1]:
+        raise BadField(f"Ratings are from {scale[0]:g} to {scale[1]:g}.", place, "value")
