@@ -11,6 +11,7 @@ from likemind.data.histories import Histories
 from likemind.data.implicit import explicit_ratings
 
 _HOUR = 3600
+_SAME_MOMENT = 1e-3  # seconds; the service stamps the events of one request a microsecond apart
 _MOST_INPUTS = 200  # events before one step; the Gram matrix costs their square
 
 
@@ -96,7 +97,8 @@ def _basket_changes(histories: Histories, events: Indices) -> Mask:
         # The lines of a live order come without its id, but share a time. The items of a bare
         # history all get the data's last moment, and keep their order.
         times = rows.time[events]
-        alone &= _changes(times) | (times == data.end_time)
+        pauses = np.abs(np.diff(times, prepend=-np.inf))
+        alone &= (pauses > _SAME_MOMENT) | (times == data.end_time)
     changes: Mask = _changes(baskets) | alone
     return changes
 
