@@ -80,3 +80,20 @@ def test_without_pytorch_or_order_it_says_what_to_do(model, monkeypatch, tmp_pat
     for call in (lambda: lm.SASRec().fit(walks()), lambda: lm.load_model(tmp_path / "saved.model")):
         with pytest.raises(lm.LikemindError, match=r"\[neural\]"):
             call()
+
+
+def test_data_too_small_to_hold_any_out_gets_every_epoch():
+    model = lm.SASRec(factors=8, epochs=4, patience=1).fit(walks(users=4))
+    assert model.best_epoch == 4
+
+
+def test_with_no_second_events_the_untrained_network_has_no_opinion():
+    model = lm.SASRec(factors=8).fit(walks(length=1))
+    assert set(model.recommend([0], n=3)["source"]) == {"popular"}
+    assert set(model.similar(0, n=3)["source"]) == {"popular"}
+
+
+def test_a_device_that_the_machine_lacks_is_refused(monkeypatch):
+    monkeypatch.setattr("likemind.models.neural.training.best_device", lambda: "cpu")
+    with pytest.raises(lm.LikemindError, match="no cuda device"):
+        lm.SASRec(device="cuda").fit(walks(users=4))

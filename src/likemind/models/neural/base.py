@@ -78,7 +78,9 @@ class NeuralModel(Model):
 
         sequences = queries.sequences
         ends = sequences.indptr[1:].astype(np.intp)
-        lengths = np.minimum(ends - sequences.indptr[:-1], self.settings.max_length)
+        # A network that had nothing to learn from reads nothing, and so has no opinion.
+        longest = self.settings.max_length if self.best_epoch else 0
+        lengths = np.minimum(ends - sequences.indptr[:-1], longest)
         states = self._network.latest_states(Windows(sequences.items, ends - lengths, lengths))
         return self._items.dots(states)
 
@@ -97,12 +99,14 @@ class NeuralModel(Model):
             reasons[-1] = "the earlier history"
         return list(map(Contribution, reasons, gains))
 
-    def related(self, item: int) -> Floats:
-        return self._items.cosines(item)
+    def related(self, item: int) -> Floats | None:
+        return self._items.cosines(item) if self.best_epoch else None
 
     @property
     def notes(self) -> Sequence[str]:
-        return [f"{self.name} was best on validation after epoch {self.best_epoch}."]
+        if not self.best_epoch:
+            return [f"{self.name} learned nothing, since no user has a second event."]
+        return [f"{self.name} keeps its weights from epoch {self.best_epoch}."]
 
     @property
     def tags(self) -> Tags:

@@ -38,7 +38,9 @@ class Trainer:
     def __init__(self, network: Network, sequences: Sequences, settings: NeuralSettings) -> None:
         self.settings, self.items = settings, sequences.items
         self.random = np.random.default_rng(settings.seed)
-        self.device = torch.device(best_device() if settings.device == "auto" else settings.device)
+        if settings.device not in ("auto", "cpu", best := best_device()):
+            raise LikemindError(f"PyTorch finds no {settings.device} device here. Use device=auto.")
+        self.device = torch.device(best if settings.device == "auto" else settings.device)
         self.network = network.to(self.device).train()
         self.average = copy.deepcopy(self.network).eval()
         self.optimizer = torch.optim.AdamW(
@@ -80,7 +82,7 @@ class Trainer:
                 values.append(self._validation())
                 if values[-1] == max(values):
                     best = Outcome(copy.deepcopy(self.average), epoch)
-                if len(values) - np.argmax(values) > settings.patience:
+                if len(self.held_out) and len(values) - np.argmax(values) > settings.patience:
                     break
         return Outcome(best.network.cpu(), best.epochs)
 
