@@ -167,6 +167,21 @@ def test_a_category_outweighs_a_shared_word():
     assert listed(model, item=0, placement="similar") == [2, 1]
 
 
+def test_a_view_is_no_purchase(model):
+    viewed = {"item": ["milk"], "event": ["view"]}
+    assert "milk" not in listed(model, "ann", placement="buy-again", history=viewed)
+
+
+def test_a_pages_product_is_not_listed_even_with_repeats(model):
+    assert "pot" not in listed(model, item="pot", placement="similar", repeats=True)
+
+
+def test_a_parent_of_zero_is_none():
+    rows = {"user": range(5), "item": range(5), "quantity": [1] * 5}
+    data = lm.Dataset(rows, items={"item": range(5), "parent_id": [0, 0, 0, 9, 9]})
+    assert sorted(listed(lm.Popular().fit(data), 0, placement="trending")) == [0, 1, 2, 3]
+
+
 def test_fees_are_told_from_products():
     fees = ["Manual", "Bank Charges", "Next Day Carriage", "AMAZON FEE", "Shipping (UPS Ground)"]
     goods = ["Manual toothbrush", "Postage stamp album", "Coffee", "Delivery van toy", "Gift card"]

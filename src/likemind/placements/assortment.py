@@ -11,6 +11,7 @@ from likemind._core.arrays import Codes, Doubles, Floats, Mask
 from likemind._core.words import name_key
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
+from likemind.data.histories import Histories
 from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.data.interactions import Interactions
 from likemind.pipeline.scorer import Ranking
@@ -119,11 +120,17 @@ class Assortment:
         window = min(_NEW_DAYS, float(ages[np.isfinite(ages)].max(initial=0)) / 4)
         return self._ranking(np.where(ages <= window, 1 + self.trending.scores, 1 / (1 + ages)))
 
-    def purchases(self, rows: Interactions) -> tuple[Interactions, Doubles]:
-        """The purchases among some rows of interest, and what each says of the next."""
+    def purchases(self, histories: Histories) -> tuple[Interactions, Doubles]:
+        """The purchases that still stand, and what each says of the next."""
         data = self.data
-        if rows.event is not None and "purchase" in data.event_types:
-            rows = rows.take(rows.event == data.event_types.index("purchase"))
+        rows = histories.rows.take(np.sort(histories.sequences.positions))
+        has_orders = "purchase" in data.event_types or not (
+            data.event_types or data.is_rating_table
+        )
+        if rows.event is not None and has_orders:
+            rows = rows.take(
+                np.isin(histories.event_types, ["purchase", "interaction"])[rows.event]
+            )
         if rows.time is None:
             return rows, np.ones(len(rows))
         days = np.maximum(data.end_time - rows.time, 0) / SECONDS_PER_DAY
@@ -176,6 +183,6 @@ class Assortment:
                 dates = column.str.head(10).str.to_date("%Y-%m-%d", strict=False)
                 if dates.count():
                     days = dates.cast(pl.Float64).to_numpy()
-                    now = max(np.nanmax(days), self.data.end_time / SECONDS_PER_DAY)
-                    return np.where(np.isnan(days), ages, now - days)
+                    now = self.data.end_time / SECONDS_PER_DAY or np.nanmax(days)
+                    return np.where(np.isnan(days), ages, (now - days).clip(0))
         return ages

@@ -250,6 +250,8 @@ class RuledPlacement:
         if pipeline.catalogue and (new := pins >= (known := len(queries.data.items))).any():
             eligible = pipeline.catalogue.eligible_new_items(queries, None, repeat)
             pinnable[:, new] &= eligible[:, pins[new] - known]
-        for row, cart in enumerate(anchors if anchors and (self.similar or not repeats) else ()):
+        for row, cart in enumerate(
+            anchors if anchors and not (repeats and self.base.name == "cart") else ()
+        ):
             pinnable[row] &= (pins[:, None] != cart).all(axis=1)
         return pinnable

@@ -196,7 +196,8 @@ class Placement:
             kinds = products = np.arange(len(kinds), dtype=np.int32)
         if stocked is not None and len(queries) > 1:
             fallback = fallback._replace(order=fallback.order[goods[fallback.order]])
-        barred = _padded([np.array(() if repeats else cart, np.int32) for cart in carts], -1)
+        lists_cart = repeats and name == "cart"  # the product of a page is never listed
+        barred = _padded([np.array(() if lists_cart else cart, np.int32) for cart in carts], -1)
         out = Lists.empty(len(queries), n)
         rules = goods, queries.item_filter(repeat).excluded, barred, kinds, products
         from_model = fill_slots(
@@ -212,7 +213,7 @@ class Placement:
 
     def _buy_again(self, queries: Queries, depth: int, goods: Mask, selling: Mask) -> Scored:
         """By how often and how lately each was bought, unless the model predicts repeats."""
-        rows, strengths = self.storefront.assortment.purchases(queries.interest)
+        rows, strengths = self.storefront.assortment.purchases(queries.histories)
         firsts = rows.pair_starts[:-1]
         sums = np.add.reduceat(strengths, firsts).astype(np.float32)
         kept = goods[rows.item[firsts]]

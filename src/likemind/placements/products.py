@@ -29,6 +29,8 @@ _COLOURS = (
 _OPTION = f"(?:(?:light |dark )?(?:{_COLOURS})|(?:size )?(?:{_SIZES}))"
 # Options that are set off from the name, as in "Tee - Red / M" and "Tee (XL)", or a bare size.
 _OPTIONS = rf"(?:(?:\s[-\u2013/|]\s|,\s*|\s*\(){_OPTION}(?:[\s/,]+{_OPTION})*\)?|\s(?:x+[sl]))+$"
+_NO_PARENT = ["", "0", "0.0", "-1"]  # what exports write for a simple product
+_MOST_VARIANTS = 50  # on average; a column with larger groups names types
 _PARENT_COLUMNS = frozenset(
     [
         "parent",
@@ -76,12 +78,10 @@ def find_variants(items: Entities) -> tuple[Codes, Codes]:
     """
     own = np.arange(len(items), dtype=np.int32)
     for column in items.attributes:
-        if (
-            name_key(column.name) in _PARENT_COLUMNS
-            and column.count()
-            and not column.dtype.is_nested()
-        ):
-            return (parents := _first_alike(column)), parents
+        if name_key(column.name) in _PARENT_COLUMNS and not column.dtype.is_nested():
+            parents = column.cast(pl.String).str.strip_chars().replace(_NO_PARENT, None)
+            if parents.count() and parents.n_unique() >= parents.count() / _MOST_VARIANTS:
+                return (firsts := _first_alike(parents)), firsts
     if items.title_column is None:
         return own, own
     titles = items.attributes[items.title_column].cast(pl.String).str.to_lowercase()
