@@ -44,6 +44,7 @@ nav:
       - guides/profiles.md
       - guides/serving.md
       - guides/store.md
+      - Visitors and browsers: guides/browser.md
       - guides/deployment.md
       - guides/scaling.md
       - guides/adding-a-model.md
