@@ -94,7 +94,5 @@ def _close_up(effects: Effects, line: Listing, end: int) -> None:
     if len(pins := line.items[0, end:][line.items[0, end:] >= 0]):
         line.items[0, end:] = -1
         pool = Listing.vacant(1, len(pins))._replace(items=pins[None])
-        order = np.arange(0, len(pins) * 1e9, 1e9, np.float64)[
-            None
-        ]  # beyond the reach of any penalty
+        order = 1e9 * np.arange(len(pins), dtype=np.float64)[None]  # beyond any penalty
         kernels.fill(effects.groups, pool, order, line, end, end + len(pins))
