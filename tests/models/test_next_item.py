@@ -3,10 +3,12 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind.data.histories import Histories
 from likemind.experiments.lineup import auto_candidates
 from likemind.kernels.lists.scores import dense_scores
 from likemind.models import conformance
 from likemind.pipeline.queries import Queries
+from likemind.pipeline.request_histories import read_history
 
 ITEMS, HOUR, START = 12, 3600, 1_700_000_000
 
@@ -103,6 +105,18 @@ def test_a_live_order_is_one_step_and_a_bare_history_keeps_its_order():
     assert np.ptp(both_ways(time=[START + 9, START + 9.000001])) < 1e-6
     assert np.ptp(both_ways(time=[START + 9, START + 10])) > 1e-3
     assert np.ptp(both_ways()) > 1e-3
+
+
+def test_without_times_in_training_one_users_times_change_nobodys_weights():
+    data = lm.Dataset.of(lm.Dataset(walks().drop("time")), ordered=True)
+    model, users = lm.NextItem().fit(data), np.int32([-1, -1])
+    bare, timed = (
+        read_history(data, history).added_to(Queries(data, users[:1])).histories
+        for history in ([2, 9], {"item": [2, 9], "time": [START, START + HOUR]})
+    )
+    batch = Queries(data, users, Histories.concatenate([bare, timed]))
+    weights = model.inputs(batch).to_scipy().toarray()
+    assert np.allclose(weights[:, [2, 9]], [np.exp(-1 / 3), 1], atol=1e-4)
 
 
 def test_a_new_session_is_a_pause():

@@ -34,7 +34,7 @@ class Steps(NamedTuple):
         sizes, firsts = np.diff(starts), events[begins]
         values = (sizes.astype(np.float32) ** -0.5).repeat(sizes)
         hours = np.zeros(len(firsts))
-        if rows.time is not None:
+        if data.rows.time is not None and rows.time is not None:  # live events always have times
             hours[1:] = np.abs(np.diff(rows.time[firsts])) / _HOUR
         if rows.session is not None:
             sessions = rows.session[firsts]
@@ -98,7 +98,7 @@ def _basket_changes(histories: Histories, events: Indices) -> Mask:
         # history all get the data's last moment, and keep their order.
         times = rows.time[events]
         pauses = np.abs(np.diff(times, prepend=-np.inf))
-        alone &= (pauses > _SAME_MOMENT) | (times == data.end_time)
+        alone &= ~(pauses <= _SAME_MOMENT) | (times == data.end_time)
     changes: Mask = _changes(baskets) | alone
     return changes
 
