@@ -43,6 +43,7 @@ nav:
       - guides/clusters.md
       - guides/profiles.md
       - guides/serving.md
+      - guides/live-tests.md
       - guides/store.md
       - Visitors and browsers: guides/browser.md
       - guides/deployment.md

@@ -26,6 +26,7 @@ _COMMANDS = {
     "restore": "Replace an event store with its backup.",
     "serve": "Collect events and serve recommendations over HTTP.",
     "releases": "List a service's releases, roll back, or pin one.",
+    "experiment": "Start, read, stop or promote a live test.",
     "placements": "Show a store's placements and rules, or replace them from a file.",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141

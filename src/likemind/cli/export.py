@@ -15,6 +15,7 @@ def run(
     out: Path | None = None,
     users: Path | None = None,
     items: Path | None = None,
+    lists: Path | None = None,
     user: str | None = None,
     json: Json = False,
 ) -> None:
@@ -24,14 +25,17 @@ def run(
         out: Write the events to a .csv, .tsv, .parquet or .jsonl file, and not to stdout.
         users: Also write the users' attributes to this file.
         items: Also write the items' attributes and stock to this file.
-        user: Write only this user's events and attributes.
+        lists: Also write the log of the lists that were served to this file.
+        user: Write only this user's events, attributes and lists.
     """
     from likemind._core.tables import write_table
+    from likemind.service.online.log import exported
     from likemind.store.reading import read_snapshot
+    from likemind.store.store import EventStore
 
-    named = [path for path in (out, users, items) if path]
+    named = [path for path in (out, users, items, lists) if path]
     if len({path.resolve() for path in named}) < len(named):
-        raise LikemindError("--out, --users and --items each need a file of their own.")
+        raise LikemindError("--out, --users, --items and --lists each need a file of their own.")
     for path in named:
         check_destination(path, Path(store.removeprefix("sqlite:///")))
     snapshot = read_snapshot(store)
@@ -42,4 +46,7 @@ def run(
     for table, destination in zip(described, (users, items), strict=True):
         if destination is not None:
             write_table(table, destination)
+    if lists is not None:
+        with EventStore(store, create=False) as opened:
+            write_table(exported(opened.database, user), lists)
     emit(events, out, "events" if json else None)

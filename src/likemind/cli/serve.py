@@ -46,6 +46,9 @@ def run(
     signing_key: Annotated[str | None, Parameter(env_var="LIKEMIND_SIGNING_KEY")] = None,
     allow_origin: tuple[str, ...] = (),
     access_log: bool = False,
+    log_days: float = 30,
+    attribution_hours: float = 24,
+    experiment: bool = False,
 ) -> None:
     """Collect events and serve recommendations over HTTP.
 
@@ -66,6 +69,9 @@ def run(
         signing_key: Lets the shop's server sign user tokens itself.
         allow_origin: A site whose pages may call with user tokens, as https://shop.example.
         access_log: Print a line for each request.
+        log_days: How long lists are kept in the store.
+        attribution_hours: How long after a list an event without its id is credited to it.
+        experiment: With "demo", run an A/B test on generated shoppers.
     """
     from likemind.service.config import Config  # the service needs the extra `serve`
 
@@ -91,6 +97,9 @@ def run(
         retrain_events=retrain_events,
         access_log=access_log,
         storefront=is_demo,
+        shoppers=experiment,
+        log_days=log_days,
+        attribution_hours=attribution_hours,
     )
     from likemind.service.server import serve
 

@@ -12,6 +12,7 @@ from likemind import __version__
 from likemind.service.config import Config
 from likemind.service.errors import handle_errors
 from likemind.service.guard import Guard, role_for
+from likemind.service.online import routes as online
 from likemind.service.routes import (
     browsing,
     collecting,
@@ -64,6 +65,7 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
     handle_errors(api)
     for topic in (
         recommending,
+        online,
         placements,
         collecting,
         browsing,

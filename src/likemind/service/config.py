@@ -34,6 +34,9 @@ class Config:
     retrain_events: int = 10_000
     access_log: bool = False
     storefront: bool = False
+    shoppers: bool = False  # generated ones, in an experiment on the demo shop
+    log_days: float = 30.0
+    attribution_hours: float = 24.0
     _random_key: str = field(default_factory=secrets.token_hex, repr=False)
 
     @cached_property
@@ -74,6 +77,14 @@ class Config:
                 )
         if not 0 <= self.port <= 65_535:
             raise LikemindError(f"--port is from 0 to 65535, not {self.port}.")
+        if not 0 < self.attribution_hours <= 24 * self.log_days <= 24 * 400:
+            raise LikemindError(
+                "--attribution-hours must be above 0 and within --log-days, which is at most 400."
+            )
+        if self.shoppers and not self.storefront:
+            raise LikemindError(
+                "--experiment is for `likemind serve demo`. See `likemind experiment`."
+            )
         for name in ("workers", "retrain_minutes", "retrain_events"):
             if not getattr(self, name) > 0:
                 raise LikemindError(f"--{name.replace('_', '-')} must be above 0.")

@@ -157,6 +157,7 @@ class ListQuery(ListOptions, FilterQuery):
 
 
 class UserListQuery(ListQuery):
+    preview: bool = Field(False, description="Nobody is shown it, so do not log or count it.")
     item: Id | None = Field(None, description="The product whose page the list is for.")
 
 
@@ -206,6 +207,8 @@ class Recommendation(BaseModel):
 class Recommendations(BaseModel):
     items: list[Recommendation] = Field(description="The best first.")
     next: str | None = Field(None, description="The cursor of the next page, if there is one.")
+    list_id: str | None = Field(description="Send it with its events. Null for a preview.")
+    variant: str | None = Field(None, description="In an experiment: the user's, or `interleaved`.")
 
 
 class Item(BaseModel):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from types import SimpleNamespace
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic import BaseModel, Field
@@ -36,6 +36,8 @@ class Metrics:
             "likemind_lists", "Lists, by the source of their first item.", ["source"], registry=own
         )
         self.lists = lru_cache(maxsize=None)(lists.labels)
+        dropped = "Lists that were not logged, since too many were waiting for the store."
+        self.dropped_lists = Counter("likemind_lists_dropped", dropped, registry=own)
         if SHARED_FOLDER in os.environ:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
@@ -43,10 +45,10 @@ class Metrics:
     def record(self, route: str, status: int, seconds: float) -> None:
         self._timer(route, status).observe(seconds)
 
-    def exposition(self, gauges: Iterable[tuple[str, str, float]]) -> bytes:
+    def exposition(self, gauges: Iterable[tuple[str, str, float]], more: Iterable[Metric]) -> bytes:
         """`gauges` are the name, description and value of figures that hold just now."""
         families = [*self._registry.collect(), *(GaugeMetricFamily(*gauge) for gauge in gauges)]
-        return generate_latest(SimpleNamespace(collect=lambda: families))
+        return generate_latest(SimpleNamespace(collect=lambda: [*families, *more]))
 
     def lists_served(self) -> int:
         samples = (sample for family in self._registry.collect() for sample in family.samples)

@@ -40,6 +40,7 @@ class PageRequest:
     repeats: bool | None = None
     explain: bool = False
     details: bool = False
+    preview: bool = False
 
     @property
     def name(self) -> str:

@@ -20,7 +20,7 @@ from likemind.store.store import EventStore
 FORMAT = 2
 _MOST_ATTEMPTS = 50
 _KEPT_OF_EACH_KIND = 3  # so that no run of model files pushes out the retrained models
-Task = Literal["adopt", "retrain"]
+Task = Literal["adopt", "retrain", "variants"]
 Outcome = Literal["released", "measured", "refused", "failed", "interrupted", "held", "switched"]
 
 
@@ -56,6 +56,14 @@ class Attempt(BaseModel):
     quality: Quality | None = Field(default=None, description="Null if nothing was measured.")
 
 
+class VariantModel(BaseModel):
+    """A model that an experiment serves, and how its latest training ended."""
+
+    release: Release | None = None
+    error: str | None = None
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
 class Record(BaseModel):
     """The contents of `releases.json`."""
 
@@ -67,6 +75,8 @@ class Record(BaseModel):
     running: Task | None = None  # a task that has no outcome yet
     stamp: str | None = None  # the size and time of the model file when it was last read
     attempts: list[Attempt] = []
+    variants: dict[str, VariantModel] = {}
+    variant_version: int = 0  # the latest; they are counted apart from the releases
 
     @property
     def live(self) -> Release | None:
@@ -148,7 +158,9 @@ class Releases:
 
     def sweep(self) -> None:
         """Delete the files that the record does not name."""
-        named = {release.file for release in self.read().releases.values()}
+        record = self.read()
+        variants = (each.release for each in record.variants.values() if each.release)
+        named = {release.file for release in (*record.releases.values(), *variants)}
         for path in (*self.folder.glob("*.model"), *self.folder.glob(".*.part")):
             if path.name not in named:
                 with suppress(OSError), FileLock(self.folder / "record-lock"):

@@ -15,6 +15,8 @@ from filelock import Timeout
 from likemind._core.errors import LikemindError
 from likemind._core.redaction import redacted
 from likemind.service.config import Config
+from likemind.service.online import variants
+from likemind.service.online.experiments import in_service
 from likemind.service.releases import Attempt, Record, Releases, Task, stamp_of
 from likemind.service.training import adopt, retrain
 from likemind.store.store import EventStore
@@ -33,6 +35,8 @@ class Retrainer:
         config = self._config
         if stamp_of(config.model_file) not in (None, record.stamp):
             return "adopt"
+        if variants.stale_models(record, in_service(self._store.database)):
+            return "variants"
         if self._releases.request.exists():
             return "retrain"
         if not config.retrain:
@@ -65,12 +69,15 @@ class Retrainer:
                     await self._run(task)
                 finally:
                     self._requeue()
-                if (last := releases.read().attempts[-1]) not in before.attempts:
-                    _log.info("Model %s: %r", last.outcome, last.reason)
+                for last in releases.read().attempts[-1:]:
+                    if last not in before.attempts:
+                        _log.info("Model %s: %r", last.outcome, last.reason)
 
     def _requeue(self) -> None:
         """Record a task that ended without an outcome. An unread model file is still due."""
-        if (record := self._releases.read()).running:
+        if (record := self._releases.read()).running == "variants":  # they are still stale
+            self._releases.finish(None)
+        elif record.running:
             if record.running == "retrain":
                 self._releases.request.touch()
             reason = "It was stopped before it finished, and will be done again."
@@ -102,6 +109,11 @@ class Retrainer:
         failure = Attempt(outcome="failed", reason=reason, position=position, seconds=seconds)
         if task == "retrain":
             self._releases.finish(failure)
+        elif task == "variants":
+            wanted = await asyncio.to_thread(in_service, self._store.database)
+            self._releases.finish(
+                None, variants=variants.failed(self._releases.read(), wanted, reason)
+            )
         else:  # a file that was still being copied is no failure, and is read again
             is_whole = stamp == stamp_of(self._config.model_file)
             self._releases.finish(failure if is_whole else None, stamp=stamp)
@@ -118,6 +130,8 @@ def _work(config: Config, task: Task, report: Callable[[str], None]) -> None:
             releases = Releases.of(config, store)
             if task == "adopt" and config.model_file is not None:
                 adopt(config.model_file, store, releases)
+            elif task == "variants":
+                variants.train_variants(store, releases)
             else:
                 retrain(config, store, releases)
     except Exception as error:

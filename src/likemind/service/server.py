@@ -5,6 +5,7 @@ import gc
 import os
 import socket
 import tempfile
+import threading
 from contextlib import suppress
 from functools import partial
 
@@ -19,6 +20,7 @@ from likemind._core.progress import notice
 from likemind.service.app import create_app
 from likemind.service.config import Config
 from likemind.service.metrics import SHARED_FOLDER
+from likemind.service.online.shoppers import run_demo
 from likemind.service.releases import Record, Release, Releases, stamp_of
 from likemind.service.retrainer import end_with_parent
 from likemind.service.training import adopt, retrain, spec_to_train
@@ -34,6 +36,9 @@ def serve(config: Config) -> None:
         host, port = listener.getsockname()[:2]
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         greeting = f"Serving at {address}" + ("/shop" if config.storefront else "")
+        if config.shoppers:
+            own = address.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")
+            threading.Thread(target=run_demo, args=(own, config.admin_token), daemon=True).start()
         logs = copy.deepcopy(LOGGING_CONFIG)
         logs["loggers"]["likemind"] = {"handlers": ["default"], "level": "INFO", "propagate": False}
         logs["loggers"]["uvicorn.error"]["level"] = "WARNING"

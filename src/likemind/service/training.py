@@ -51,6 +51,7 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
             with suppress(Timeout, LikemindError), other.lock.acquire(blocking=False):
                 if other.read().store == store.identity:
                     _purge(store, other)
+                    _drop_variants(store, other)
     record, snapshot, new = releases.read(), store.snapshot(), None
     live, given, now = record.live, record.given, snapshot.position
     if given is not None:
@@ -61,7 +62,7 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     elif record.pinned:
         verdict = Verdict("held", f"Nothing was trained: version {live.version} is pinned.")
     else:
-        snapshot = _less_new_items(snapshot, current := _open(releases, live))
+        snapshot = less_new_items(snapshot, current := _open(releases, live))
         if live.position == now and not live.is_given:
             verdict = measure(model.spec, snapshot, current)
             with releases.editing() as edited:
@@ -101,6 +102,15 @@ def _purge(store: EventStore, releases: Releases) -> None:
             releases.sweep()
 
 
+def _drop_variants(store: EventStore, releases: Releases) -> None:
+    """Those that may hold a deleted user. Their service trains them again if it needs them."""
+    with Feed(store) as feed, releases.editing() as record:
+        for key, each in list(record.variants.items()):
+            if (own := each.release) and feed.erased(0 if own.is_given else own.position):
+                del record.variants[key]
+    releases.sweep()
+
+
 def spec_to_train(config: Config, record: Record) -> str:
     return config.spec or (record.given.spec if record.given else "auto")
 
@@ -109,7 +119,7 @@ def _open(releases: Releases, release: Release) -> Model:
     return load_model(releases.folder / release.file, memory_map=True)
 
 
-def _less_new_items(snapshot: Snapshot, current: Model) -> Snapshot:
+def less_new_items(snapshot: Snapshot, current: Model) -> Snapshot:
     """Until its first event, a new item is better served by its attributes than by the model."""
     known = pl.concat([snapshot.events["item"].unique(), current.data.items.ids.cast(pl.String)])
     new = snapshot.items.filter(~pl.col("id").is_in(known.implode())).tail(MOST_NEW_ITEMS)

@@ -17,6 +17,7 @@ from likemind.service.batching import Batcher
 from likemind.service.config import Config
 from likemind.service.deployment import Deployment
 from likemind.service.metrics import Metrics
+from likemind.service.online.serving import Online
 from likemind.service.paging import PageRequest, RankedList
 from likemind.service.releases import Releases
 from likemind.service.retrainer import Retrainer
@@ -54,6 +55,7 @@ class Worker:
         self._feed_thread = ThreadPoolExecutor(1)  # writers that wait cannot take this one
         self._turn = asyncio.Lock()
         self._refreshing: asyncio.Future[None] | None = None
+        self.online = Online(self)
 
     @property
     def store_is_up(self) -> bool:
@@ -64,15 +66,18 @@ class Worker:
         retrainer = Retrainer(self.config, self.store, self.releases)
         with self.store, serial_blas():
             await self._follow_releases()
+            await self.online.start()
             # `current`, so that an idle worker has little to catch up on, and knows of deletions.
             chores = (self._follow_releases, self.current, self._check_writes, retrainer.run_if_due)
-            tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
+            online = self.online.follow, self.online.write
+            tasks = [asyncio.create_task(_repeat(chore)) for chore in (*chores, *online)]
             try:
                 yield
             finally:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+                await self.online.stop(self.in_store)
                 if self._refreshing is None:
                     self._feed.close()
                 self._feed_thread.shutdown(wait=False)

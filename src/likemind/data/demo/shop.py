@@ -101,6 +101,13 @@ def planted_interests(spec: str = "demo") -> pl.DataFrame:
     return pl.DataFrame({"user": _ids("u", len(interests)).gather(user), "category": category})
 
 
+def hidden_tastes(spec: str) -> tuple[shop.Customers, shop.Products, pl.DataFrame]:
+    """What drives `load_demo(spec)`, and the products' attributes, for simulated shoppers."""
+    settings = _settings(spec)
+    random = np.random.default_rng([settings.seed, 1])
+    return _customers(settings)[0], *make_catalogue(settings.sizes()[2], random)
+
+
 def _settings(spec: str) -> DemoSettings:
     name, values = parse_spec(spec)
     if name != "demo":

@@ -1,20 +1,24 @@
 """Health, metrics, and the state of the model."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric
+from prometheus_client.core import GaugeMetricFamily
 from pydantic import BaseModel, Field
 
 from likemind import __version__
 from likemind._core.errors import LikemindError
 from likemind.service.activity import Timeline
 from likemind.service.metrics import Latency
+from likemind.service.online import results
 from likemind.service.releases import Attempt, Release, Task
 from likemind.service.routes import Route, ThisWorker
 from likemind.service.worker import Worker
 from likemind.store.database import StoreUnavailable
+from likemind.store.online import MEASURES
 
 router = APIRouter(tags=["Operating"], route_class=Route)
 _Version = Annotated[int | None, Query(description="One of the `releases` of `GET /status`.")]
@@ -81,7 +85,26 @@ def metrics(worker: ThisWorker) -> Response:
     if ended := [each for each in outcomes if each not in ("interrupted", "switched")]:
         failed = ended[-1] in ("failed", "refused")
         gauges.append(("likemind_retrain_failed", "The last retrain failed or was worse.", failed))
-    return Response(worker.metrics.exposition(gauges), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(
+        worker.metrics.exposition(gauges, _credited(worker)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )
+
+
+def _credited(worker: Worker) -> list[Metric]:
+    """Gauges, since returns lower them. Only releases that are in use, to bound the series."""
+    labels, sources = ["placement", "release", "experiment", "variant"], []
+    if worker.store_is_up:
+        with suppress(StoreUnavailable):
+            sources = results.in_use(worker.store.database)
+    families: list[Metric] = []
+    for name in MEASURES:
+        about = f"The {name} of each placement and release, as `GET /attribution` counts them."
+        families.append(
+            family := GaugeMetricFamily(f"likemind_credited_{name}", about, labels=labels)
+        )
+        for each in sources:
+            family.add_metric([getattr(each, label) or "" for label in labels], getattr(each, name))
+    return families
 
 
 @router.get("/status")

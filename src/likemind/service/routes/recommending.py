@@ -39,18 +39,20 @@ router = APIRouter(tags=["Recommending"], route_class=Route)
 
 
 async def _answer(worker: Worker, user: str | None, asked: PageRequest) -> Response:
-    """Every list passes through here. Its release and placement are in `ranked`."""
-    ranked = await worker.rank(user, asked)
-    if ranked is None:
-        worker.metrics.lists("none").inc()
-        return answer({"items": [], "next": None})
-    entries, cursor = paging.page(ranked, asked)
-    items = paging.described(ranked.catalogue, entries, asked.details)
+    """Every list passes through here."""
+    served, entries, items, cursor = await worker.online.serve(user, asked), [], [], None
+    if (ranked := served.ranked) is not None:
+        entries, cursor = paging.page(ranked, asked)
+        items = paging.described(ranked.catalogue, entries, asked.details)
     if asked.explain:
-        reasons = await run_in_threadpool(ranked.reasons, entries)
+        reasons = await run_in_threadpool(served.reasons, entries)
         items = [item | {"why": why} for item, why in zip(items, reasons, strict=True)]
     worker.metrics.lists(entries[0][2] if entries else "none").inc()
-    return answer({"items": items, "next": cursor})
+    list_id = None if asked.preview else worker.online.logged(user, served, entries)
+    document = {"items": items, "next": cursor, "list_id": list_id}
+    if variant := served.source[3]:
+        document["variant"] = variant
+    return answer(document)
 
 
 @router.get(
@@ -86,7 +88,7 @@ async def similar_items(worker: ThisWorker, request: Request, item: PathId) -> R
 @lru_cache(maxsize=256)  # parsing costs a tenth of a list's time
 def _request_in(query_string: bytes) -> PageRequest:
     query = parse_query(UserListQuery, query_string)
-    return _queried(query, item=query.item)
+    return _queried(query, item=query.item, preview=query.preview)
 
 
 def _queried(query: ListQuery, **conditions: Any) -> PageRequest:

@@ -129,7 +129,7 @@ panel("quality", ({ model }) => {
 });
 
 panel("retrain", ({ running, retrain_requested: isWaiting }) => {
-  const task = running === "adopt" ? "Reading the new model file…" : "Retraining…";
+  const task = { adopt: "Reading the new model file…", variants: "Training variants…" }[running] ?? "Retraining…";
   if (!running && !isWaiting) return actionButton("Retrain now", () => api("POST", "retrain"));
   return make("span", { className: "row", role: "status" }, make("progress", { ariaLabel: task }), task);
 });

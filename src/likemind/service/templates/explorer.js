@@ -49,7 +49,7 @@ const trainedEvents = ({ user, interactions }) => eventTable(interactions, async
 });
 
 async function recommendations({ user }) {
-  const { items } = await api("GET", `${pathOf(user)}/recommendations?explain=true&details=true`);
+  const { items } = await api("GET", `${pathOf(user)}/recommendations?explain=true&details=true&preview=true`);
   const reasons = ({ why }) => {
     const pros = why.filter((part) => part.contribution > 0);
     const least = SMALLEST_SHARE * (pros[0]?.contribution ?? 0);

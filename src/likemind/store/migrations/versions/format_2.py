@@ -2,9 +2,10 @@
 
 import hashlib
 import secrets
+from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Double, Text, text
+from sqlalchemy import BigInteger, Column, Double, Integer, Text, text
 
 revision = "2"
 down_revision = "1"
@@ -16,6 +17,69 @@ def upgrade() -> None:
     _add_deletions()
     _add_aliases()
     _add_placements()
+    _add_online()
+
+
+def _add_online() -> None:
+    def columns(kind: Any, names: str, **options: bool) -> list[Column[Any]]:
+        return [Column(name, kind, **options) for name in names.split()]
+
+    key, needed = {"primary_key": True}, {"nullable": False}
+    measures = "lists views clicks carts purchases returns revenue"
+    op.create_table(
+        "likemind_lists",
+        *columns(BigInteger().with_variant(Integer, "sqlite"), "id", autoincrement=False, **key),
+        Column("user_id", _KEY),
+        *columns(BigInteger, "position", **needed),
+        *columns(Text, "placement release experiment variant items teams"),
+    )
+    op.create_index("likemind_lists_by_user", "likemind_lists", ["user_id", "id"])
+    op.create_table(
+        "likemind_progress",
+        *columns(Text, "id", **key),
+        *columns(BigInteger, "position time", **needed),
+        *columns(Text, "serving", **needed),
+    )
+    op.create_table(
+        "likemind_credits",
+        *columns(BigInteger, "position origin", **key),
+        *columns(_KEY, "user_id", **needed),
+        *columns(Text, "item_id", **needed),
+        *columns(BigInteger, "time", **needed),
+        *columns(Text, "entry", **needed),
+    )
+    op.create_index("likemind_credits_by_user", "likemind_credits", ["user_id", "item_id"])
+    op.create_index("likemind_credits_by_time", "likemind_credits", ["time"])
+    op.create_table(
+        "likemind_hourly",
+        *columns(BigInteger, "hour", **key),
+        *columns(Text, "placement release experiment variant", **key),
+        *columns(Double, measures, **needed),
+    )
+    op.create_table(
+        "likemind_experiments",
+        *columns(Text, "name", **key),
+        *columns(Text, "state document", **needed),
+    )
+    op.create_table(
+        "likemind_enrolments",
+        *columns(_KEY, "user_id", **key),
+        *columns(Text, "experiment", **key),
+        *columns(Text, "variant", **needed),
+        *columns(BigInteger, "position time", **needed),
+        *columns(Double, "earlier outcome", **needed),
+    )
+    op.create_table(
+        "likemind_totals",
+        *columns(Text, "experiment variant", **key),
+        *columns(Double, measures, **needed),
+    )
+    op.create_table(
+        "likemind_outcomes",
+        *columns(Text, "experiment variant", **key),
+        *columns(Double, "earlier bin", **key),
+        *columns(Double, "users total", **needed),
+    )
 
 
 def _add_fields() -> None:

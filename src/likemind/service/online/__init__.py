@@ -1,0 +1,1 @@
+"""Online evaluation: the log of lists, attribution, A/B tests and interleaving."""
