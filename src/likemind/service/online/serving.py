@@ -17,6 +17,7 @@ from likemind.placements import NAMES
 from likemind.service.batching import Batcher
 from likemind.service.config import Config
 from likemind.service.deployment import Deployment
+from likemind.service.errors import BadField
 from likemind.service.metrics import Metrics
 from likemind.service.online import experiments
 from likemind.service.online.assignment import People, hashed, team_draft
@@ -77,6 +78,13 @@ class Online:
 
     async def serve(self, user: str | None, asked: PageRequest) -> Served:
         """Someone without an id takes part in no test."""
+        if asked.name in self._tests or asked.name in self._promoted:
+            # A request that only a variant refuses still gets a list. A faulty one fails again.
+            with suppress(BadField):
+                return await self._serve_variant(user, asked)
+        return await self._rank(user, asked)
+
+    async def _serve_variant(self, user: str | None, asked: PageRequest) -> Served:
         name = asked.name
         if user is not None and name in self._tests:
             if not self._tests[name].is_interleaved:
@@ -194,6 +202,9 @@ class Online:
                             loaded = Deployment.open(known.release, releases.folder, feed)
                     models[key] = loaded
                 else:
+                    for arm in each.arms.values() if each.state == "training" else ():
+                        if deployment := models[arm.model] if arm.model else self._host.live:
+                            deployment.placement(PageRequest(rules=arm.rules))
                     ready.append(each)
             except LikemindError as error:
                 if each.state != "training" or isinstance(error, StoreUnavailable):
@@ -218,7 +229,7 @@ class Online:
     async def start(self) -> None:
         """Before the first list. The lock of a worker that was killed is free."""
         self._alive.acquire()
-        with suppress(StoreUnavailable):
+        with suppress(LikemindError):  # the chores try again, and report it
             for path in self._host.releases.folder.glob("worker-*"):
                 with suppress(Timeout), FileLock(path, blocking=False):
                     self.log.forget([path.name.removeprefix("worker-")])
