@@ -91,7 +91,7 @@ def test_files_and_holdouts_are_trained_promoted_and_retrained(api, shop, tmp_pa
     assert all(each.startswith("variant-") for each in until(releases))
 
     started(api, "page", placement="similar", variants={"a": "live", "b": "best-sellers"})
-    pages = [ok(api.get(f"/items/sku-1/similar?user=u{n}")) for n in range(12)]
+    pages = [ok(api.get(f"/items/sku-1/similar?user=u{n}&placement=similar")) for n in range(12)]
     assert {each["variant"] for each in pages} == {"a", "b"}
     for each in pages:
         assert (each["items"][0]["source"] == "similar") == (each["variant"] == "a")
