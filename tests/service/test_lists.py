@@ -63,7 +63,9 @@ def test_concurrent_requests_each_get_their_own_list(api):
     asked = [(user, wish) for user in ("u1", "u2", "u3", "u4", "new", "who") for wish in wishes]
 
     def ask(request):
-        return api.get(f"/users/{request[0]}/recommendations", params=request[1]).json()
+        return api.get(f"/users/{request[0]}/recommendations", params=request[1]).json() | {
+            "list_id": None
+        }
 
     with ThreadPoolExecutor(24) as pool:
         assert list(pool.map(ask, asked * 4)) == list(map(ask, asked)) * 4
@@ -74,7 +76,7 @@ def test_a_fault_in_one_anonymous_request_spoils_no_other(api):
     bodies += [{"attributes": {"age": "old"}}, {"attributes": {"age": 30}}, {}]
 
     def ask(body):
-        return api.post("/recommendations", json=body).json()
+        return api.post("/recommendations", json=body).json() | {"list_id": None}
 
     alone = list(map(ask, bodies))
     assert ["items" in each for each in alone] == [True] * 4 + [False, True, True]
@@ -157,7 +159,10 @@ def test_a_deleted_user_is_a_stranger_on_every_route(serve, shop, model_file, st
 
     def known_of(api, user):
         routes = ("recommendations?explain=true", "events", "profile")
-        answers = [ok(api.get(f"/users/{user}/{route}")) | {"user": None} for route in routes]
+        answers = [
+            ok(api.get(f"/users/{user}/{route}")) | {"user": None, "list_id": None}
+            for route in routes
+        ]
         predicted = ok(api.post("/predictions", json=[{"user": user, "item": "sku-1"}]))
         return [*answers, predicted["predictions"][0]["rating"]]
 

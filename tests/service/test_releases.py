@@ -163,3 +163,16 @@ def test_a_newer_or_damaged_record_is_refused(tmp_path, text):
     (tmp_path / "releases.json").write_text(text)
     with pytest.raises(LikemindError, match="newer likemind"):
         Releases(tmp_path).read()
+
+
+def test_a_retrain_under_way_does_not_undo_a_rollback(retrained, monkeypatch):
+    config, store, releases = retrained
+
+    def check(*_):
+        releases.switch()
+        return training.Verdict("released", "No worse.")
+
+    monkeypatch.setattr(training, "check", check)
+    store.append(views(3, start=1000))
+    training.retrain(config, store, releases)
+    assert (releases.read().version, releases.read().attempts[-1].outcome) == (1, "held")

@@ -144,12 +144,14 @@ class Releases:
         """End the running task: record its outcome and any new release, and delete the oldest."""
         with self.editing() as record:
             if attempt and new:
+                overtaken = new.previous not in (None, record.version)  # by a rollback
                 new.version, new.previous = max(record.releases, default=0) + 1, record.version
                 new.base = new.version if new.is_given else new.base
                 record.releases[new.version] = new
-                if record.pinned:
+                if record.pinned or overtaken:
+                    why = "is pinned" if record.pinned else "was made live meanwhile"
                     attempt.outcome = "held"
-                    attempt.reason += f" Kept as version {new.version}: {record.version} is pinned."
+                    attempt.reason += f" Kept as version {new.version}: {record.version} {why}."
                 else:
                     record.version = new.version
             record.attempts += [attempt] if attempt else []

@@ -74,9 +74,10 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
                 with releases.editing() as edited:
                     edited.releases[live.version].quality = own
     if verdict.outcome == "released":
-        model.fit(snapshot.dataset()).save(path := releases.new_file())
+        save_prepared(model.fit(snapshot.dataset()), path := releases.new_file())
         new = Release(file=path.name, spec=model.spec, position=now, since=now)
         new.quality, new.base = verdict.quality, given.version if given else None
+        new.previous = live.version if live else None
     seconds = time.monotonic() - started
     releases.finish(Attempt(**verdict._asdict(), position=now, seconds=seconds), new)
 
@@ -94,7 +95,7 @@ def _purge(store: EventStore, releases: Releases) -> None:
             events = own.events.filter(~pl.col("user").is_in(gone))
             own = replace(own, events=events, users=own.users.filter(~pl.col("id").is_in(gone)))
             if len(events):
-                zoo.model(model.spec).fit(own.dataset()).save(path)
+                save_prepared(zoo.model(model.spec).fit(own.dataset()), path)
             with releases.editing() as record:
                 record.releases[version].file = path.name
                 if not len(events):
@@ -109,6 +110,12 @@ def _drop_variants(store: EventStore, releases: Releases) -> None:
             if (own := each.release) and feed.erased(0 if own.is_given else own.position):
                 del record.variants[key]
     releases.sweep()
+
+
+def save_prepared(model: Model, path: Path) -> None:
+    """With what its placements learn, so that no worker has to."""
+    model.placement().prepare()
+    model.save(path)
 
 
 def spec_to_train(config: Config, record: Record) -> str:

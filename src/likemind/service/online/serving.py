@@ -116,7 +116,7 @@ class Online:
         name, own = asked.name, None
         if arm is not None:
             own = self._models[arm.model] if arm.model else None
-            asked = _as_asked_of(arm, asked, own or self._host.live)
+            asked = _as_asked_of(arm, asked, self._host.live)
         ranked = await self._host.rank(user, asked, own)
         if ranked is None or (deployment := own or self._host.live) is None:
             return Served(None, 0, (name, "none", "", ""))
@@ -127,10 +127,7 @@ class Online:
         live = self._host.live
         arms = [(self._models[a.model] if a.model else None, a) for a in test.arms.values()]
         sides = await asyncio.gather(
-            *(
-                self._host.rank(user, _as_asked_of(arm, asked, own or live), own)
-                for own, arm in arms
-            )
+            *(self._host.rank(user, _as_asked_of(arm, asked, live), own) for own, arm in arms)
         )
         ranked = [each for each in sides if each is not None]
         if len(ranked) < 2 or (first := arms[0][0] or live) is None:
@@ -142,6 +139,8 @@ class Online:
             item: (team, ranked[team == "1"], lists[team == "1"][item])
             for item, team in team_draft(list(lists[0]), list(lists[1]), seed).items()
         }
+        if asked.shown and ranked[0].placement.rules:  # a cap counts the earlier pages too
+            drafted = {item: ("-", ranked[0], entry) for item, entry in lists[0].items()}
         code = ranked[0].catalogue.code
         entries = [(code(item), *entry[1:]) for item, (_, _, entry) in drafted.items()]
         merged = ranked[0]._replace(entries=_under_rules(entries, first, asked))
@@ -255,6 +254,8 @@ def _hashed(test: Experiment, key: str) -> str:
 
 def _as_asked_of(arm: Arm, asked: PageRequest, deployment: Deployment | None) -> PageRequest:
     placement, known = asked.placement, deployment.definitions if deployment else {}
+    if placement is None and arm.model and deployment and not asked.similar:
+        placement = deployment.model.placement().name  # so that only the model differs
     if arm.placement in (*NAMES, *known):  # one that was deleted must not fail the page
         placement = arm.placement
     if arm.holdout:  # only these two list what the model scores
@@ -268,9 +269,10 @@ def _as_asked_of(arm: Arm, asked: PageRequest, deployment: Deployment | None) ->
 def _under_rules(entries: list[Entry], deployment: Deployment, asked: PageRequest) -> list[Entry]:
     """Two lists that each keep a cap or a pin may not once they are merged."""
     ruled = deployment.placement(asked)
-    if not ruled.rules or ruled.base.name == "rerank":
+    if not ruled.rules or asked.shown or ruled.base.name == "rerank":
         return entries
-    page = () if asked.item is None else [deployment.catalogue.code(asked.item)]
+    cart = (asked.history or ()) if ruled.base.needs_anchors else ()
+    page = list(map(deployment.catalogue.code, cart if asked.item is None else [asked.item]))
     when = time.time() if asked.time is None else asked.time
     effects = replace(ruled.compiler.effects(ruled.rules, when, page), lift=None)
     by_code = {each[0]: each for each in entries[:MOST_PLACES] if 0 <= each[0] < effects.size}
@@ -280,6 +282,6 @@ def _under_rules(entries: list[Entry], deployment: Deployment, asked: PageReques
     usable[codes] = True
     scores = -np.arange(codes.size, dtype=np.float32)[None]
     listing = ruled.reordered(
-        effects, Listing(codes, scores, np.zeros_like(codes, np.int8)), usable
+        effects, Listing(codes, scores, np.zeros_like(codes, np.uint8)), usable
     )
     return [by_code[code] for code in listing.items[0].tolist() if code >= 0]

@@ -13,7 +13,7 @@ from likemind.service.checking import check
 from likemind.service.messages import as_datetime
 from likemind.service.online.experiments import FILES, Experiment, in_service
 from likemind.service.releases import Record, Release, Releases, VariantModel
-from likemind.service.training import less_new_items
+from likemind.service.training import less_new_items, save_prepared
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 
@@ -106,7 +106,7 @@ def _fitted(
         ):
             return None
     model = zoo.model(spec).fit(snapshot.dataset())
-    model.save(path := releases.new_file())
+    save_prepared(model, path := releases.new_file())
     now = snapshot.position
     return Release(file=path.name, spec=model.spec, position=now, since=now)
 
