@@ -113,7 +113,7 @@ def test_a_visitor_browses_logs_in_and_buys(site, tab):
     expect(tab.locator("#activity li").first).to_have_text(f"You bought {popular[0]}")
     expect(tab.locator("#buy-again b").first).to_have_text(popular[0])
     (click,), (order,) = events(site, "ann", "click"), events(site, "ann", "purchase")
-    assert order["item"] == click["item"]
+    assert order["item"] == click["item"] and click["list_id"]
     assert order["price"] > 0
     button(tab, "Log out").click()
     expect(tab.locator("#activity")).to_contain_text("Nothing so far")

@@ -34,8 +34,7 @@ def test_events_move_and_late_ones_follow(store):
     assert pairs(store) == [("ann", "a"), ("ann", "b"), ("ann", "c")]
     assert [event.item for event in updates["ann"].events] == ["a", "b", "c"]
     assert json.loads(updates["ann"].attributes) == {"age": 40, "city": "Oslo"}
-    logins = [(each.is_merged, each.first_visitor) for each in updates.values()]
-    assert logins == [(False, "v1"), (True, "v1"), (False, None)]
+    assert [each.is_merged for each in updates.values()] == [False, True, False]
     assert store.identities("v2") == ("ann", ["v1", "v2"], 3)
 
 

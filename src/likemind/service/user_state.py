@@ -29,7 +29,6 @@ class UserState(NamedTuple):
     rows: Histories | None = None  # the whole history, if the model has not seen all of it
     attributes: pl.DataFrame | None = None  # if they are not those that the model has
     new_items: Mapping[str, bool] = {}  # items that the model lacks, and if each was rejected
-    first_visitor: str | None = None  # the id of their first login, which later ones do not change
 
     @property
     def group(self) -> Hashable:
@@ -42,7 +41,7 @@ class UserState(NamedTuple):
 
 
 def user_state(data: Dataset, code: int, update: UserUpdate) -> UserState:
-    state, known = UserState(code, first_visitor=update.first_visitor), data.users.attributes
+    state, known = UserState(code), data.users.attributes
     if update.is_merged:  # the next person at that device must not see the customer's history
         return state._replace(code=-1)
     if update.attributes is not None and known.width:

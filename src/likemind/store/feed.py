@@ -52,7 +52,6 @@ class UserUpdate(NamedTuple):
     attributes: str | None
     deleted: Sequence[Event] = ()  # one by one; the model may have been trained on them
     is_merged: bool = False  # a visitor who has logged in, and whose history is now a customer's
-    first_visitor: str | None = None  # of a customer, and of each of their visitor ids
 
 
 class Feed:
@@ -76,10 +75,8 @@ class Feed:
             users, events, (events.c.user_id == users.c.value) & latest
         )
         self._deleted = DELETED_FIELDS.where(database.among(deletions.c.user_id))
-        customers = sql.select(aliases.c.user_id).where(database.among(aliases.c.visitor))
-        logins = aliases.alias()
-        self._logins = logins.select().where(
-            logins.c.user_id.in_(customers.union_all(sql.select(database.listing().c.value)))
+        self._logins = sql.union_all(  # with OR, PostgreSQL would use neither index
+            *(aliases.select().where(database.among(aliases.c[n])) for n in ("visitor", "user_id"))
         )
         self._attributes = ENTITY_FIELDS.where(
             entities.c.kind == "user", database.among(entities.c.id)
@@ -90,11 +87,6 @@ class Feed:
 
     def changed_users(self, after: int) -> set[str]:
         return {user for (user,) in self.rows(_USERS, after=after) if user is not None}
-
-    def merged_visitors(self, after: int = 0) -> set[str]:
-        """The visitors who have logged in since then."""
-        query = sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER)
-        return {visitor for (visitor,) in self.rows(query, after=after)}
 
     def placement_versions(self) -> set[str]:
         """They change whenever a placement does."""
@@ -118,9 +110,8 @@ class Feed:
     ) -> dict[str, UserUpdate]:
         parameters = listed(users)
         rows = set(self.rows(self._events, after=after, **parameters))
-        logins = sorted(self.rows(self._logins, **parameters), key=lambda row: row.position)
-        first = {row.user_id: row.visitor for row in reversed(logins)}
-        customers = {row.visitor: row.user_id for row in logins}
+        logins = self.rows(self._logins, **parameters)
+        visitors = {row.visitor for row in logins}
         # Merged events keep their positions, and the model has the early ones as a visitor's.
         if joined := {row.user_id for row in logins if row.position > after}.intersection(users):
             rows.update(self.rows(self._events, after=0, **listed(joined)))
@@ -135,14 +126,7 @@ class Feed:
         described = self.rows(self._attributes, **parameters)
         attributes = {row.id: _entity(row, known).attributes for row in described}
         return {
-            u: UserUpdate(
-                by_user[u],
-                attributes.get(u),
-                deleted[u],
-                u in customers,
-                first.get(customers.get(u, u)),
-            )
-            for u in users
+            u: UserUpdate(by_user[u], attributes.get(u), deleted[u], u in visitors) for u in users
         }
 
     def rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
