@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind.pipeline.inputs import list_queries
 from likemind.placements import NAMES
 from likemind.placements.complements import Complements
 
@@ -174,6 +175,23 @@ def test_a_view_is_no_purchase(model):
 
 def test_a_pages_product_is_not_listed_even_with_repeats(model):
     assert "pot" not in listed(model, item="pot", placement="similar", repeats=True)
+
+
+@pytest.mark.parametrize(("name", "own"), [("similar", "pot2"), ("bought-together", "tea")])
+def test_a_history_beside_a_product_is_listed_only_on_request(model, name, own):
+    request = {"item": "pot", "history": [own], "placement": name, "rules": f"pin {own} at 2"}
+    assert own not in listed(model, **request)
+    assert own in listed(model, **request, repeats=True)
+
+
+def test_one_users_times_leave_anothers_purchases_in_a_shop_without_times():
+    model = lm.Popular().fit({"user": [1, 2], "item": ["tea", "pot"], "quantity": [1, 1]})
+    bare, timed = (
+        list_queries(model.data, None, history)[1].histories
+        for history in (["tea"], {"item": ["pot"], "time": [1_700_000_000]})
+    )
+    assortment = model.placement().storefront.assortment
+    assert assortment.purchases(bare.concatenate([bare, timed]))[1].tolist() == [1, 1]
 
 
 def test_a_parent_of_zero_is_none():

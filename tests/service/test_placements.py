@@ -22,6 +22,7 @@ REQUESTS = [
     {"user": "u1", "placement": "new"},
     {"item": "sku-4", "placement": "similar"},
     {"user": "u1", "item": "sku-4", "placement": "bought-together"},
+    {"item": "sku-4", "history": CART, "placement": "bought-together"},
     {"history": CART, "placement": "cart"},
     {"user": "u1", "history": CART, "placement": "cart"},
     {"user": "u1", "among": AMONG, "placement": "rerank"},
@@ -58,7 +59,7 @@ def test_every_door_gives_the_same_list_for_every_placement(api, model, model_fi
         answers = [ok(api.post("/recommendations", json=request | {"rules": RULES}))["items"]]
         if "history" not in request and "user" in request:
             answers.append(entries(api, "u1", rules=RULES, **options))
-        if "item" in request:
+        if "history" not in request and "item" in request:
             query = {name: request[name] for name in request if name != "item"} | {"rules": RULES}
             answers.append(ok(api.get("/items/sku-4/similar", params=query))["items"])
         answers.append(run("recommend", model_file, "--placements", "p.toml", *flags))

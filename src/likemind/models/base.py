@@ -275,8 +275,8 @@ class Model(Stateful):
         if spot.name == "rerank":
             check_rerank(among, where)
             return reranked_frame(ruled, ids, queries, anchors, among, n)
-        if history is not None and not spot.needs_anchors:
-            repeats = spot.repeats_with_history(repeats)
+        if history is not None:
+            repeats = spot.repeats_with_history(repeats, item is not None)
         allowed = inputs.allowed_items(spot.items, where, among)
         listing = ruled.lists(queries, 10 if n is None else n, allowed, repeats, anchors)
         return listing.to_frame(ids, spot.items.ids, ruled.source)

@@ -131,7 +131,7 @@ class Assortment:
             rows = rows.take(
                 np.isin(histories.event_types, ["purchase", "interaction"])[rows.event]
             )
-        if rows.time is None:
+        if data.rows.time is None or rows.time is None:  # live events always have times
             return rows, np.ones(len(rows))
         days = np.maximum(data.end_time - rows.time, 0) / SECONDS_PER_DAY
         return rows, 1 / (1 + days / _REBUY_DAYS) ** 2

@@ -60,9 +60,11 @@ class Placement:
             return self.pipeline
         return replace(self.pipeline, model=tags.other_lists)
 
-    def repeats_with_history(self, repeats: bool | None) -> bool:
+    def repeats_with_history(self, repeats: bool | None, has_item: bool) -> bool | None:
         """A history that a request gives never lists itself, unless that is what it asks for."""
-        return self.name == "buy-again" if repeats is None else repeats
+        # As anchors, its items are barred anyway, and the user's other items may be listed.
+        is_anchors = self.name == "cart" or (self.needs_anchors and not has_item)
+        return self.name == "buy-again" if repeats is None and not is_anchors else repeats
 
     def lists(
         self,

@@ -179,8 +179,8 @@ class Deployment:
         if base.name == "rerank":
             lists = [_reranked(ruled, catalogue, queries, carts[0] or (), request)]
         else:
-            if request.history is not None and not base.needs_anchors:
-                repeats = base.repeats_with_history(repeats)
+            if request.history is not None:
+                repeats = base.repeats_with_history(repeats, request.item is not None)
             allowed, anchors = _allowed(catalogue, request), None if carts[0] is None else carts
             shown = self._shown(catalogue, request.shown if ruled.rules else b"")
             with blaming("placement"):
