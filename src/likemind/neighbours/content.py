@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Codes, Floats, Mask
+from likemind._core.compiler import kernel
 from likemind._core.dense import padded_zeros, product
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
@@ -102,16 +103,16 @@ class ContentIndex:
         """The cosine of each pair, from two arrays that broadcast. The code -1 gives 0."""
         first, second = np.broadcast_arrays(first, second)
         left, right = (each.astype(np.int32).ravel() for each in (first, second))
-
-        def cosines(start: int, stop: int) -> Floats:
-            ours, theirs = self.vectors.take(left[start:stop]), self.vectors.take(right[start:stop])
-            sums: Floats = ours.sparse.to_scipy().multiply(theirs.sparse.to_scipy()).sum(axis=1)
-            sums += (ours.dense * theirs.dense).sum(axis=1)
-            return sums
-
-        size = _CELLS_PER_CHUNK // (self.vectors.dense.shape[1] + 32)
-        found = np.concatenate([np.empty(0), *map_chunks(cosines, len(left), max(size, 1))])
-        return found.astype(np.float32).reshape(first.shape)
+        sparse, dense = self.vectors
+        found, size = (
+            _row_products(sparse, left, right),
+            _CELLS_PER_CHUNK // (dense.shape[1] + 1) + 1,
+        )
+        for start in range(0, len(left) if dense.size else 0, size):
+            ours, theirs = left[start : start + size], right[start : start + size]
+            products = np.einsum("ij,ij->i", dense[ours], dense[theirs])
+            found[start : start + size] += products * ((ours >= 0) & (theirs >= 0))
+        return found.reshape(first.shape)
 
     def to_items(self, items: Codes) -> Floats:
         """A row for each of these items, with its cosine to every item."""
@@ -221,3 +222,20 @@ def _unit_rows(matrix: Any) -> Any:
     rows = Sparse.from_scipy(matrix)
     lengths = np.sqrt(rows.with_values(rows.data**2).row_sums())
     return rows.with_values(rows.data / lengths.repeat(rows.lengths())).to_scipy()
+
+
+@kernel
+def _row_products(rows: Sparse, left: Codes, right: Codes) -> Floats:
+    """The dot product of each pair of rows, whose entries are sorted. The row -1 is empty."""
+    starts, columns, values, _ = rows
+    products = np.zeros(len(left), np.float32)
+    for pair in range(len(left)):
+        if left[pair] < 0 or right[pair] < 0:
+            continue
+        ours, theirs = np.int64(starts[left[pair]]), np.int64(starts[right[pair]])
+        while ours < starts[left[pair] + 1] and theirs < starts[right[pair] + 1]:
+            first, second = columns[ours], columns[theirs]
+            if first == second:
+                products[pair] += values[ours] * values[theirs]
+            ours, theirs = ours + (first <= second), theirs + (second <= first)
+    return products

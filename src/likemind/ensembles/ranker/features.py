@@ -1,9 +1,9 @@
 """The ranker's candidates and their features. Training and serving both call this code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from likemind.pipeline.retrieval import checked_scores, in_order
 from likemind.pipeline.scorer import Ranking, Retrieval, top_items
 
 Feature = tuple[str, str]  # its group, which may be a member's spec, and its name
+Value = TypeVar("Value")
 POOL = 100  # candidates for each list
 SEQUENCES, LIKENESS, OWN, SALES, ITEM, USER, CONTEXT = (
     "similar histories",
@@ -91,6 +92,19 @@ class FirstStage:
         return nearest.with_values(nearest.data**2)
 
 
+class _per_batch(Generic[Value]):
+    """A cached property. Before Python 3.12, the lock of functools' makes threads take turns."""
+
+    def __init__(self, func: Callable[[Any], Value]) -> None:
+        self.func = func
+
+    def __get__(self, instance: object, owner: type | None = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = vars(instance)[self.func.__name__] = self.func(instance)
+        return value
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates(Deferred):
     """A batch of queries. As scores, it is the fusion of its sources' lists by reciprocal rank."""
@@ -126,7 +140,7 @@ class Candidates(Deferred):
         rows, items = (keys >> 32).astype(np.int32), keys.astype(np.int32)
         return Sparse.from_sorted(rows, items, scores, self.shape)
 
-    @cached_property
+    @_per_batch
     def sources(self) -> dict[Feature, Retrieval]:
         """What proposes candidates, by the group and the name of its features."""
         stage, queries = self.stage, self.queries
@@ -210,14 +224,14 @@ class Candidates(Deferred):
             for kind, table in kinds.items()
         }
 
-    @cached_property
+    @_per_batch
     def _slots(self) -> Doubles:
         """When each event happened. Without times, each has a slot of its own."""
         _, items, times, _ = self.queries.sequences
         slot = self.stage.statistics.slot
         return np.arange(len(items), dtype=np.float64) if times is None else times / slot
 
-    @cached_property
+    @_per_batch
     def pairs(self) -> Floats:
         """A row of `PAIR_COLUMNS` for each entry of the queries' `history`."""
         return pair_table(self.queries.history, *self.queries.sequences[:2], self._slots)
@@ -228,25 +242,25 @@ class Candidates(Deferred):
         starts = np.searchsorted(kept, history.indptr).astype(np.uint32)
         return Sparse(starts, history.indices[kept], weights[kept], history.width)
 
-    @cached_property
+    @_per_batch
     def _votes(self) -> tuple[Sparse, Floats]:
         statistics, queries = self.stage.statistics, self.queries
         known = statistics.data.sequences.items, statistics.users, *statistics.moments
         starts, items, votes = vote_table(*queries.sequences[:2], queries.users, *known)
         return Sparse(starts, items, np.empty(0, np.float32), self.shape[1]), votes
 
-    @cached_property
+    @_per_batch
     def _last_events(self) -> np.ndarray:
         """Queries x their last few positions in the sequences, the latest first, then -1."""
         indptr = self.queries.sequences.indptr.astype(np.intp)
         events = indptr[1:, None] - 1 - np.arange(_LAST_ITEMS)
         return np.where(events >= indptr[:-1, None], events, -1)
 
-    @cached_property
+    @_per_batch
     def last_items(self) -> Codes:
         return np.append(self.queries.sequences.items, np.int32(-1))[self._last_events]
 
-    @cached_property
+    @_per_batch
     def slots_away(self) -> Doubles:
         """From each user's last event to the request, as a column."""
         data, time = self.stage.data, self.queries.time
@@ -255,7 +269,7 @@ class Candidates(Deferred):
         now = (data.end_time if time is None else time[:, None]) / self.stage.statistics.slot
         return np.fmax(now - np.append(self._slots, np.inf)[self._last_events[:, :1]], 0)
 
-    @cached_property
+    @_per_batch
     def _activity(self) -> Columns:
         history, slot = self.queries.history, self.stage.statistics.slot
         events = np.diff(self.queries.sequences.indptr).astype(np.float32)
