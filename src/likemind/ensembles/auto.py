@@ -163,7 +163,7 @@ class Auto(Stack):
         data, neural = replays.folds[0].train, self.settings.neural
         members, sasrec = default_members(data, replays.split), registry.model("sasrec")
         if neural is None:
-            items = np.count_nonzero(data.popularity)
+            items = int(np.count_nonzero(data.popularity))
             pays = len(data) >= max(_NEURAL_ROWS, _NEURAL_ROWS_PER_ITEM * items)
             is_named = bool(self.settings.split or self._protocol)
             neural = bool(pays and is_named and not sasrec.unmet_needs(data))

@@ -234,7 +234,8 @@ class Candidates(Deferred):
     @_per_batch
     def pairs(self) -> Floats:
         """A row of `PAIR_COLUMNS` for each entry of the queries' `history`."""
-        return pair_table(self.queries.history, *self.queries.sequences[:2], self._slots)
+        indptr, items, _, _ = self.queries.sequences
+        return pair_table(self.queries.history, indptr, items, self._slots)
 
     def _view(self, column: str) -> Sparse:
         weights, history = self.pairs[:, PAIR_COLUMNS.index(column)], self.queries.history
@@ -246,7 +247,8 @@ class Candidates(Deferred):
     def _votes(self) -> tuple[Sparse, Floats]:
         statistics, queries = self.stage.statistics, self.queries
         known = statistics.data.sequences.items, statistics.users, *statistics.moments
-        starts, items, votes = vote_table(*queries.sequences[:2], queries.users, *known)
+        indptr, own, _, _ = queries.sequences
+        starts, items, votes = vote_table(indptr, own, queries.users, *known)
         return Sparse(starts, items, np.empty(0, np.float32), self.shape[1]), votes
 
     @_per_batch
@@ -258,7 +260,8 @@ class Candidates(Deferred):
 
     @_per_batch
     def last_items(self) -> Codes:
-        return np.append(self.queries.sequences.items, np.int32(-1))[self._last_events]
+        items: Codes = np.append(self.queries.sequences.items, np.int32(-1))[self._last_events]
+        return items
 
     @_per_batch
     def slots_away(self) -> Doubles:
@@ -267,7 +270,8 @@ class Candidates(Deferred):
         if data.rows.time is None:
             return np.zeros((len(self.queries), 1))
         now = (data.end_time if time is None else time[:, None]) / self.stage.statistics.slot
-        return np.fmax(now - np.append(self._slots, np.inf)[self._last_events[:, :1]], 0)
+        away: Doubles = np.fmax(now - np.append(self._slots, np.inf)[self._last_events[:, :1]], 0)
+        return away
 
     @_per_batch
     def _activity(self) -> Columns:

@@ -42,10 +42,11 @@ def pair_table(history: Sparse, indptr: Indices, items: Codes, slots: Doubles) -
     for user in range(len(indptr) - 1):
         for entry in range(history.indptr[user], history.indptr[user + 1]):
             entry_of[history.indices[entry]] = entry
-        last, visit = np.int64(indptr[user + 1]) - 1, 0
+        last, visit = int(np.int64(indptr[user + 1])) - 1, 0
         for event in range(last, np.int64(indptr[user]) - 1, -1):
             row, back, age = table[entry_of[items[event]]], last - event, slots[last] - slots[event]
-            visit += back > 0 and np.floor(slots[event]) != np.floor(slots[event + 1])
+            if back > 0 and np.floor(slots[event]) != np.floor(slots[event + 1]):
+                visit += 1
             if back < 70:  # older weights are below 0.01
                 row[6] += np.exp(-back / 3) * (back < 14)
                 row[7] += np.exp(-back / 15)
@@ -101,7 +102,7 @@ def vote_table(
             share = 1 / (len(found) + 3)
             strength = fading[back] ** 2 * np.sqrt(share)
             for place in range(len(found)):
-                at, user = np.int64(found[place]), known_users[found[place]]
+                at, user = int(np.int64(found[place])), known_users[found[place]]
                 if user == users[query]:
                     continue
                 low, high = max(at - _REACH, 0), min(at + _REACH, len(known_items) - 1)

@@ -165,6 +165,7 @@ def examples_of(
         return of_batch(start, min(start + _BATCH, stop))
 
     if not len(test.queries):
-        return Examples(np.empty((0, len(names)), "f"), *np.empty((2, 0), "f"), np.empty(0, "i"))
+        none = np.empty(0, np.float32)
+        return Examples(none.reshape(0, len(names)), none, none, np.empty(0, np.int32))
     stage.feature_names()
     return Examples.joined(map_chunks(of_chunk, len(test.queries), stride, "Replaying"))

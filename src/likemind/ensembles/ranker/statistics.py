@@ -45,7 +45,7 @@ class ItemStatistics:
         if rows.session is None or not data.ordered:
             return None
         arrivals = np.argsort(rows.arrival_order())[data.sequences.positions]
-        return arrivals * (_FEWEST_SLOTS / len(data))
+        return np.asarray(arrivals * (_FEWEST_SLOTS / len(data)), np.float64)
 
     @cached_property
     def moments(self) -> tuple[Indices, Indices]:

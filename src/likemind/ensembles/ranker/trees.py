@@ -46,7 +46,9 @@ class Examples(NamedTuple):
             return self
         lists = np.arange(len(self.sizes)) * share % 1 < share
         rows = lists.repeat(self.sizes)
-        return Examples(*(column[rows] for column in self[:3]), self.sizes[lists])
+        return Examples(
+            self.features[rows], self.gains[rows], self.offsets[rows], self.sizes[lists]
+        )
 
     def hardest(self, seed: int) -> "Examples":
         """The hits, and a sample of the misses that favours those with a high offset."""
@@ -131,7 +133,8 @@ def _linear(examples: Examples) -> tuple[Floats, Floats]:
     from scipy.sparse import csr_array
 
     table = examples.features.astype(np.float32)
-    mean, spread = (how(table, axis=0, dtype=np.float64) for how in (np.mean, np.std))
+    mean: Doubles = table.mean(axis=0, dtype=np.float64)
+    spread: Doubles = table.std(axis=0, dtype=np.float64)
     table -= mean.astype(np.float32)
     table /= spread.astype(np.float32) + 1
     by_list = np.arange(len(table)), np.append(0, examples.sizes.cumsum())
@@ -170,9 +173,10 @@ def _boosted(examples: Examples, count: int, seed: int) -> Nodes:
             progress.advance()
 
     shape = count, 2 * int(BOOSTING["max_leaf_nodes"]) - 1
-    nodes = Nodes(np.zeros(shape, np.int32), *np.zeros((3, *shape), np.uint8), np.zeros(shape, "f"))  # type: ignore[call-arg,arg-type]
+    kinds = np.int32, np.uint8, np.uint8, np.uint8, np.float32
+    tables: list[Any] = [np.zeros(shape, kind) for kind in kinds]
     if not count:
-        return nodes
+        return Nodes(*tables)
     booster = HistGradientBoostingRegressor(
         SoftmaxLoss(),
         max_iter=count,
@@ -190,9 +194,9 @@ def _boosted(examples: Examples, count: int, seed: int) -> Nodes:
         values = grown["value"] * np.where(grown["is_leaf"], 1, booster.learning_rate)
         threshold = grown["num_threshold"].clip(0, _LEVELS)
         columns = grown["feature_idx"], threshold, grown["left"], grown["right"], values - values[0]
-        for table, column in zip(nodes, columns, strict=True):
+        for table, column in zip(tables, columns, strict=True):
             table[tree, : len(grown)] = column
-    return nodes
+    return Nodes(*tables)
 
 
 @kernel
