@@ -27,6 +27,7 @@ _MOST_STEPS, _EVENTS_PER_STEP = 8, 10  # a history gives up about a tenth of its
 _CANDIDATES, _FEWEST_SURE = 1_200_000, 8  # sampled from all lists together; of each list's first
 _PERIOD, _MOST_PERIODS = 0.1, 4  # a period is this share of the rows up to its end
 _REPLAYING_SECONDS = 25  # for all members, as their costs estimate it
+_MILLION_CELLS_PER_SECOND = 30  # of users x items, in making candidates and their features
 _JUDGED_USERS, _JUDGED_ONE_IN = 3000, 6
 _BATCH = 128
 
@@ -101,7 +102,8 @@ def is_by_step(split: Split | None, data: Dataset) -> bool:
 def affordable_periods(models: Sequence[Model], data: Dataset) -> int:
     size = DataSize.of(data)
     seconds = sum(model.selection.seconds(size) for model in models if model.selection)
-    return int(np.clip(_REPLAYING_SECONDS / (seconds + 1e-9), 2, _MOST_PERIODS))
+    seconds += size.cells / _MILLION_CELLS_PER_SECOND
+    return int(np.clip(_REPLAYING_SECONDS / seconds, 2, _MOST_PERIODS))
 
 
 def fold_judging(fold: Fold, repeats: bool) -> Fold:
