@@ -8,6 +8,7 @@ import likemind as lm
 from likemind.pipeline.inputs import list_queries
 from likemind.placements import NAMES
 from likemind.placements.complements import Complements
+from likemind.placements.products import find_fees
 
 TITLES = {
     "pot": "Clay tea pot",
@@ -237,3 +238,9 @@ def test_bench_judges_each_placement_and_what_a_rule_costs(data, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "Glass tea pot" in page.partition('id="placements"')[2] and "fees: POSTAGE" in page
     assert lm.Results.load(tmp_path / "results.likemind").placements.equals(figures)
+
+
+def test_a_manual_is_a_fee_only_where_nothing_else_names_it():
+    titles = ["Manual", "Manual adjustment", "Service manual"]
+    data = lm.Dataset({"user": [1], "item": [0]}, items={"item": [0, 1, 2], "title": titles})
+    assert find_fees(data.items).tolist() == [True, True, False]

@@ -22,8 +22,8 @@ from likemind.pipeline.context import Context, situation
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 from likemind.pipeline.request_histories import column_for, read_history
 
-_IN_STOCK = dict.fromkeys(("true", "yes", "1", "1.0"), True)
-_IN_STOCK |= dict.fromkeys(("false", "no", "0", "0.0"), False)
+STOCK_WORDS = dict.fromkeys(("true", "yes", "1", "1.0"), True)
+STOCK_WORDS |= dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
 def list_queries(
@@ -113,9 +113,9 @@ def catalogue_of(data: Dataset, table: Any) -> Catalogue | None:
     if "in_stock" not in frame:
         return catalogue
     words = frame["in_stock"].cast(pl.String).str.to_lowercase().fill_null("true")
-    for word in words.unique().filter(~words.unique().is_in(list(_IN_STOCK))):
+    for word in words.unique().filter(~words.unique().is_in(list(STOCK_WORDS))):
         raise LikemindError(f"The catalogue's `in_stock` should be true or false, not {word!r}.")
-    return catalogue.with_stock(ids, words.replace_strict(_IN_STOCK).to_list())
+    return catalogue.with_stock(ids, words.replace_strict(STOCK_WORDS).to_list())
 
 
 def allowed_items(items: Entities, where: Mapping[str, Any] | None, among: Any) -> Mask | None:

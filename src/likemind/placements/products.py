@@ -10,12 +10,12 @@ from likemind.data.entities import Entities
 # A fee's title has one of these, and otherwise only qualifiers: "carriage clock" is a product.
 _FEES = (
     "postage shipping delivery carriage freight fees? (?:sur)?charges? discounts? coupons? "
-    "manual adjust(?:ments?)? commission vat tax(?:es)? rounding gratuity refunds? "
+    "adjust(?:ments?)? commission vat tax(?:es)? rounding gratuity refunds? "
     "versand(?:kosten)? porto rabatt livraison frais remise env[ií]o descuento verzendkosten"
 )
 _FEE_CATEGORIES = "fees? (?:sur)?charges coupons?"  # a category "Discounts" holds real goods
 _QUALIFIERS = (
-    "and of on for de port standard express next same day first second 1st 2nd class free flat "
+    "manual and of on for de port standard express next same day first second 1st 2nd class free flat "
     "rate ground air priority overnight international domestic local home uk us eu europe online "
     "dotcom web store bank card credit paypal amazon ebay payment transaction processing service "
     "handling packing packaging insurance protection cost costs extra additional order sales price "
@@ -57,7 +57,9 @@ def _any_of(words: str) -> str:
 
 def find_fees(items: Entities) -> Mask:
     """The items whose title or category plainly names a fee or an adjustment, and no product."""
-    fees = _name_only(items.titles, _FEES)
+    # "Manual" alone is an adjustment, and "Service manual" a book.
+    is_manual = items.titles.str.contains(r"(?i)^\s*manual\s*$").fill_null(False).to_numpy()
+    fees: Mask = _name_only(items.titles, _FEES) | is_manual
     for column in items.attributes:
         if column.dtype == pl.String and "categor" in column.name.lower():
             fees = fees | _name_only(column, _FEE_CATEGORIES)

@@ -1,10 +1,10 @@
 """What a fitted model's placements share. Each part is built when it is first needed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
+import polars as pl
 
 from likemind.data.dataset import Dataset
 from likemind.pipeline.catalogue import Catalogue
@@ -17,7 +17,7 @@ from likemind.placements.complements import CartWeights, Complements
 class Storefront:
     data: Dataset
     learned: CartWeights | None = None  # the only part that a model file keeps
-    _offers: WeakKeyDictionary[Catalogue, Offer] = field(default_factory=WeakKeyDictionary)
+    _latest: tuple[pl.DataFrame, Offer] | None = None  # a change of stock keeps the attributes
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Storefront, (self.data, self.learned)  # for a cluster's workers
@@ -45,9 +45,10 @@ class Storefront:
         offer = self.assortment.offer
         if catalogue is None or not catalogue.new_codes:
             return offer
-        if catalogue not in self._offers:
+        attributes, latest = catalogue.attributes, self._latest
+        if not latest or latest[0] is not attributes or len(latest[1].goods) != len(catalogue.ids):
             items, known = catalogue.items, len(self.data.items)
-            new = replace(items, ids=items.ids[known:], attributes=items.attributes[known:])
+            new = replace(items, ids=items.ids[known:], attributes=attributes[known:])
             new = replace(new, listed=np.ones(len(new), np.bool_))
-            self._offers[catalogue] = offer.followed_by(Offer.of(new, self.is_shop))
-        return self._offers[catalogue]
+            latest = self._latest = attributes, offer.followed_by(Offer.of(new, self.is_shop))
+        return latest[1]

@@ -107,7 +107,7 @@ class Body(BaseModel):
         return given
 
 
-def _example(**fields: Any) -> ConfigDict:
+def example(**fields: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
@@ -166,7 +166,7 @@ class SimilarQuery(ListQuery):
 
 
 class ListRequest(ListOptions, Body):
-    model_config = _example(history=["sku-1", "sku-7"], n=3)
+    model_config = example(history=["sku-1", "sku-7"], n=3)
 
     user: Id | None = Field(None, description="Whose stored events come before `history`.")
     item: Id | None = Field(None, description="The product whose page the list is for.")
@@ -183,7 +183,7 @@ class ListRequest(ListOptions, Body):
 
 
 class Pair(Body):
-    model_config = _example(user="u1", item="sku-1")
+    model_config = example(user="u1", item="sku-1")
 
     user: Id = Field(description="Who would rate.")
     item: Id = Field(description="What they would rate.")

@@ -15,6 +15,7 @@ from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.ids import email_hash
 from likemind.data.implicit import explicit_ratings
+from likemind.pipeline.inputs import STOCK_WORDS
 from likemind.store.columns import ROLES, attribute_table, context_columns, merged, parsed
 from likemind.store.schema import RATING, Kind, Tombstones
 
@@ -28,7 +29,6 @@ DELETED_COLUMNS = pl.Schema(list(EVENT_COLUMNS.items())[:8])  # with a digest as
 ENTITY_COLUMNS = pl.Schema(
     {"id": pl.String, "attributes": pl.String, "in_stock": pl.Boolean, "derived": pl.String}
 )
-_STOCK_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _ROLES = (*ROLES, "session", "price")  # these two may also name a context
 _MOST_OFF_SCALE = 0.01  # of the ratings; more mean that the shop has changed its scale
 _END_OF_TIME = 2**63 - 1
@@ -269,7 +269,7 @@ def _described(entities: Entities) -> pl.DataFrame:
     in_stock: pl.Series | pl.Expr = pl.lit(None, pl.Boolean)
     if "in_stock" in table and not table["in_stock"].dtype.is_nested():
         words = table["in_stock"].cast(pl.String).str.to_lowercase()
-        in_stock = words.replace_strict(_STOCK_WORDS, default=None, return_dtype=pl.Boolean)
+        in_stock = words.replace_strict(STOCK_WORDS, default=None, return_dtype=pl.Boolean)
     ids = entities.ids.cast(pl.String).to_frame("id")
     derived = pl.lit(json.dumps(entities.derived) if entities.derived else None, pl.String)
     ids = ids.with_columns(attributes=attributes, in_stock=in_stock, derived=derived)

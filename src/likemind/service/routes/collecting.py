@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool
 
 from likemind.data.feedback import event_type, unknown_types
 from likemind.service.errors import BadField
@@ -22,6 +22,7 @@ from likemind.service.messages import (
     Value,
     as_datetime,
     as_microseconds,
+    example,
 )
 from likemind.service.messages import Body as Message
 from likemind.service.routes import PathId, Route, ThisWorker
@@ -34,12 +35,8 @@ _BATCH = Body(max_length=MOST_IN_A_BATCH)
 _ATTRIBUTES = "PUT replaces all earlier ones. PATCH merges by name, and null removes one."
 
 
-def _example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
-
-
 class NewEvent(Message):
-    model_config = _example(user="u1", item="sku-1", type="view")
+    model_config = example(user="u1", item="sku-1", type="view")
 
     id: Id | None = Field(None, description="Makes a retry harmless: an id is stored only once.")
     user: Id = Field(description="The user's id.")
@@ -55,32 +52,32 @@ class NewEvent(Message):
 
 
 class UserUpdate(Message):
-    model_config = _example(attributes={"age": 34})
+    model_config = example(attributes={"age": 34})
 
     attributes: Attributes = Field(description=_ATTRIBUTES)
 
 
 class ItemUpdate(Message):
-    model_config = _example(in_stock=True)
+    model_config = example(in_stock=True)
 
     attributes: Attributes | None = Field(None, description=_ATTRIBUTES)
     in_stock: StrictBool | None = Field(None, description="If left out, it stays as it was.")
 
 
 class NamedUserUpdate(UserUpdate):
-    model_config = _example(user="u1", attributes={"age": 34})
+    model_config = example(user="u1", attributes={"age": 34})
 
     user: Id = Field(description="The user's id.")
 
 
 class NamedItemUpdate(ItemUpdate):
-    model_config = _example(item="new-1", attributes={"title": "Kite", "category": "toys"})
+    model_config = example(item="new-1", attributes={"title": "Kite", "category": "toys"})
 
     item: Id = Field(description="The item's id.")
 
 
 class Login(Message):
-    model_config = _example(visitor="visitor-5f2c")
+    model_config = example(visitor="visitor-5f2c")
 
     visitor: Id = Field(description="The id that they had before they logged in.")
 
