@@ -52,8 +52,8 @@ def run(
         raise LikemindError(f"{action} does not take {variants[-1]!r}.")
     with EventStore(store, create=False) as opened:
         database = opened.database
+        folder = releases.model_folder(config.Config(store, model_folder=model_folder), opened)
         if name is not None and action == "start":
-            folder = releases.model_folder(config.Config(store, model_folder=model_folder), opened)
             given: dict[str, Any] = {}
             for label, text in map(_pair, variants):
                 if label in given:
@@ -61,7 +61,7 @@ def run(
                 given[label] = experiments.in_full(text)
                 if Path(text).suffix == ".model" or Path(text).is_file():
                     (files := folder / experiments.FILES).mkdir(parents=True, exist_ok=True)
-                    given[label] = {"file": f"{str(releases.digest_of(Path(text)))[:16]}.model"}
+                    given[label] = {"file": f"{experiments.COPY}{releases.digest_of(Path(text))}"}
                     shutil.copyfile(text, files / given[label]["file"])
             for label, _ in map(_pair, rule + share):
                 if label not in given:
@@ -84,7 +84,7 @@ def run(
         elif name is not None and action == "stop":
             experiments.stop(database, name)
         elif name is not None and action == "delete":
-            return experiments.delete(database, name)
+            return experiments.delete(database, folder, name)
         found = results.results(database, name)
     if json:
         documents = [each.model_dump(mode="json") for each in found]

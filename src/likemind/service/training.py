@@ -24,21 +24,28 @@ from likemind.zoo import load_model
 
 
 def adopt(source: Path, store: EventStore, releases: Releases) -> None:
-    """Release a copy of a model file. Writing over a file that workers map would crash them."""
-    stamp, copy, record = stamp_of(source), releases.new_file(), releases.read()
+    """Release a model file."""
+    stamp, record = stamp_of(source), releases.read()
     latest = [each for each in record.releases.values() if each.is_given][-1:]
     known = [each.digest for each in (record.given, *latest) if each and each.digest]
     if record.live and digest_of(source) in known:
         return releases.finish(None, stamp=stamp)
+    new = copied(source, releases, store.snapshot())
+    attempt = Attempt(outcome="released", reason=f"Read from {source.name}.", position=new.since)
+    return releases.finish(attempt, new, stamp=stamp)
+
+
+def copied(source: Path, releases: Releases, snapshot: Snapshot) -> Release:
+    """A copy in the model folder. Writing over a file that workers map would crash them."""
+    copy = releases.new_file()
     load_model(source, memory_map=True)  # so that an error names the file that the user knows
     with source.open("rb") as original, atomic_write(copy) as file:
         shutil.copyfileobj(original, file)
-    model, snapshot = load_model(copy, memory_map=True), store.snapshot()
+    model = load_model(copy, memory_map=True)
     seen, now = snapshot.covered_by(model.data), snapshot.position
     new = Release(file=copy.name, spec=model.spec, position=seen, since=now, is_given=True)
     new.digest = digest_of(copy)
-    attempt = Attempt(outcome="released", reason=f"Read from {source.name}.", position=now)
-    return releases.finish(attempt, new, stamp=stamp)
+    return new
 
 
 def retrain(config: Config, store: EventStore, releases: Releases) -> None:
@@ -94,11 +101,11 @@ def _purge(store: EventStore, releases: Releases) -> None:
             own = Snapshot.of(model.data)
             events = own.events.filter(~pl.col("user").is_in(gone))
             own = replace(own, events=events, users=own.users.filter(~pl.col("id").is_in(gone)))
-            if len(events):
+            with suppress(LikemindError):  # one that cannot be fitted on the rest is dropped
                 save_prepared(zoo.model(model.spec).fit(own.dataset()), path)
             with releases.editing() as record:
                 record.releases[version].file = path.name
-                if not len(events):
+                if not path.exists():
                     del record.releases[version]
             releases.sweep()
 

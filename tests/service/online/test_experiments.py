@@ -139,3 +139,19 @@ def test_faulty_experiments_and_foreign_shoppers_are_refused(api, model_file):
     assert api.get("/experiments/t").status_code == 404
     with pytest.raises(lm.LikemindError, match="only a service that holds"):
         Shoppers(str(api.base_url), "demo:rows=2000,seed=5")
+
+
+def test_the_command_copies_a_file_and_deletes_it_with_its_experiment(folder, model_file, tmp_path):
+    store = ["--store", folder()[0].store]
+    start = ["experiment", "start", "t", "a=live", f"b={model_file}", "--rule", "a=cap 2 per range"]
+    assert main([*start, "--share", "a=9", *store]) == 0
+    [copy] = (tmp_path / "store.db-models" / "variants").iterdir()
+    assert copy.read_bytes() == model_file.read_bytes()
+    assert [main(["experiment", each, "t", *store]) for each in ("delete", "stop", "delete")] == [
+        1,
+        0,
+        0,
+    ]
+    assert not copy.exists()
+    assert main(["export", "--lists", str(tmp_path / "lists.csv"), *store]) == 0
+    assert (tmp_path / "lists.csv").read_text().startswith("list_id,time,user,placement")

@@ -29,6 +29,7 @@ from likemind.store.placements import read_placements
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"  # so a file's name cannot leave its folder
 FILES = "variants"  # the model folder's subfolder for the files that variants name
+COPY = "likemind-copy-"  # starts the name of a file there that the command copied
 INTERLEAVED = "interleaved"  # the variant of a list that two variants made
 Goal = Literal["view", "click", "cart", "purchase", "revenue"]
 State = Literal["training", "running", "stopped", "promoted", "failed"]
@@ -265,11 +266,20 @@ def promote(database: Database, name: str, variant: str) -> None:
         experiment.state, experiment.promoted = "promoted", variant
 
 
-def delete(database: Database, name: str) -> None:
-    """Forget an experiment that gets no traffic, with its results."""
+def delete(database: Database, model_folder: Path, name: str) -> None:
+    """Forget an experiment that gets no traffic, with its results and its copies of files."""
     with database.writing() as connection:
         if (experiment := named(read_all(connection), name)).serving:
             raise Conflict(f"{name!r} is {experiment.state}. Stop it first.")
         connection.execute(experiments.delete().filter_by(name=name))
         for table in (enrolments, totals, outcomes):
             connection.execute(table.delete().filter_by(experiment=name))
+        others = read_all(connection).values()
+    for file in _files(experiment).difference(*map(_files, others)):
+        if file.startswith(COPY):
+            (model_folder / FILES / file).unlink(missing_ok=True)
+
+
+def _files(experiment: Experiment) -> set[str]:
+    keys = (arm.model or "" for arm in experiment.arms.values())
+    return {key.split()[-1] for key in keys if key.startswith("file ")}

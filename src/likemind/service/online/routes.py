@@ -96,4 +96,4 @@ async def promote_variant(
 @router.delete("/experiments/{name}", status_code=204)
 async def delete_experiment(worker: ThisWorker, name: _Name) -> None:
     """Forget a stopped experiment and its results."""
-    await _call(worker, experiments.delete, name)
+    await _call(worker, experiments.delete, worker.releases.folder.parent, name)

@@ -1,19 +1,17 @@
 """Training the models of variants. They are kept beside the releases, under the same lock."""
 
-import shutil
 from collections.abc import Sequence
 
 import polars as pl
 
 from likemind import zoo
 from likemind._core.errors import LikemindError
-from likemind._core.files import atomic_write
 from likemind.models.base import Model
 from likemind.service.checking import check
 from likemind.service.messages import as_datetime
 from likemind.service.online.experiments import FILES, Experiment, in_service
 from likemind.service.releases import Record, Release, Releases, VariantModel
-from likemind.service.training import less_new_items, save_prepared
+from likemind.service.training import copied, less_new_items, save_prepared
 from likemind.store.snapshot import Snapshot
 from likemind.store.store import EventStore
 
@@ -48,10 +46,11 @@ def train_variants(store: EventStore, releases: Releases) -> None:
         old = record.variants[key].release if key in record.variants else None
         try:
             if old is None and key.startswith("file "):
-                new: Release | None = _copied(key, releases, stored)
+                source = releases.folder.parent / FILES / key.split()[-1]
+                new: Release | None = copied(source, releases, stored)
             else:
                 new = _fitted(key, old, releases, snapshot, record.pinned, key not in tested)
-        except LikemindError as error:
+        except (LikemindError, OSError) as error:
             trained[key] = VariantModel(release=old, error=str(error))
             continue
         if new is not None:
@@ -70,18 +69,6 @@ def failed(
     for key in stale_models(record, experiments):
         variants[key] = VariantModel(release=variants.get(key, VariantModel()).release, error=error)
     return variants
-
-
-def _copied(key: str, releases: Releases, stored: Snapshot) -> Release:
-    source, copy = releases.folder.parent / FILES / key.split()[-1], releases.new_file()
-    if not source.is_file():
-        raise LikemindError(f"There is no file {source}.")
-    zoo.load_model(source, memory_map=True)  # so that an error names the file that the user knows
-    with source.open("rb") as original, atomic_write(copy) as file:
-        shutil.copyfileobj(original, file)
-    model = zoo.load_model(copy, memory_map=True)
-    seen, now = stored.covered_by(model.data), stored.position
-    return Release(file=copy.name, spec=model.spec, position=seen, since=now, is_given=True)
 
 
 def _fitted(
