@@ -15,8 +15,8 @@ _FEES = (
 )
 _FEE_CATEGORIES = "fees? (?:sur)?charges coupons?"  # a category "Discounts" holds real goods
 _QUALIFIERS = (
-    "manual and of on for de port standard express next same day first second 1st 2nd class free flat "
-    "rate ground air priority overnight international domestic local home uk us eu europe online "
+    "and of on for de port standard express next same day first second 1st 2nd class free flat "
+    "manual rate ground air priority overnight international domestic local home uk us eu europe online "
     "dotcom web store bank card credit paypal amazon ebay payment transaction processing service "
     "handling packing packaging insurance protection cost costs extra additional order sales price "
     r"bad debt promo promotional code staff loyalty mfg manufacturer misc items? dhl ups fedex \d+"
