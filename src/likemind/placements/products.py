@@ -16,10 +16,11 @@ _FEES = (
 _FEE_CATEGORIES = "fees? (?:sur)?charges coupons?"  # a category "Discounts" holds real goods
 _QUALIFIERS = (
     "and of on for de port standard express next same day first second 1st 2nd class free flat "
-    "manual rate ground air priority overnight international domestic local home uk us eu europe online "
+    "rate ground air priority overnight international domestic local home uk us eu europe online "
     "dotcom web store bank card credit paypal amazon ebay payment transaction processing service "
-    "handling packing packaging insurance protection cost costs extra additional order sales price "
-    r"bad debt promo promotional code staff loyalty mfg manufacturer misc items? dhl ups fedex \d+"
+    "handling packing packaging insurance protection costs? extra additional order sales price "
+    "manual bad debt promo promotional code staff loyalty mfg manufacturer misc items? dhl ups "
+    r"fedex \d+"
 )
 _SIZES = r"x*[sl]|m|\dxl|small|medium|large|x-?large|(?:size|uk|us|eu) ?[\d.]+"
 _COLOURS = (
