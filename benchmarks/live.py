@@ -92,10 +92,11 @@ def time_log(seconds=60):
             adding, writing = adding + second - first, writing + time.process_time() - second
             count += len(users)
             if step % (seconds // 3) == 0:
+                size = sum(each.stat().st_size for each in store.database.path.parent.iterdir())
                 age = (now() - scalar(store, "SELECT min(id) FROM likemind_lists") // TICKS) / 1e6
                 print(
                     f"{count:>9,} lists: {process.memory_info().rss / 1e6:.0f} MB in memory, "
-                    f"{store.database.path.stat().st_size / 1e6:.0f} MB on disk, "
+                    f"{size / 1e6:.0f} MB on disk, "
                     f"the oldest is {age:.1f} s old of {kept:.0f} s"
                 )
             time.sleep(max(0, wall + 0.5 - time.monotonic()))
