@@ -52,7 +52,7 @@ class AutoSettings(ValidationSettings):
     trials: int | None = setting(
         None,
         f"The budget: the settings tried for each tuned model. By default {MOST_TRIALS}, fewer on "
-        "large data, and none for lists where a ranker can learn from the past.",
+        "large data or beside a ranker, and none for lists where a ranker can learn from the past.",
         ge=0,
     )
     seconds: float | None = setting(
@@ -108,19 +108,20 @@ class Auto(Stack):
     def _choose(self, data: Dataset, validation: Validation, replays: Replays | None) -> None:
         self._begin(validation)
         self.findings.insert(0, _data_in_words(data, self.for_repeats))
-        mixes, self.fallback = {}, None
+        mixes, seed, self.fallback = {}, self.settings.seed, None
         for kind, goal in self.goals(data).items():
             own = replays if kind == "list" else None
             judged = replace(validation, folds=[own.judge]) if own and own.ahead else validation
             models = self._candidates(data, kind, judged, own)
             if folds := judged.usable(kind):
-                trials = self.settings.trials or 0 if own and own.ahead else self.settings.trials
-                budget = self._deadline, trials, self.settings.seed
+                # A ranker's time comes out of the tuning.
+                most = MOST_TRIALS if own is None else 0 if own.ahead else MOST_TRIALS // 2
+                budget = self._deadline, self.settings.trials, most, seed
                 models = ModelSearch(judged, folds, goal, *budget, self.findings).run(models)
             mixes[kind] = self._weigh(kind, models, judged)
             if own and folds and time.monotonic() < self._deadline:
                 members = self._ranker_members(own, models, mixes[kind])
-                training = Training(members, own, validation.fits, RankerSettings(seed=budget[2]))
+                training = Training(members, own, validation.fits, RankerSettings(seed=seed))
                 if self._ranker_wins(data, training, mixes[kind], goal, validation.is_sample):
                     mixes[kind] = Mix({Ranker.name: 1.0}, 0.0)
             if kind == "list" and folds:

@@ -32,6 +32,7 @@ class ModelSearch:
     goal: Metric
     deadline: float
     trials: int | None  # for each tuned model; None for as many as its cost allows
+    most_trials: int  # where `trials` is None
     seed: int
     findings: list[str]
 
@@ -101,7 +102,8 @@ class ModelSearch:
         if self.validation.is_sample:
             return 0  # the best penalties for a sample are not the best for all the data
         cost = model.selection.seconds(DataSize.of(self.folds[0].train)) * len(self.folds)
-        return int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / MOST_TRIALS))
+        affordable = int(_TUNING_SECONDS / max(cost, _TUNING_SECONDS / MOST_TRIALS))
+        return affordable * self.most_trials // MOST_TRIALS
 
 
 def _bounded(model: Model, data: Dataset) -> Model:
