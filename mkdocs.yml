@@ -28,27 +28,30 @@ nav:
   - Tutorials:
       - tutorials/researcher.md
       - tutorials/shop.md
-  - Guides:
+  - Data:
       - guides/data.md
       - guides/exports.md
       - guides/feedback.md
+  - Comparing:
       - guides/benchmarking.md
       - guides/evaluation.md
+      - guides/scaling.md
+  - Models:
       - guides/recommending.md
-      - guides/placements.md
-      - guides/rules.md
       - guides/models.md
-      - guides/ranker.md
       - guides/sequences.md
+      - guides/ranker.md
       - guides/clusters.md
       - guides/profiles.md
+      - guides/adding-a-model.md
+  - In a shop:
+      - guides/placements.md
+      - guides/rules.md
       - guides/serving.md
+      - guides/browser.md
       - guides/live-tests.md
       - guides/store.md
-      - Visitors and browsers: guides/browser.md
       - guides/deployment.md
-      - guides/scaling.md
-      - guides/adding-a-model.md
   - Reference:
       - reference/python.md
       - reference/models.md

@@ -49,6 +49,8 @@ def test_links_between_pages_lead_somewhere():
     ] == []
 
 
-def test_the_readme_lists_every_page():
+def test_the_readme_lists_every_guide():
     readme = (ROOT / "README.md").read_text()
-    assert [p.name for p in (ROOT / "docs").glob("*.md") if f"docs/{p.name}" not in readme] == []
+    guides = [f"docs/guides/{page.name}" for page in (ROOT / "docs/guides").glob("*.md")]
+    assert guides
+    assert [guide for guide in guides if guide not in readme] == []

@@ -18,7 +18,7 @@ def shop():
 
 def test_rich_data_gets_every_single_model(shop):
     chosen, left_out = lineup.default_lineup(shop, BOTH, folds=5)
-    others = {"mean", "bias", "popular", "random", "blend", "auto", "sasrec"}
+    others = {"mean", "bias", "popular", "random", "blend", "auto", "sasrec", "ranker"}
     others |= {name for name in BUILT_IN if name.endswith("-classic")}
     assert (set(chosen), left_out) == (set(BUILT_IN) - others, {})
 

@@ -40,7 +40,7 @@ def test_tuned_results_equal_the_local_run_and_resume_it(cluster, ratings, tmp_p
 def test_the_command_takes_a_scheduler(cluster, cli, fits):
     arguments = ["bench", "demo:rows=5k", "-m", "item-knn:k=5/10", "--json"]
     spread = json.loads(cli(*arguments, "--scheduler", cluster.address).stdout)
-    assert not fits
+    assert [each.name for each in fits] == ["popular"]  # for the placements that need no model
     assert spread["rankings"] == json.loads(cli(*arguments, "--fresh").stdout)["rankings"]
 
 

@@ -11,9 +11,11 @@ from tests.service.helpers import listed, ok, post, until
 
 def test_every_route_refuses_an_unknown_query_parameter(api):
     paths = ok(api.get("/openapi.json"))["paths"] | {"/": ["get"], "/openapi.json": ["get"]}
+    as_user = {"Authorization": f"Bearer {ok(api.post('/users/u1/token'))['token']}"}
     for path, methods in paths.items():
         for method in methods:
-            response = api.request(method, path.replace("{", "").replace("}", "") + "?colour=1")
+            url = path.replace("{", "").replace("}", "") + "?colour=1"
+            response = api.request(method, url, headers=as_user if "/me/" in path else {})
             assert response.status_code == 422, path
             assert response.json()["detail"][0]["loc"] == ["query", "colour"]
     assert "Did you mean 'repeats'?" in api.get("/users/u1/recommendations?repeat=false").text

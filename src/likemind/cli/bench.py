@@ -167,9 +167,8 @@ def print_rankings(results: "Results") -> None:
     if not results.placements.is_empty():
         print()
         header = ["Placement", "Best model", "Metric", "Value", "± 95%", "With rules"]
-        print_table(
-            header[: 5 + results.placements["rules"].any()], _best_placed(results), "Placements"
-        )
+        header = header[: 5 + results.placements["rules"].any()]
+        print_table(header, _best_placed(results), "Placements", width)
     print("\nNext:", *(f"  {printable(line)}" for line in results.next_steps.commands), sep="\n")
     say(results.next_steps.note)
     sys.stdout.flush()

@@ -29,7 +29,9 @@ def print_json(document: Any) -> None:
     print(json.dumps(plain, indent=2))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "", width: int = 0
+) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -44,7 +46,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
         )
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
-    console = Console(width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE)
+    console = Console(width=width or (None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE))
     if title:
         console.print(Text(printable(title), style="bold"))
     console.print(table)

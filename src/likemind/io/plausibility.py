@@ -64,7 +64,12 @@ def _doubts(reading: DatasetBuilder, options: ReadOptions) -> Iterator[tuple[str
     second, most = np.sort(np.append(sizes, 0))[-2:]
     user = str(data.users.ids[int(sizes.argmax())])
     is_guest = user.lower() in GUESTS and most > max(3 * second, len(rows) / 20) and len(sizes) > 5
-    if is_guest or (most > max(10 * second, len(rows) / 3) and len(sizes) > 20):
+    is_crowd = most > max(10 * second, len(rows) / 3) and len(sizes) > 20
+    if is_crowd:
+        # Guests buy what others buy. A user with mostly other items is a bot, which `fit` drops.
+        theirs = rows.user == sizes.argmax()
+        is_crowd = np.isin(rows.item[theirs], rows.item[~theirs]).mean() >= 0.5
+    if is_guest or is_crowd:
         advice = f"To leave those rows out, add {table.option('guest', user)}. "
         seen = f"user {shown(user)} has {most / len(rows):.0%} of the rows, as all guests would"
         yield "user", seen, _other_column(reading, "user") + advice

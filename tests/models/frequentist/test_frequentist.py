@@ -76,7 +76,9 @@ def test_short_lists_hold_the_best_of_all_scores():
     data = lm.load("demo:kind=ratings,rows=20k,users=300,items=2000")
     model = lm.Frequentist().fit(data)
     queries = Queries(data, np.arange(300, dtype=np.int32))
-    best = -np.sort(-score_table(model, queries))[:, :5]
+    table = score_table(model, queries).copy()
+    table[data.rejected.entry_rows(), data.rejected.indices] = -np.inf
+    best = -np.sort(-table)[:, :5]
     assert Pipeline(model).lists(queries, 5, repeats=True).scores == pytest.approx(best, rel=1e-4)
 
 

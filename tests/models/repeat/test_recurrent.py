@@ -194,7 +194,7 @@ def test_a_return_or_an_impression_is_no_purchase():
     model = lm.Recurrent(discovery=None).fit(weekly_log(*more))
     assert model.repeat_scores.repeats.row(0)[0].tolist() == [0, 1]
     live = pl.DataFrame({"item": [3, 2], "event": ["impression", "return"]})
-    lists = model.recommend([1], history=live).filter(source="model")
+    lists = model.recommend([1], history=live, repeats=True).filter(source="model")
     assert sorted(lists["item"]) == [0, 1]
 
 

@@ -65,9 +65,8 @@ def events_query(database: Database, window: int) -> Select[Any]:
         .correlate(events)
         .scalar_subquery()
     )
-    is_recent = event.time.between(
-        *(sql.bindparam(name, type_=sql.BigInteger) for name in ("since", "until"))
-    )
+    since, until = (sql.bindparam(name, type_=sql.BigInteger) for name in ("since", "until"))
+    is_recent = event.time.between(since, until)
     is_known = sql.or_(
         *(
             sql.exists().where(each.c.user_id == event.user_id)

@@ -83,13 +83,20 @@ class Result(BaseModel):
     stopped: datetime | None = Field(description="Later events do not count, apart from returns.")
     promoted: str | None = Field(description="The variant that now gets all the traffic.")
     variants: list[VariantResult] = Field(description="The control first.")
-    winner: str | None = Field(None, description="The variant that beats every other, if one does.")
-    verdict: str = Field("", description="The result in one sentence.")
-    sample_ratio_mismatch: bool = Field(False, description="Users are not split by the shares.")
-    users_needed: int | None = Field(
-        None, description="How many more give an 80% chance to show the present gap, or one of 5%."
+    winner: str | None = Field(
+        default=None, description="The variant that beats every other, if one does."
     )
-    days_needed: float | None = Field(None, description="For those users, at the rate so far.")
+    verdict: str = Field(default="", description="The result in one sentence.")
+    sample_ratio_mismatch: bool = Field(
+        default=False, description="Users are not split by the shares."
+    )
+    users_needed: int | None = Field(
+        default=None,
+        description="How many more give an 80% chance to show the present gap, or one of 5%.",
+    )
+    days_needed: float | None = Field(
+        default=None, description="For those users, at the rate so far."
+    )
 
 
 def attribution(database: Database, days: int) -> Attribution:

@@ -185,7 +185,8 @@ class Online:
 
     def _load(self) -> tuple[list[Experiment], dict[str, Deployment]]:
         store, releases = self._host.store, self._host.releases
-        wanted, ready, models = experiments.in_service(store.database), [], {}
+        wanted, ready = experiments.in_service(store.database), []
+        models: dict[str, Deployment] = {}
         variants = releases.read().variants if wanted else {}
         for each in wanted:
             try:

@@ -42,7 +42,8 @@ def capped(values: Doubles, users: Doubles) -> Doubles:
     order = np.argsort(-values)
     above = np.cumsum(users[..., order] * (values[order] > 0), axis=-1)
     first = np.argmax(above > np.ceil(np.sqrt(above[..., -1:]) / 2), axis=-1)
-    return np.maximum(np.minimum(values, values[order][first][..., None]), 0.0)
+    capped: Doubles = np.maximum(np.minimum(values, values[order][first][..., None]), 0.0)
+    return capped
 
 
 def boundary(error: Any, alpha: float) -> Any:

@@ -40,7 +40,8 @@ router = APIRouter(tags=["Recommending"], route_class=Route)
 
 async def _answer(worker: Worker, user: str | None, asked: PageRequest) -> Response:
     """Every list passes through here."""
-    served, entries, items, cursor = await worker.online.serve(user, asked), [], [], None
+    served, items, cursor = await worker.online.serve(user, asked), [], None
+    entries: list[paging.Entry] = []
     if (ranked := served.ranked) is not None:
         entries, cursor = paging.page(ranked, asked)
         items = paging.described(ranked.catalogue, entries, asked.details)

@@ -21,7 +21,7 @@ def upgrade() -> None:
 
 
 def _add_online() -> None:
-    def columns(kind: Any, names: str, **options: bool) -> list[Column[Any]]:
+    def columns(kind: Any, names: str, **options: Any) -> list[Column[Any]]:
         return [Column(name, kind, **options) for name in names.split()]
 
     key, needed = {"primary_key": True}, {"nullable": False}
