@@ -19,7 +19,7 @@ reference: .venv/has-dev-tools
 	$(BIN)/python docs/write_model_reference.py
 
 docs: .venv/has-dev-tools
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 lowest:
 	$(PYTHON) scripts/lowest_versions.py

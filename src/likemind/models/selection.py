@@ -46,7 +46,7 @@ class Selection(NamedTuple):
 
     A subclass does not inherit it. Without one, a model runs only when it is named.
 
-    Args:
+    Attributes:
         seconds: Rough CPU-seconds to fit and evaluate one fold, from the data's size alone, so
             that the line-up is the same on every machine. A model that is too slow is left out.
         tasks: What `auto` tries it for. "rating" counts only if the model predicts ratings.

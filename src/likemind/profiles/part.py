@@ -177,7 +177,8 @@ class PART(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         Example:
             >>> part = lm.PART().fit({"books": [0, 1, 8, 9]}, ["no", "no", "yes", "yes"])
-            >>> part.to_dict()["rules"][0]["label"]
+            >>> first, *_ = part.to_dict()["rules"]
+            >>> first["label"]
             'no'
         """
         settings = dict(self._checked_settings())
