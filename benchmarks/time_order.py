@@ -22,11 +22,13 @@ from likemind.evaluation.protocol import Protocol, choose_protocol
 from likemind.experiments.self_validation import SelfValidating
 
 
-def next_item(name: str, titles: bool = True) -> tuple[Protocol, Fold]:
+def next_item(name: str, titles: bool = True, times: bool = True) -> tuple[Protocol, Fold]:
     data = lm.load(public_set(name), format="sequences")
     if not titles:
         items = replace(data.items, attributes=data.items.attributes.select(), title_column=None)
         data = lm.Dataset.of(data, items=items)
+    if not times:
+        data = lm.Dataset.of(data, rows=replace(data.rows, time=None))
     protocol = choose_protocol(data, "last:validation=true")
     return protocol, protocol.fold(data)
 
@@ -52,8 +54,10 @@ class Job(NamedTuple):
 NEXT, SESSION = ("ndcg@10", "hit@10"), ("mrr@20", "hit@20")
 JOBS = {
     "beauty": Job(lambda: next_item("beauty"), NEXT),
-    "beauty-no-titles": Job(lambda: next_item("beauty", False), NEXT, "BSARec .061 / .101"),
-    "sports": Job(lambda: next_item("sports"), NEXT, "BSARec .035 / .060"),
+    "beauty-no-titles": Job(lambda: next_item("beauty", False), NEXT),
+    "beauty-order-only": Job(lambda: next_item("beauty", False, False), NEXT, "BSARec .061 / .101"),
+    "sports": Job(lambda: next_item("sports"), NEXT),
+    "sports-order-only": Job(lambda: next_item("sports", False, False), NEXT, "BSARec .035 / .060"),
     "ml-1m-ordered": Job(lambda: next_item("ml-1m-ordered"), NEXT, "SASRec .190 / .318"),
     "diginetica": Job(lambda: sessions("diginetica"), SESSION, "GCE-GNN .190 / .542"),
     "yoochoose-1-64": Job(lambda: sessions("yoochoose-1-64"), SESSION, "SR-GNN .309 / .706"),

@@ -14,7 +14,12 @@ from likemind.models.state import FORMAT
 from likemind.zoo import BUILT_IN
 
 SAVED = Path(__file__).parent / "saved"
-SMALLER = {"auto": "auto:trials=0", "mf": "mf:factors=4", "bayesian-fm": "bayesian-fm:factors=2"}
+SMALLER = {
+    "sasrec": "sasrec:factors=4,blocks=1,epochs=1",
+    "auto": "auto:trials=0",
+    "mf": "mf:factors=4",
+    "bayesian-fm": "bayesian-fm:factors=2",
+}
 
 
 def answers(model):
