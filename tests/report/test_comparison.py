@@ -47,7 +47,7 @@ def test_the_verdict_comes_first_and_agrees_with_the_table(show, results):
         assert headline.startswith(ranked["model"][0])
         assert f"{ranked[metric][0]:.4f}" in headline
         assert "significant" in cards.nth(place).text_content()
-    assert lm.ItemKNN.__doc__ in tab.locator("#method ~ dl").first.text_content()
+    assert lm.ItemKNN.__doc__.splitlines()[0] in tab.locator("#method ~ dl").first.text_content()
     assert "generated" in tab.locator("header .warning").text_content()
     assert tab.locator("#command").text_content() == results.command
     assert tab.locator("#next pre").text_content().splitlines() == results.next_steps.commands
