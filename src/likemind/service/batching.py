@@ -10,7 +10,7 @@ _MOST_JOBS = 64
 
 
 class Batcher(Generic[Job, Result]):
-    """One batch runs at a time, and none waits to fill up: a lone job starts at once.
+    """One batch runs at a time, and none waits for a request that has yet to arrive.
 
     `work` gives a result for each job. An exception in a result's place fails that job alone.
     """
@@ -30,8 +30,17 @@ class Batcher(Generic[Job, Result]):
             self._task = loop.create_task(self._drain())
         return future
 
+    async def _gather(self) -> None:
+        """Let requests that have already arrived join. Each needs two turns of the event loop."""
+        before = 0
+        while before < len(self._waiting) < _MOST_JOBS:
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+
     async def _drain(self) -> None:
         while self._waiting:
+            await self._gather()
             batch, self._waiting = self._waiting[:_MOST_JOBS], self._waiting[_MOST_JOBS:]
             try:
                 results = await self._work([job for job, _ in batch])

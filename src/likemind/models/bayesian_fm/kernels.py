@@ -159,6 +159,13 @@ def _overrelaxed(old: Any, pull: Any, precision: Any, noise: Any) -> Any:
 
 
 @kernel
+def pair_weights(left: Floats, rows: Indices, right: Floats, columns: Indices, out: Floats) -> None:
+    """NumPy's two gathers and product made a whole fit 40% slower."""
+    for rating in range(len(out)):
+        out[rating] = left[rows[rating]] * right[columns[rating]]
+
+
+@kernel
 def weighted_squares(
     residuals: Floats, owners: Indices, count: int, others: Indices, other_weights: Floats
 ) -> Doubles:

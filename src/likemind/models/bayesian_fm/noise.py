@@ -13,7 +13,7 @@ from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.sparse import Sparse
 from likemind.data.interactions import Interactions
 from likemind.models.bayesian_fm.fields import draw_precisions
-from likemind.models.bayesian_fm.kernels import truncate_uniforms, weighted_squares
+from likemind.models.bayesian_fm.kernels import pair_weights, truncate_uniforms, weighted_squares
 
 _FIRST_PRECISION = 1.5
 # Of the gamma prior of each user's and item's precision. The likeliest shape is often smaller, but
@@ -74,7 +74,7 @@ class NoiseSampler:
             draw_precisions(random, squares @ precisions[1], len(residuals))
         )
         users, items = precisions[0] * self._precision, precisions[1]
-        np.multiply(users.take(codes[0]), items.take(codes[1]), out=self.weights)
+        pair_weights(users, codes[0], items, codes[1], self.weights)
 
     def variances(self) -> tuple[Floats, Floats]:
         """As `Uncertainty.user_noise` and `Uncertainty.item_noise`."""
