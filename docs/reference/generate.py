@@ -27,9 +27,8 @@ def python() -> Iterator[str]:
 
 
 def commands() -> Iterator[str]:
-    app = make_app()
-    for name in (name for name in app if not name.startswith("-")):
-        yield app[name].generate_docs(heading_level=2)
+    page = make_app().generate_docs(heading_level=1)
+    yield page[page.index("## likemind ") :]
 
 
 def routes() -> Iterator[str]:
