@@ -13,6 +13,9 @@ from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.forks import polars_is_usable
 from likemind.data.ids import as_ids, email_hash, id_text
 
+# How tables of items spell `in_stock`, in lower case.
+STOCK_WORDS = dict.fromkeys(("true", "yes", "1", "1.0"), True)
+STOCK_WORDS |= dict.fromkeys(("false", "no", "0", "0.0"), False)
 _FEW_IDS = 64
 _COMPARISONS = {"min": pl.Series.ge, "max": pl.Series.le}
 
