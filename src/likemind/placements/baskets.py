@@ -7,7 +7,7 @@ import numpy as np
 from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.compiler import kernel
 from likemind._core.keys import pair_keys
-from likemind._core.sparse import Sparse, row_starts
+from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import SECONDS_PER_DAY
 
@@ -102,80 +102,88 @@ class BasketIndex(NamedTuple):
 
 def _places(codes: Codes, height: int) -> Sparse:
     """For each code, the positions that hold it."""
-    order = np.argsort(codes, kind="stable").astype(np.uint32)
-    return Sparse(row_starts(codes[order], height), order, np.empty(0, np.float32), len(order))
+    rows, values = np.arange(len(codes) + 1, dtype=np.uint32), np.empty(len(codes), np.float32)
+    places = Sparse(rows, codes.view(np.uint32), values, height).transposed()
+    return places._replace(data=np.empty(0, np.float32))
 
 
 @kernel
-def gather(index: BasketIndex, cart: Codes, user: int) -> tuple[Codes, Floats, float]:
+def gather(index: BasketIndex, cart: Codes, user: int) -> tuple[Codes, Floats, float, int]:
     """The items that shared a basket with the cart's or are the user's, and their measures.
 
-    Last comes the share of the cart that the user has bought before.
+    Then come the share of the cart that the user has bought before, and their other items' number.
     """
-    baskets, lines = index.baskets, index.lines
+    # Unsigned positions spare the inner loops a test for negative ones.
+    starts, items, lines = index.baskets.starts, index.baskets.items.view(np.uint32), index.lines
     slots = np.zeros(len(lines.indptr) - 1, np.int32)  # from 1; -1 marks the cart's own
     for item in cart:
         slots[item] = -1
     most = min(len(slots), _LINES + _OWN_LINES + len(cart) * (2 * _REACH + 1)) + 1
     found, last_user = np.empty(most, np.int32), np.empty(most, np.int32)
-    sums, own = np.empty((most, MEASURES), np.float32), np.empty((most, 4), np.float32)
+    sums, own = np.empty((most, MEASURES), np.float32), np.empty((most, 6), np.float32)
     count = 1
     for item in cart:
         read, long_total, short_total, near_total = 0, 0.0, 0.0, 0.0
-        entry = np.int64(lines.indptr[item + 1])
+        entry, first_new = np.int64(lines.indptr[item + 1]), count
         while entry > lines.indptr[item] and read < _LINES // len(cart):
             entry -= 1
             line = np.int64(lines.indices[entry])
             basket = index.line_baskets[line]
-            first = max(baskets.starts[basket], line - _REACH)
-            stop = min(baskets.starts[basket + 1], line + _REACH + 1)
+            first = max(starts[basket], line - _REACH)
+            stop = min(starts[basket + 1], line + _REACH + 1)
             read += stop - first
             if stop - first < 2:
                 continue
             others = -1
-            for other in range(first, stop):
-                others += slots[baskets.items[other]] < 0
-            long, short, buyer = index.long[basket], index.short[basket], baskets.users[basket]
-            each = np.float32(1 / (stop - first - 1))
-            long_total += long
-            short_total += short
-            for other in range(first, stop):
-                slot = slots[baskets.items[other]]
-                if slot < 0:
+            for other in range(np.uint64(first), np.uint64(stop)):
+                others += slots[items[other]] < 0
+            long, short = index.long[basket], index.short[basket]
+            each, buyer = np.float32(1 / (stop - first - 1)), index.baskets.users[basket]
+            joint, near_sum = long * each * np.float32(others * others), np.float32(0)
+            for other in range(np.uint64(first), np.uint64(stop)):
+                if slots[items[other]] < 0:
                     continue
-                if slot == 0:
-                    slot = slots[baskets.items[other]] = count
-                    found[slot], last_user[slot] = baskets.items[other], -1
-                    sums[slot], own[slot] = 0, 0
+                if slots[items[other]] == 0:
+                    slots[items[other]], found[count], last_user[count] = count, items[other], -1
+                    for column in range(6):
+                        own[count, column] = 0
                     count += 1
-                near = long / np.float32(abs(other - line))
-                near_total += near
+                slot = np.uint32(slots[items[other]])
+                near = long / np.float32(abs(np.int64(other) - line))
+                near_sum += near
                 own[slot, 0] += long * each
                 own[slot, 1] += short * each
                 own[slot, 2] += near
                 own[slot, 3] += long
-                sums[slot, JOINT] += long * each * others * others
-                sums[slot, BUYERS] += last_user[slot] != buyer
+                own[slot, 4] += joint
+                own[slot, 5] += np.float32(last_user[slot] != buyer)
                 last_user[slot] = buyer
-        for slot in range(1, count):
-            # The constants are baskets' worth of doubt, so that a rare item says little.
-            share = own[slot, 0] / (long_total + 3)
-            sums[slot, SHARE] += share
-            sums[slot, STRONGEST] = max(sums[slot, STRONGEST], share)
-            sums[slot, RECENT] += own[slot, 1] / (short_total + 3)
-            sums[slot, NEARBY] += own[slot, 2] / (near_total + 15)
-            sums[slot, PRESENCE] += own[slot, 3] / (long_total + 3)
-            own[slot] = 0
-    count, familiar = _add_own(index, user, cart, slots, found, sums, count)
-    return found[1:count], sums[1:count], familiar
+            long_total += long
+            short_total += short
+            near_total += near_sum
+        # Pseudo-counts of baskets, so that a rare item says little.
+        per_long, per_short = np.float32(1 / (long_total + 3)), np.float32(1 / (short_total + 3))
+        per_near = np.float32(1 / (near_total + 15))
+        sums[first_new:count] = 0
+        for slot in range(np.uint32(1), np.uint32(count)):
+            sums[slot, SHARE] += own[slot, 0] * per_long
+            sums[slot, STRONGEST] = max(sums[slot, STRONGEST], own[slot, 0] * per_long)
+            sums[slot, RECENT] += own[slot, 1] * per_short
+            sums[slot, NEARBY] += own[slot, 2] * per_near
+            sums[slot, PRESENCE] += own[slot, 3] * per_long
+            sums[slot, JOINT], sums[slot, BUYERS] = own[slot, 4], own[slot, 5]
+            for column in range(4):
+                own[slot, column] = 0
+    count, familiar, own_items = _add_own(index, user, cart, slots, found, sums, count)
+    return found[1:count], sums[1:count], familiar, own_items
 
 
 @kernel
 def _add_own(
     index: BasketIndex, user: int, cart: Codes, slots: Codes, found: Codes, sums: Floats, count: int
-) -> tuple[int, float]:
+) -> tuple[int, float, int]:
     if user < 0:
-        return count, 0.0
+        return count, 0.0, 0
     baskets, read, total, joint_total = index.baskets, 0, 0.0, 0.0
     entry = np.int64(index.by_user.indptr[user + 1])
     while entry > index.by_user.indptr[user] and read < _OWN_LINES:
@@ -203,11 +211,13 @@ def _add_own(
                 sums[slot, OWN_COUNT] += weight
                 sums[slot, OWN_SHARE] += weight / (stop - first)
                 sums[slot, OWN_JOINT] += weight * overlap / (stop - first)
+    familiar = own_items = 0
     for slot in range(1, count):
-        sums[slot, OWN_PRESENCE] = sums[slot, OWN_COUNT] / (total + 1)
-        sums[slot, OWN_SHARE] /= total + 0.3
-        sums[slot, OWN_JOINT] /= joint_total + 0.3
-    familiar = 0
+        if sums[slot, OWN_COUNT]:
+            own_items += 1
+            sums[slot, OWN_PRESENCE] = sums[slot, OWN_COUNT] / (total + 1)
+            sums[slot, OWN_SHARE] /= total + 0.3
+            sums[slot, OWN_JOINT] /= joint_total + 0.3
     for item in cart:
         familiar += slots[item] == -2
-    return count, familiar / len(cart)
+    return count, familiar / len(cart), own_items

@@ -106,10 +106,15 @@ class Placement:
         spot = replace(self, name="similar", repeats=None)
         return spot.lists(query or self._nobody, n, allowed, None, [[item]]), spot.source
 
+    def fit(self) -> None:
+        """Learn what a model file keeps for its placements. Their indexes are not saved."""
+        _ = self.storefront.cart_weights
+
     def prepare(self) -> None:
         """Fit, index and compile now what any placement of this model would at its first list."""
+        self.fit()
         data = self.storefront.data
-        item, _ = int(data.popular_order[0]), self.storefront.cart_weights
+        item = int(data.popular_order[0])
         someone = Queries(
             data, data.interest.user[:1] if len(data.interest) else self._nobody.users
         )
