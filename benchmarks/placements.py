@@ -2,6 +2,7 @@
 
 python -m benchmarks.placements [--model SPEC] [--data DATA] [--rules N] [--requests N]
 
+A plain list, with no placement and no rules, comes first.
 The target is a 99th percentile under 5 ms. Each request has another user and other products. The
 server's CPU time is given too, since it holds on a busy machine. Other data than the demo shop
 needs the item attributes `category` and `range`.
@@ -11,6 +12,7 @@ import argparse
 import json
 import random
 import tempfile
+from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import numpy as np
@@ -48,31 +50,42 @@ def request_for(name, data, draw):
         return "POST", "/recommendations", {"placement": name, "user": user, **given}
     if name in ("similar", "bought-together"):
         return "GET", f"/items/{items[0]}/similar?placement={name}&user={user}", None
-    return "GET", f"/users/{user}/recommendations?placement={name}", None
+    return "GET", f"/users/{user}/recommendations" + (f"?placement={name}" if name else ""), None
+
+
+@contextmanager
+def shop_service(model):
+    """The model, served from a store of its own data."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.placement().fit()
+        model.save(file := f"{folder}/model")
+        with EventStore(url := f"{folder}/store.db") as store:
+            store.add(Snapshot.of(model.data))
+        with serving(file, "--store", url, "--no-retrain") as running:
+            yield running
 
 
 def main(arguments):
     data, draw = lm.load(arguments.data), random.Random(0)
-    with tempfile.TemporaryDirectory() as folder:
-        model = lm.model(arguments.model).fit(data)
-        model.placement().prepare()
-        model.save(file := f"{folder}/model")
-        with EventStore(url := f"{folder}/store.db") as store:
-            store.add(Snapshot.of(data))
-        with serving(file, "--store", url, "--no-retrain") as (port, server):
-            connection = HTTPConnection("127.0.0.1", port)
-            rules = rules_for(data, arguments.rules)
-            milliseconds(connection, [("PUT", "/placements/all", {"rules": rules})])
-            print(f"{model.spec}, {len(data.items):,} items, {len(rules)} rules")
-            print(json.dumps(rules[:5]), f"\n{'ms':16}{'median':>8}{'p99':>8}{'CPU':>8}")
-            for name in NAMES:
-                requests = [request_for(name, data, draw) for _ in range(arguments.requests)]
-                before = sum(server.cpu_times()[:2])
-                times = [milliseconds(connection, [request]) for request in requests]
-                cpu = (sum(server.cpu_times()[:2]) - before) * 1000 / len(times)
-                median, p99 = np.percentile(times, [50, 99])
-                verdict = "" if p99 < TARGET_MILLISECONDS else "  over the target"
-                print(f"{name:16}{median:8.2f}{p99:8.2f}{cpu:8.2f}{verdict}", flush=True)
+    model, rules = lm.model(arguments.model).fit(data), rules_for(data, arguments.rules)
+    with shop_service(model) as (port, server):
+        connection = HTTPConnection("127.0.0.1", port)
+
+        def measure(label, name):
+            requests = [request_for(name, data, draw) for _ in range(arguments.requests)]
+            before = sum(server.cpu_times()[:2])
+            times = [milliseconds(connection, [request]) for request in requests]
+            cpu = (sum(server.cpu_times()[:2]) - before) * 1000 / len(times)
+            median, p99 = np.percentile(times, [50, 99])
+            verdict = "" if p99 < TARGET_MILLISECONDS else "  over the target"
+            print(f"{label:16}{median:8.2f}{p99:8.2f}{cpu:8.2f}{verdict}", flush=True)
+
+        print(f"{model.spec}, {len(data.items):,} items, {len(rules)} rules")
+        print(json.dumps(rules[:5]), f"\n{'ms':16}{'median':>8}{'p99':>8}{'CPU':>8}")
+        measure("plain, no rules", None)
+        milliseconds(connection, [("PUT", "/placements/all", {"rules": rules})])
+        for name in NAMES:
+            measure(name, name)
 
 
 if __name__ == "__main__":

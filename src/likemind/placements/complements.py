@@ -117,7 +117,7 @@ class Complements:
                 found = past._evidence(carts[case], int(baskets.users[later[case]]))
                 if not (is_hidden := found.items == hidden[case]).any():
                     continue
-                # The anonymous weights are fewer, so only half of the known users' carts teach them.
+                # The anonymous weights are fewer: half of the known users' carts are enough.
                 is_known = found.own_items > 0
                 for personal in {is_known, is_known and case > _MOST_CARTS / 2}:
                     places = found.best(True, _CANDIDATES, personal)
