@@ -1,15 +1,15 @@
 """Boosted trees on top of a linear model, both fitted to the softmax loss of whole lists."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.compiler import kernel
-from likemind._core.pool import serial_blas
+from likemind._core.pool import map_chunks, serial_blas
 from likemind._core.progress import Progress
 
 Bytes = NDArray[np.uint8]
@@ -18,14 +18,9 @@ _BLOCK = 128  # candidates that pass through a tree together, in vector register
 _NEWTON_STEPS, _MOST_LINEAR_ROWS = 5, 200_000
 _MOST_CELLS = 20_000_000  # of the table that trees grow on; each tree then takes under 0.1 s
 # Chosen on the validation rows of next-item, session and shop data.
-_RIDGE, _MISSES_PER_HIT = 30.0, 16
-BOOSTING = {
-    "learning_rate": 0.11,
-    "max_leaf_nodes": 24,
-    "min_samples_leaf": 100,
-    "l2_regularization": 50.0,
-    "max_features": 0.3,
-}
+_RIDGE, _MISSES_PER_HIT = 30.0, 8
+_LEARNING_RATE, _LEAVES, _SMALLEST_LEAF, _LEAF_PENALTY = 0.11, 24, 100, 100.0
+_TREES_PER_ROUND, _FEATURE_SHARE, _FEWEST_FEATURES = 2, 0.25, 8
 
 
 class Examples(NamedTuple):
@@ -157,46 +152,60 @@ def _linear(examples: Examples) -> tuple[Floats, Floats]:
 
 
 def _boosted(examples: Examples, count: int, seed: int) -> Nodes:
-    from sklearn._loss.loss import HalfBinomialLoss
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    class SoftmaxLoss(HalfBinomialLoss):  # type: ignore[misc]
-        def fit_intercept_only(self, **_: Any) -> Doubles:
-            return np.zeros(1)
-
-        def gradient_hessian(
-            self, raw_prediction: Doubles, gradient_out: Floats, hessian_out: Floats, **_: Any
-        ) -> None:
-            expected, chances = examples.expected_gains(raw_prediction.ravel().astype(np.float32))
-            gradient_out.reshape(-1)[:] = expected - examples.gains
-            hessian_out.reshape(-1)[:] = expected * (1 - chances)
-            progress.advance()
-
-    shape = count, 2 * int(BOOSTING["max_leaf_nodes"]) - 1
+    """Newton boosting. The trees of one round grow side by side, each on features of its own."""
+    levels, random = np.asfortranarray(examples.features), np.random.default_rng(seed)
     kinds = np.int32, np.uint8, np.uint8, np.uint8, np.float32
-    tables: list[Any] = [np.zeros(shape, kind) for kind in kinds]
-    if not count:
-        return Nodes(*tables)
-    booster = HistGradientBoostingRegressor(
-        SoftmaxLoss(),
-        max_iter=count,
-        max_bins=_LEVELS + 1,
-        early_stopping=False,
-        random_state=seed,
-        **BOOSTING,
+    tables: list[Any] = [np.zeros((count, 2 * _LEAVES - 1), kind) for kind in kinds]
+    nodes, scores = Nodes(*tables), np.zeros(len(levels), np.float32)
+    width = max(round(levels.shape[1] * _FEATURE_SHARE), min(levels.shape[1], _FEWEST_FEATURES))
+    with Progress("Growing trees", count) as progress:
+        for first in range(0, count, _TREES_PER_ROUND):
+            expected, chances = examples.expected_gains(scores)
+            slopes = expected - examples.gains, expected * (1 - chances)
+            shuffled = np.tile(random.permutation(levels.shape[1]), _TREES_PER_ROUND)
+            features = shuffled[: width * _TREES_PER_ROUND].reshape(-1, width)
+            grow = partial(_grow, levels, slopes, features, nodes, first)
+            for values in map_chunks(grow, min(_TREES_PER_ROUND, count - first), 1):
+                scores += values
+                progress.advance()
+    return nodes
+
+
+def _grow(
+    levels: Bytes,
+    slopes: tuple[np.ndarray, np.ndarray],
+    features: np.ndarray,
+    nodes: Nodes,
+    first: int,
+    place: int,
+    _: int,
+) -> Floats:
+    """Write the tree `first + place` into `nodes`, and give its value for each candidate."""
+    # scikit-learn's estimator takes no loss over lists, and counts every feature for every tree.
+    from sklearn.ensemble._hist_gradient_boosting.grower import TreeGrower
+
+    grower = TreeGrower(
+        levels,
+        *slopes,
+        max_leaf_nodes=_LEAVES,
+        min_samples_leaf=_SMALLEST_LEAF,
+        n_bins=_LEVELS + 2,  # the last is for missing values
+        interaction_cst=[set(features[place].tolist())],
+        l2_regularization=_LEAF_PENALTY,
+        n_threads=1,  # OpenMP's threads spin on a busy machine, and their number changes sums
     )
-    # OpenMP's threads spin on a busy machine, and their sums would depend on their number.
-    with threadpool_limits(1, "openmp"), Progress("Growing trees", count) as progress:
-        booster.fit(np.asfortranarray(examples.features), examples.gains)
-    for tree, (predictor,) in enumerate(booster._predictors):
-        grown = predictor.nodes
-        # scikit-learn applies the learning rate to leaves alone.
-        values = grown["value"] * np.where(grown["is_leaf"], 1, booster.learning_rate)
-        threshold = grown["num_threshold"].clip(0, _LEVELS)
-        columns = grown["feature_idx"], threshold, grown["left"], grown["right"], values - values[0]
-        for table, column in zip(tables, columns, strict=True):
-            table[tree, : len(grown)] = column
-    return Nodes(*tables)
+    grower.grow()
+    tree, grown, values = first + place, [grower.root], np.empty(len(levels), np.float32)
+    for number, node in enumerate(grown):
+        nodes.value[tree, number] = node.value * _LEARNING_RATE
+        if node.is_leaf:
+            values[node.sample_indices] = nodes.value[tree, number]
+            continue
+        nodes.feature[tree, number] = node.split_info.feature_idx
+        nodes.threshold[tree, number] = node.split_info.bin_idx
+        nodes.left[tree, number], nodes.right[tree, number] = len(grown), len(grown) + 1
+        grown += node.left_child, node.right_child
+    return values
 
 
 @kernel
