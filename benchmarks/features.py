@@ -21,6 +21,7 @@ from pathlib import Path
 import polars as pl
 
 import likemind as lm
+from benchmarks.breadth import attribute_tables
 from benchmarks.placements import request_for, rules_for, shop_service
 from benchmarks.routes import milliseconds
 from likemind.evaluation import trec
@@ -33,10 +34,10 @@ SHAPES = {
     "many-items": (300_000, 5000, 100_000),
     "long-histories": (300_000, 100, 5000),
     "short-sessions": (200_000, 80_000, 5000),
-    "million-items": (2_000_000, 50_000, 1_000_000),
+    "million-items": (1_500_000, 50_000, 1_000_000),
 }
 SPLITS = ("last:validation=true", "sessions", "rolling")
-BATCH, MANY_RULES = 1000, 300
+BATCH, MANY_RULES, VARIANTS = 1000, 300, 8
 COMMANDS = {
     "`--placement cart`": "recommend model --placement cart --history {item}",
     f"all lists, {MANY_RULES} rules": "recommend model --placement for-you --placements rules.toml "
@@ -46,7 +47,17 @@ COMMANDS = {
 
 
 def shop(rows, users, items):
-    return lm.load(f"demo:rows={int(rows)},users={int(users)},items={int(items)},seed=7")
+    """The demo shop sells few of very many items, so its products are split into variants."""
+    variants = VARIANTS if items > rows / 10 else 1
+    data = lm.load(f"demo:rows={int(rows)},users={int(users)},items={int(items / variants)},seed=7")
+    if variants == 1:
+        return data
+    rows, (users, products) = data.to_frame(), attribute_tables(data)
+    sizes = pl.DataFrame({"size": range(round(items / len(products)))})
+    sold = sizes["size"].sample(len(rows), with_replacement=True, seed=0)
+    variant = pl.format("{}-{}", "item", "size").alias("item")
+    catalogue = products.join(sizes, how="cross").with_columns(variant)
+    return lm.Dataset(rows.with_columns(sold).with_columns(variant).drop("size"), users, catalogue)
 
 
 def cpu(action, *arguments, **options):
@@ -67,8 +78,8 @@ def requests(name, data, count):
 
 
 def one(model, name, **options):
-    times = [cpu(model.recommend, **each, **options) for each in requests(name, model.data, 11)]
-    return sum(times[1:]) / 10
+    times = [cpu(model.recommend, **each, **options) for each in requests(name, model.data, 6)]
+    return sum(times[1:]) / 5
 
 
 def sequences(model):
@@ -106,8 +117,10 @@ def rules(model):
     many, users = rules_for(model.data, MANY_RULES), model.data.users.ids[:BATCH]
     yield f"{MANY_RULES} rules: first list", cpu(model.recommend, users[0], rules=many)
     yield f"{MANY_RULES} rules: one `for-you`", one(model, "for-you", rules=many)
-    relative = [*many, "boost category = this.category", "exclude range = this.range"]
-    yield f"{MANY_RULES} rules: one `cart`, with `this.`", one(model, "cart", rules=relative)
+    ids = model.data.items.ids.gather(model.data.popular_order[:MANY_RULES])
+    paged = [f"pin {ids[n - 1]} if item = {item}" for n, item in enumerate(ids)]
+    paged.append("boost category = this.category")
+    yield f"{MANY_RULES} rules with `if`: one `cart`", one(model, "cart", rules=paged)
     yield f"{MANY_RULES} rules: up to {BATCH:,} lists", cpu(model.recommend, users, rules=many)
 
 
