@@ -121,7 +121,7 @@ def measure_lists(
     measurements = {}
     for metric in map(parse_metric, metrics):
         if k := metric.k:
-            listed = Listed(fold.train, k, items[:, :k], grades[:, :k], test.truth)
+            listed = Listed(fold, k, items[:, :k], grades[:, :k], test.truth)
             measurements[metric.name] = _by_user(metric, metric.compute(listed), test.owners, fold)
     return measurements
 

@@ -9,6 +9,8 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats, Mask, Positions
 from likemind._core.keys import pair_keys
 from likemind._core.positions import run_positions
+from likemind._core.sparse import Sparse
+from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.data.implicit import explicit_ratings
 from likemind.data.interactions import Interactions
@@ -105,6 +107,12 @@ class Fold:
         return self.queries.history.lengths()
 
     @cached_property
+    def item_features(self) -> Sparse:
+        """What diversity compares: the items' categories, or without any, their users."""
+        items = self.train.items
+        return item_categories(items) if items.category_column else self.train.history_by_item
+
+    @cached_property
     def listed_users(self) -> int:
         return int(np.count_nonzero(np.bincount(self.list_test.owners)))
 
@@ -112,7 +120,8 @@ class Fold:
     def skipped_users(self) -> int:
         """Those who could have had a list, but have no relevant test item."""
         if self.fold_in is not None:
-            others = np.setdiff1d(self.fold_in.rows.user, self.all_users).size
+            untested = np.diff(self.test.user_starts) == 0
+            others = int(np.count_nonzero(np.diff(self.fold_in.user_starts)[untested]))
         else:
             tested = self.train.users.codes(self.test.users.ids.gather(self.all_users))
             others = int(self.train.has_history.sum() - self.train.has_history[tested].sum())
@@ -131,8 +140,7 @@ class Fold:
         original, rows = self._rows
         wanted = self._relevant(original)
         # What the pipeline may not list, such as seen items, is no right answer either.
-        excluded = self.queries.item_filter(self.relevance.repeats).excluded
-        wanted &= ~np.isin(rows.pair_keys(), pair_keys(excluded.entry_rows(), excluded.indices))
+        wanted &= ~self._in(self.queries.item_filter(self.relevance.repeats).excluded)
         situations = rows.user
         if self.relevance.lists_per == "context" and rows.context is not None:
             described = np.column_stack([rows.user, rows.context])
@@ -147,6 +155,12 @@ class Fold:
             else None,
         )
         return self._list_test(queries, owners, lists, np.flatnonzero(wanted))
+
+    def _in(self, pairs: Sparse) -> Mask:
+        """The judged rows that are entries of a matrix of queries x items."""
+        keys, asked = pair_keys(pairs.entry_rows(), pairs.indices), self._rows[1].pair_keys()
+        keys.sort()  # `np.isin` takes many times as long
+        return np.asarray(np.searchsorted(keys, asked, "right") > np.searchsorted(keys, asked))
 
     def _list_test(
         self, queries: Queries, owners: Codes, lists: Positions, at: Positions

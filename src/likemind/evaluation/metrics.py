@@ -15,7 +15,6 @@ from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
 from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import row_starts
-from likemind.data.categories import item_categories
 from likemind.data.dataset import Dataset
 from likemind.evaluation.fold import Fold, Truth
 from likemind.evaluation.kernels import preference_conflicts, summed_cosines
@@ -37,11 +36,15 @@ class Rated(NamedTuple):
 class Listed(NamedTuple):
     """What a list metric is computed from. It gives terms for each list, or one figure."""
 
-    train: Dataset
+    fold: Fold
     k: int
     items: Codes
     grades: Positions  # of `items`; 0 for a miss
     truth: Truth
+
+    @property
+    def train(self) -> Dataset:
+        return self.fold.train
 
     @property
     def hits(self) -> Mask:
@@ -191,9 +194,7 @@ def _novelty(listed: Listed) -> Terms:
 
 
 def _diversity(listed: Listed) -> Terms:
-    train, items = listed.train, np.ascontiguousarray(listed.items)
-    by_category = train.items.category_column is not None
-    features = item_categories(train.items) if by_category else train.history_by_item
+    items, features = np.ascontiguousarray(listed.items), listed.fold.item_features
     sums = map_chunks(
         lambda start, stop: summed_cosines(items[start:stop], features), len(items), 2048
     )

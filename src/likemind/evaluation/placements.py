@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from likemind._core.arrays import Codes, Mask
-from likemind._core.keys import pair_keys
 from likemind.data.interactions import Interactions
 from likemind.evaluation.carts import CartTest, cart_test
 from likemind.evaluation.evaluate import Measurement, measure_lists
@@ -43,9 +42,7 @@ class RebuyFold(Fold):
     """Only the items that a user had before are right answers."""
 
     def _relevant(self, rows: Interactions) -> Mask:
-        had = self.queries.history
-        repeated = np.isin(self._rows[1].pair_keys(), pair_keys(had.entry_rows(), had.indices))
-        return super()._relevant(rows) & repeated
+        return super()._relevant(rows) & self._in(self.queries.history)
 
 
 @dataclass(frozen=True)

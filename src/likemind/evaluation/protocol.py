@@ -21,7 +21,7 @@ from likemind.evaluation.splits import (
     Users,
     has_given_folds,
 )
-from likemind.evaluation.temporal import Last, Rolling, Sessions, Time, occasions, session_keys
+from likemind.evaluation.temporal import Last, Rolling, Sessions, Time, occasions
 
 SPLITS: dict[str, type[Split]] = {
     kind.name: kind for kind in (KFold, Holdout, Users, Time, Rolling, Last, Sessions, Given)
@@ -210,7 +210,8 @@ def _is_anonymous(data: Dataset) -> bool:
     """Whether the data is of sessions, with no user who has two."""
     if data.rows.session is None:
         return False
-    return len(np.unique(session_keys(data.rows))) == np.count_nonzero(np.diff(data.user_starts))
+    users, sessions = data.rows.user, data.rows.session
+    return not ((users[1:] == users[:-1]) & (sessions[1:] != sessions[:-1])).any()
 
 
 def is_ordered_log(data: Dataset) -> bool:

@@ -1,6 +1,5 @@
 """Test lists and truth in trec_eval's formats, and outside tools' run files."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,21 +69,14 @@ def read_run(path: Path) -> pl.DataFrame:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeDecodeError) as error:
         raise LikemindError(f"Cannot read the run file {path}: {error}.") from None
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if fields := line.split():
-            try:
-                query, _, item, _, score, _ = fields
-                if math.isnan(float(score)):
-                    raise ValueError(score)
-            except ValueError:
-                raise LikemindError(
-                    f"{path}, line {number}: a run file's lines are QUERY Q0 ITEM RANK SCORE TAG."
-                ) from None
-            rows.append((query, item, float(score)))
-    run = pl.DataFrame(
-        rows, {"query": pl.String, "item": pl.String, "score": pl.Float64}, orient="row"
-    )
+    fields = pl.Series(lines, dtype=pl.String).str.extract_all(r"\S+").list
+    query, item, score = (fields.get(place, null_on_oob=True) for place in (0, 2, 4))
+    score = score.cast(pl.Float64, strict=False).fill_nan(None)
+    for row in ((fields.len() > 0) & ((fields.len() != 6) | score.is_null())).arg_true():
+        raise LikemindError(
+            f"{path}, line {row + 1}: a run file's lines are QUERY Q0 ITEM RANK SCORE TAG."
+        )
+    run = pl.DataFrame({"query": query, "item": item, "score": score}).drop_nulls()
     return run.sort("score", "item", descending=True).unique(
         ["query", "item"], keep="first", maintain_order=True
     )
@@ -112,6 +104,6 @@ def run_items(path: Path, fold: Fold, length: int, prefix: str = "") -> Codes:
 def _escaped(ids: pl.Series) -> pl.Series:
     """Fields are separated by white space, so that and `%` are percent-encoded."""
     texts = ids.cast(pl.String)
-    return pl.Series(
-        [re.sub(r"[\s%]", lambda m: quote(m[0]), text) for text in texts], dtype=pl.String
-    )
+    # Python's white space also has the separators from 0x1c to 0x1f.
+    odd = texts.filter(texts.str.contains(r"[\s%\x1c-\x1f]")).unique().to_list()
+    return texts.replace({each: re.sub(r"[\s%]", lambda m: quote(m[0]), each) for each in odd})

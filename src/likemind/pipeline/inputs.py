@@ -13,7 +13,7 @@ from likemind._core.errors import LikemindError, unknown_name
 from likemind._core.forks import require_polars
 from likemind._core.progress import notice
 from likemind.data.dataset import Dataset
-from likemind.data.entities import Entities
+from likemind.data.entities import STOCK_WORDS, Entities
 from likemind.data.feedback import unknown_types
 from likemind.data.frames.conversion import table_of
 from likemind.data.ids import as_ids
@@ -21,9 +21,6 @@ from likemind.pipeline.catalogue import Catalogue
 from likemind.pipeline.context import Context, situation
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 from likemind.pipeline.request_histories import column_for, read_history
-
-STOCK_WORDS = dict.fromkeys(("true", "yes", "1", "1.0"), True)
-STOCK_WORDS |= dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
 def list_queries(
