@@ -73,7 +73,7 @@ def requests(name, data, count):
     for _ in range(count):
         items = data.items.ids.gather([int(draw.choice(data.rows.item)) for _ in range(24)])
         given = {"cart": {"history": items[:3]}, "rerank": {"among": items}}
-        given |= dict.fromkeys(("similar", "bought-together"), {"item": items[0]})
+        given |= {"similar": {"item": items[0]}, "bought-together": {"item": items[0]}}
         yield {"users": draw.choice(data.users.ids), "placement": name, **given.get(name, {})}
 
 

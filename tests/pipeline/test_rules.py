@@ -314,9 +314,12 @@ def test_a_faulty_rule_is_refused_with_its_cause(model, rule, cause):
 
 def test_rules_are_compiled_again_only_for_an_attribute_that_changed(model, now, monkeypatch):
     compared, matching = [], compiler.Entities.matching
-    monkeypatch.setattr(
-        compiler.Entities, "matching", lambda *given: compared.extend(given[1]) or matching(*given)
-    )
+
+    def counting(items, where):
+        compared.extend(where if len(items) == len(ROWS) else ())
+        return matching(items, where)
+
+    monkeypatch.setattr(compiler.Entities, "matching", counting)
     rules = [f"bury brand = b{n}" for n in range(100)] + ["exclude price >= 100"]
     first = listed(model, *rules, catalogue=now)[0]
     assert len(compared) == 101

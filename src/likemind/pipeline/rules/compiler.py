@@ -82,6 +82,8 @@ class _Column:
     def __init__(self, values: pl.Series) -> None:
         self.values = values
         self.matching = lru_cache(_CACHE_BYTES // max(len(values), 4096))(self._matching)
+        self.texts_of = lru_cache(1024)(self._texts_of)
+        self._is_text = values.dtype in (pl.String, pl.List(pl.String))
 
     def _matching(self, operator: str, wanted: tuple[str, ...]) -> Mask:
         column = self.values
@@ -112,7 +114,22 @@ class _Column:
         coded = Coded.of(frame["value"].cast(pl.String))
         return Members(frame["item"].to_numpy().astype(np.int32), coded.codes, len(coded.values))
 
-    def texts_of(self, item: int) -> tuple[str, ...]:
+    @cached_property
+    def sample(self) -> "_Column":
+        """One of its values, which is enough to tell whether a comparison can be made."""
+        return _Column(self.values.drop_nulls().head(1))
+
+    def holds_for(self, item: int, test: Comparison) -> bool:
+        """Text is compared directly: hundreds of masks of a large catalogue overflow the cache."""
+        _, operator, wanted, _ = test
+        if self._is_text and operator in ("=", "!="):
+            return any(text in wanted for text in self.texts_of(item)) == (operator == "=")
+        try:
+            return bool(self.matching(operator, wanted)[item])
+        except LikemindError:
+            return operator == "!="
+
+    def _texts_of(self, item: int) -> tuple[str, ...]:
         value = self.values[item]
         values = value.to_list() if isinstance(value, pl.Series) else [value]
         return tuple(id_text(each) for each in values if each is not None)
@@ -179,6 +196,7 @@ class Compiler:
         self._applied = lru_cache(max(_CACHE_BYTES // max(9 * len(items), 1 << 15), 32))(
             self._apply
         )
+        self._triggered = lru_cache(4096)(self._trigger)
 
     @staticmethod
     def of(data: Dataset, items: Entities) -> "Compiler":
@@ -197,7 +215,7 @@ class Compiler:
                     raise unknown_name("attribute", name[:100], self._columns)
             for test in tests:
                 if not test.this:
-                    self._columns[test.attribute].matching(test.operator, test.values)
+                    self._columns[test.attribute].sample.matching(test.operator, test.values)
         except LikemindError as error:
             raise rule.fault(error) from None
 
@@ -208,18 +226,24 @@ class Compiler:
             effects = self._applied(effects, each.fixed, None) if each.fixed else effects
         if not (known := [item for item in anchors if item >= 0]):
             return effects
-        relative = tuple(
-            rule
-            for each in schedules
-            for rule in each.relative
-            if not rule.trigger or self._mask(rule.trigger)[known].any()
-        )
+        waiting = tuple(rule for each in schedules for rule in each.relative)
+        if not waiting:
+            return effects
+        met = frozenset[Rule]().union(*(self._triggered(waiting, item) for item in known))
+        relative = tuple(rule for rule in waiting if rule in met)
         page = known[-1] if any(test.this for rule in relative for test in rule.condition) else None
         return self._applied(effects, relative, page) if relative else effects
 
+    def _trigger(self, rules: tuple[Rule, ...], item: int) -> list[Rule]:
+        """Those whose `if` holds for an item, or that have none."""
+        return [
+            rule
+            for rule in rules
+            if all(self._column(t.attribute).holds_for(item, t) for t in rule.trigger)
+        ]
+
     def _apply(self, effects: Effects, rules: tuple[Rule, ...], page: int | None) -> Effects:
         allowed, lift, grouped, pins = effects.allowed, effects.lift, [], []
-        lift = None if lift is None else lift.copy()
         for rule in rules:
             if rule.per is not None:
                 grouped.append((rule, self._column(rule.per).members))
@@ -232,7 +256,8 @@ class Compiler:
                 kept = mask if rule.action == "only" else ~mask
                 allowed = kept if allowed is None else allowed & kept
             elif rule.action in ("boost", "bury"):
-                lift = np.zeros(effects.size) if lift is None else lift
+                if lift is None or lift is effects.lift:
+                    lift = np.zeros(effects.size) if lift is None else lift.copy()
                 lift[mask] += math.log(rule.number) * (1 if rule.action == "boost" else -1)
             elif rule.action == "pin":
                 pins += [(int(rule.number) - 1, int(item)) for item in np.flatnonzero(mask)]
