@@ -111,6 +111,8 @@ def test_each_form_gives_the_clean_rows(rows, content):
         ('user\titem\nu\t"Cats" live\nv\tb\n', ['"Cats" live', "b"]),
         ('"user";"item"\n"u";"a \\"b\\" c"\n', ['a "b" c']),
         ('user,item\nu,"say ""hi"""\n', ['say "hi"']),
+        ('item,user\n"card, ",u\n"a, b",v\n', ["card,", "a, b"]),
+        ('user,item\nu, ",a"\nv,b\n', [",a", "b"]),
         ("alice,The Big Film\nbob,A Small Film\n", ["The Big Film", "A Small Film"]),
     ],
 )

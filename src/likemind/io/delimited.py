@@ -123,7 +123,9 @@ def _body(
     )
     quoted = mark != _STAND_IN and b'"' in content
     skipped = lines.start - 1
-    odd_quotes = quoted and (b'\\"' in content or f'{mark} "'.encode() in content)
+    # A quote after a space opens a value, unless it closes one such as "CARD, ".
+    spaced_quote = re.escape(f'{mark} "') + f"[^{re.escape(mark)}\r\n]"
+    odd_quotes = quoted and (b'\\"' in content or re.search(spaced_quote.encode(), content))
     if not odd_quotes and (layout.header is None or len(layout.header) == layout.width):
         with suppress(pl.exceptions.PolarsError):
             frame = parse(content, quote_char='"' if quoted else None, skip_lines=skipped)

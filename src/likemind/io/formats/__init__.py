@@ -3,6 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -28,11 +29,11 @@ class Format:
         wanted = filter(None, map(name_key, self.entries.get(key, "").split(",")))
         return [name for each in wanted for name in columns if each in keys[name]]
 
-    def identifies(self, table: Table) -> bool:
-        names = table.frame.columns
-        keys = {name_key(form) for name in names for form in (name, _CONTAINERS.sub("", name))}
-        signs = (each.split(",") for each in self.entries.get("identify", "").split("|") if each)
-        return table.format == self.name or any(keys >= {*map(name_key, sign)} for sign in signs)
+    @cached_property
+    def signs(self) -> list[set[str]]:
+        """The sets of column names, any of which identifies the format."""
+        signs = filter(None, self.entries.get("identify", "").split("|"))
+        return [{*map(name_key, sign.split(","))} for sign in signs]
 
 
 FORMATS = [
@@ -45,5 +46,10 @@ FORMATS = [
 
 def format_of(table: Table, options: ReadOptions) -> Format | None:
     """The format that the table's columns identify, among those that `options` allow."""
-    allowed = (each for each in FORMATS if options.format in (None, each.name))
-    return next((each for each in allowed if each.identifies(table)), None)
+    names = table.frame.columns
+    keys = {name_key(form) for name in names for form in (name, _CONTAINERS.sub("", name))}
+    for each in FORMATS:
+        is_allowed = options.format in (None, each.name)
+        if is_allowed and (table.format == each.name or any(keys >= sign for sign in each.signs)):
+            return each
+    return None
