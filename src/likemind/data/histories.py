@@ -84,6 +84,8 @@ class Histories:
         """`matrix`, with events that count half after `half_life` days."""
         now = self.data.end_time if half_life else 0.0
         values = strengths(self.interest, self.data.event_weights, half_life, now)
+        if len(values) == len(self.rows):
+            return Sparse(self.indptr, self.rows.item.view(np.uint32), values, self.shape[1])
         return self.interest.pair_matrix(values, self.shape)
 
     @cached_property

@@ -156,7 +156,7 @@ def _numbered(column: pl.Series) -> Codes:
     return column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
-def _present(numbers: Codes, size: int) -> Mask:
+def _present(numbers: np.ndarray, size: int) -> Mask:
     """Which numbers below `size` occur. -1 counts as the last."""
     found = np.zeros(size, np.bool_)
     found[numbers] = True
@@ -168,10 +168,11 @@ def _dense_integers(column: pl.Series) -> Coded | None:
     if column.has_nulls() or not len(column) or column.dtype in (pl.Int128, pl.UInt128):
         return None
     low, high = cast(int, column.min()), cast(int, column.max())
-    if low < 0 or high - low >= min(8 * len(column), 2**31):
+    if low < 0 or high - low >= (limit := min(8 * len(column), 2**31)):
         return None
-    codes = (column - low).cast(pl.Int32).to_numpy(writable=True)
-    if not (found := _present(codes, high - low + 1)).all():
-        codes = (np.cumsum(found, dtype=np.int32) - 1)[codes]
+    low = 0 if high < limit else low  # which saves a pass
+    offsets = column.to_numpy() - low if low else column.to_numpy()
+    found = _present(offsets, high - low + 1)
+    codes = (np.cumsum(found, dtype=np.int32) - 1)[offsets]
     values = np.flatnonzero(found).astype(np.uint64) + np.uint64(low)
     return Coded(pl.Series(values).cast(column.dtype), codes)

@@ -28,7 +28,7 @@ def strengths(
     if half_life is not None and rows.time is not None:
         ages = np.maximum(now - rows.time, 0) / SECONDS_PER_DAY
         amounts = amounts * np.exp2(-ages / half_life).astype(np.float32)
-    elif counts is None and rows.event is None and len(rows.pair_starts) - 1 == len(rows):
+    elif counts is None and rows.event is None and not rows.has_repeats:
         return amounts
     events = np.zeros(len(rows), np.int32) if rows.event is None else rows.event
     return event_strengths(rows.pair_starts, events, amounts, weights)

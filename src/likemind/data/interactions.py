@@ -15,7 +15,8 @@ from likemind._core.sparse import Sparse
 from likemind.data.feedback import Kind, kind_of
 
 _FILLERS = {"quantity": 1, "fold": 0, "inferred": 0, "arrival": 0}
-_MANY_ROWS = 2**14  # `np.lexsort` is quick while its keys fit a core's cache
+_FEW_ROWS = 2**10  # below this, `np.lexsort` is the quickest
+_BLOCK_ROWS = 2**16  # whose keys fit a core's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,7 @@ class Interactions:
         if isinstance(rows, slice):
             return Interactions(**{name: column[rows] for name, column in self.columns().items()})
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        return Interactions(
-            **{name: column.take(positions, axis=0) for name, column in self.columns().items()}
-        )
+        return Interactions(**_gathered(self.columns(), positions))
 
     @staticmethod
     def concatenate(parts: Sequence["Interactions"]) -> "Interactions":
@@ -70,9 +69,13 @@ class Interactions:
         """One number for each row, which is the same for rows of the same user and item."""
         return pair_keys(self.user, self.item)
 
-    def sorted(self) -> "Interactions":
-        """By user, item, time and arrival."""
-        return self.take(self.pair_order())
+    def sorted(self, *, with_arrival: bool = False) -> "Interactions":
+        """By user, item, time and arrival. `with_arrival` records the present order as that."""
+        user, item, order = self._sorted_pairs()
+        others = self.columns()
+        del others["user"], others["item"]
+        rows = Interactions(user, item, **_gathered(others, order))
+        return replace(rows, arrival=order) if with_arrival else rows
 
     def undoings(self, types: Sequence[str]) -> Mask:
         """The returns and removals of a stated amount. `types` are the names of the events."""
@@ -92,46 +95,40 @@ class Interactions:
         order = np.argsort(2 * np.cumsum(begins) + last, kind="stable")
         return replace(self.take(order), arrival=self.arrival)
 
-    def pair_order(self) -> Positions:
+    def pair_order(self) -> Codes:
         """The positions that put the rows in the order of `sorted`."""
-        within = self._clocks()
-        if len(self) < _MANY_ROWS or min(self.user.min(), self.item.min()) < 0:
-            return np.lexsort([*within, self.item, self.user])
-        order = _stable_order(self.user, self.item)
-        if within and not all((key[1:] >= key[:-1]).all() for key in within):
-            pairs = Interactions(self.user.take(order), self.item.take(order))
-            repeated = pairs.repeated()
-            rows, keys = order[repeated], pairs.take(repeated).pair_keys()
-            order[repeated] = rows[_order_within(keys, [key[rows] for key in within])]
-        return order
+        return self._sorted_pairs()[2]
+
+    def _sorted_pairs(self) -> tuple[Codes, Codes, Codes]:
+        """The users and items in the order of `sorted`, and the positions that they come from."""
+        clocks = self._clocks()
+        if len(self) < _FEW_ROWS or min(self.user.min(), self.item.min()) < 0:
+            order = np.lexsort([*clocks, self.item, self.user])
+            return self.user[order], self.item[order], order.astype(np.int32)
+        user, item, positions = _sorted_codes(self.user, self.item)
+        if not all((key[1:] >= key[:-1]).all() for key in clocks):
+            repeated = Interactions(user, item).repeated()
+            rows, pairs = positions[repeated], pair_keys(user[repeated], item[repeated])
+            positions[repeated] = rows[_order_within(pairs, [key[rows] for key in clocks])]
+        return user, item, positions
 
     @cached_property
     def time_order(self) -> Indices:
         """In sorted rows, the positions that order each user's by time, then by arrival."""
-        if self.arrival is None or len(self) < _MANY_ROWS:
-            return _order_within(self.user, self._clocks())
-        order = _stable_order(self.user, self.arrival).astype(np.uint32)
-        if self.time is None:
-            return order
-        times = self.time[order]
-        in_order = (times[1:] >= times[:-1]) | (self.user[1:] != self.user[:-1])
-        if in_order.all():
-            return order
-        seconds = (times - times.min()).clip(max=2**31 - 1).astype(np.int32)
-        if np.array_equal(seconds + times.min(), times):  # whole seconds sort several times faster
-            return order[_stable_order(self.user, seconds)]
-        return order[_order_within(self.user, [times])]
+        return _order_within(self.user, self._clocks())
 
     def arrival_order(self) -> Positions:
         """The positions that put the rows back in the order in which they came."""
-        return np.arange(len(self)) if self.arrival is None else _stable_order(self.arrival)
+        if self.arrival is None:
+            return np.arange(len(self))
+        return _sorted_codes(self.arrival)[-1].astype(np.intp)
 
     def _clocks(self) -> list[np.ndarray]:
         return [key for key in (self.arrival, self.time) if key is not None]
 
     def repeated(self) -> Positions:
         """In sorted rows, those whose pair has other rows too."""
-        if len(self.pair_starts) - 1 == len(self):
+        if not self.has_repeats:
             return np.empty(0, np.intp)
         sizes = np.diff(self.pair_starts)
         return np.flatnonzero(np.repeat(sizes > 1, sizes))
@@ -163,12 +160,18 @@ class Interactions:
         return rivals[order[followed]]
 
     @cached_property
+    def has_repeats(self) -> bool:
+        """In sorted rows, whether any user-item pair has several."""
+        same_item = np.flatnonzero(self.item[1:] == self.item[:-1])
+        return bool((self.user[same_item] == self.user[same_item + 1]).any())
+
+    @cached_property
     def pair_starts(self) -> Indices:
         """In sorted rows, where each user-item pair begins, and then the number of rows."""
+        if not self.has_repeats:
+            return np.arange(len(self) + 1, dtype=np.uint32)
         begins = np.ones(len(self) + 1, np.bool_)
         begins[1:-1] = (self.item[1:] != self.item[:-1]) | (self.user[1:] != self.user[:-1])
-        if begins.all():
-            return np.arange(len(begins), dtype=np.uint32)
         return np.flatnonzero(begins).astype(np.uint32)
 
     def pair_matrix(self, values: Floats, shape: tuple[int, int]) -> Sparse:
@@ -186,7 +189,7 @@ class Interactions:
             return (
                 Interactions(self.user, self.item, self.rating).take(~unrated).rating_matrix(shape)
             )
-        if len(self.pair_starts) - 1 == len(self):
+        if not self.has_repeats:
             return self.pair_matrix(self.rating, shape)
         sums = np.add.reduceat(self.rating, self.pair_starts[:-1], dtype=np.float64)
         return self.pair_matrix((sums / np.diff(self.pair_starts)).astype(np.float32), shape)
@@ -201,35 +204,82 @@ def codes_among(names: Sequence[str], among: Sequence[str]) -> Codes:
     return np.array([*(position.get(name, -1) for name in names), -1], np.int32)
 
 
+def _gathered(columns: dict[str, Any], positions: np.ndarray) -> dict[str, Any]:
+    if len(positions) <= _BLOCK_ROWS or not columns:
+        return {name: column.take(positions, axis=0) for name, column in columns.items()}
+    taken = {
+        name: np.empty((len(positions), *column.shape[1:]), column.dtype)
+        for name, column in columns.items()
+    }
+
+    def gather(start: int, stop: int) -> None:
+        rows = positions[start:stop].astype(np.intp, copy=False)
+        for name, column in columns.items():
+            taken[name][start:stop] = column[rows]
+
+    map_chunks(gather, len(positions), _BLOCK_ROWS, "Arranging rows")
+    return taken
+
+
 def _order_within(groups: np.ndarray, keys: Sequence[np.ndarray]) -> Indices:
-    """The order by sorted `groups`, then by `keys`, of which the last counts most."""
-    if len(groups) < _MANY_ROWS:
+    """The stable order by sorted `groups`, then by `keys`, of which the last counts most."""
+    if len(groups) < _FEW_ROWS:
         return np.lexsort([*keys, groups]).astype(np.uint32)
-    edges = [*np.unique(np.searchsorted(groups, groups[::_MANY_ROWS])), len(groups)]
-    order = np.empty(len(groups), np.uint32)
+    edges = [*np.unique(np.searchsorted(groups, groups[::_BLOCK_ROWS])), len(groups)]
+    whole = np.empty(len(groups), np.uint32)
 
     def sort(block: int, after: int) -> None:
         rows = slice(edges[block], edges[after])
-        order[rows] = np.lexsort([key[rows] for key in (*keys, groups)]) + rows.start
+        begins = np.append(False, groups[rows][1:] != groups[rows][:-1])
+        numbers, order = np.cumsum(begins, dtype=np.int32), np.arange(len(begins))
+        for key in keys:
+            values = key[rows][order]
+            if not ((values[1:] >= values[:-1]) | begins[1:]).all():
+                order = order.take(_sorted_codes(numbers, _as_codes(values))[-1])
+        whole[rows] = order + rows.start
 
     map_chunks(sort, len(edges) - 1, 1, "Sorting")
-    return order
+    return whole
 
 
-def _stable_order(*columns: Codes) -> Positions:
-    """The stable order by these codes. NumPy sorts numbers far faster than it finds their order."""
-    *widths, row_bits = (
-        int(top).bit_length()
-        for top in (*(each.max(initial=0) for each in columns), len(columns[0]))
-    )
-    if sum(widths) + row_bits > 64:
-        order = _stable_order(*columns[1:])
-        return order[_stable_order(columns[0][order])]
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column, width in zip(columns, [*widths[1:], row_bits], strict=True):
-        keys |= column.view(np.uint32)
-        keys <<= np.uint64(width)
-    keys |= np.arange(len(keys), dtype=np.uint32)
+def _as_codes(values: np.ndarray) -> Codes:
+    """Numbers from 0 that order as the values do. Whole seconds need no ranking."""
+    offsets = values - values.min()
+    if offsets.max() < 2**31 and np.array_equal(codes := offsets.astype(np.int32), offsets):
+        return codes
+    return np.unique(values, return_inverse=True)[1].astype(np.int32)
+
+
+def _sorted_codes(*columns: Codes) -> list[Codes]:
+    """The columns sorted together, stably, and then each row's former position.
+
+    NumPy sorts numbers far faster than it finds their order, so each row is packed into one.
+    """
+    size = len(columns[0])
+    widths = [int(top).bit_length() for top in (*(each.max(initial=0) for each in columns), size)]
+    if sum(widths) > 64:
+        *others, order = _sorted_codes(*columns[1:])
+        first, again = _sorted_codes(columns[0][order])
+        return [first, *(each[again] for each in (*others, order))]
+    # In one array, the results are sooner large enough for NumPy to ask for huge pages.
+    keys, results = np.empty(size, np.uint64), [*np.empty((len(widths), size), np.int32)]
+
+    def pack(start: int, stop: int) -> None:
+        block = keys[start:stop]
+        block[:] = columns[0][start:stop]
+        fields = [*(each[start:stop] for each in columns[1:]), np.arange(start, stop, dtype="i4")]
+        for field, width in zip(fields, widths[1:], strict=True):
+            block <<= width
+            block |= field.view(np.uint32)
+
+    def unpack(start: int, stop: int) -> None:
+        block = keys[start:stop]
+        for result, width in zip(results[::-1], widths[::-1], strict=True):
+            result[start:stop] = block
+            result[start:stop] &= 2**width - 1
+            block >>= width
+
+    map_chunks(pack, size, 2 * _BLOCK_ROWS, "Sorting")
     keys.sort()
-    keys &= np.uint64(2**row_bits - 1)
-    return keys.view(np.intp)
+    map_chunks(unpack, size, 2 * _BLOCK_ROWS, "Sorting")
+    return results

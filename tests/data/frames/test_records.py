@@ -169,7 +169,7 @@ def test_blocks_threads_and_the_order_of_users_change_nothing(monkeypatch, colum
     ).select("user", "item", *columns.split())
     expected = lm.Dataset(frame)
     assert lm.Dataset.of(expected, rows=expected.rows.sorted()).fingerprint == expected.fingerprint
-    monkeypatch.setattr(interactions, "_MANY_ROWS", 300)
+    monkeypatch.setattr(interactions, "_BLOCK_ROWS", 300)
     for threads in (1, 3):
         with lm.threads(threads):
             by_user = frame.sort("user", descending=True, maintain_order=True)

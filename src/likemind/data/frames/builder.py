@@ -127,8 +127,7 @@ class DatasetBuilder:
         rows = self._records.interactions(users.codes, items.codes)
         if context := self._context:
             rows = replace(rows, context=np.column_stack([each.codes for each in context.values()]))
-        order = rows.pair_order().astype(np.int32)
-        rows = replace(rows.take(order), arrival=order)
+        rows = rows.sorted(with_arrival=True)
         # Context that follows from the time does not make a second rating a new occasion.
         recorded = [name in self.uses for name in context]
         rows = self._records.without(rows, rows.superseded(recorded))
