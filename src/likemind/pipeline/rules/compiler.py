@@ -1,9 +1,10 @@
 """Rules as arrays over the items, worked out once for each version of the attributes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,6 +23,7 @@ from likemind.pipeline.rules.syntax import Comparison, Condition, Rule
 
 _ID = "item"  # the name under which rules see the ids
 _CACHE_BYTES = 32 << 20  # of each column's masks, and of the combined effects
+_Page = tuple[tuple[str, tuple[str, ...]], ...]  # attributes of the page's product, with values
 
 
 class Members(NamedTuple):
@@ -83,7 +85,7 @@ class _Column:
         self.values = values
         self.matching = lru_cache(_CACHE_BYTES // max(len(values), 4096))(self._matching)
         self.texts_of = lru_cache(1024)(self._texts_of)
-        self._is_text = values.dtype in (pl.String, pl.List(pl.String))
+        self.is_text = values.dtype in (pl.String, pl.List(pl.String))
 
     def _matching(self, operator: str, wanted: tuple[str, ...]) -> Mask:
         column = self.values
@@ -122,7 +124,7 @@ class _Column:
     def holds_for(self, item: int, test: Comparison) -> bool:
         """Text is compared directly: hundreds of masks of a large catalogue overflow the cache."""
         _, operator, wanted, _ = test
-        if self._is_text and operator in ("=", "!="):
+        if self.is_text and operator in ("=", "!="):
             return any(text in wanted for text in self.texts_of(item)) == (operator == "=")
         try:
             return bool(self.matching(operator, wanted)[item])
@@ -168,6 +170,36 @@ def _is_relative(rule: Rule) -> bool:
     return bool(rule.trigger) or any(each.this for each in rule.condition)
 
 
+class _Triggers:
+    """Rules by a text that their `if` asks for, so that a page need not test hundreds."""
+
+    def __init__(self, rules: tuple[Rule, ...], column: Callable[[str], _Column]) -> None:
+        self._rules, self._column = rules, column
+        self._by_text: dict[str, dict[str, list[int]]] = {}  # by attribute, then by value
+        self._others: list[int] = []
+        for number, rule in enumerate(rules):
+            for name, operator, values, _ in rule.trigger:
+                if operator == "=" and column(name).is_text:
+                    for value in values:
+                        self._by_text.setdefault(name, {}).setdefault(value, []).append(number)
+                    break
+            else:
+                self._others.append(number)
+
+    def met_by(self, items: Sequence[int]) -> list[Rule]:
+        """In order, the rules whose `if` holds for any of the items, or that have none."""
+        met = set()
+        for item in items:
+            found = [self._others]
+            for name, numbers in self._by_text.items():
+                found += [numbers.get(text, []) for text in self._column(name).texts_of(item)]
+            for number in chain(*found):
+                tests = self._rules[number].trigger
+                if all(self._column(test.attribute).holds_for(item, test) for test in tests):
+                    met.add(number)
+        return [self._rules[number] for number in sorted(met)]
+
+
 class Compiler:
     """For one version of the items' attributes. Threads may share it.
 
@@ -196,7 +228,7 @@ class Compiler:
         self._applied = lru_cache(max(_CACHE_BYTES // max(9 * len(items), 1 << 15), 32))(
             self._apply
         )
-        self._triggered = lru_cache(4096)(self._trigger)
+        self._triggers = lru_cache(256)(lambda rules: _Triggers(rules, self._column))
 
     @staticmethod
     def of(data: Dataset, items: Entities) -> "Compiler":
@@ -223,32 +255,29 @@ class Compiler:
         """Of the rules that hold at that time, on the page of a product or a cart."""
         schedules, effects = [each.at(time) for each in sets], self._nothing
         for each in schedules:
-            effects = self._applied(effects, each.fixed, None) if each.fixed else effects
+            effects = self._applied(effects, each.fixed, ()) if each.fixed else effects
         if not (known := [item for item in anchors if item >= 0]):
             return effects
-        waiting = tuple(rule for each in schedules for rule in each.relative)
-        if not waiting:
+        relative = tuple(
+            rule for each in schedules for rule in self._triggers(each.relative).met_by(known)
+        )
+        if not relative:
             return effects
-        met = frozenset[Rule]().union(*(self._triggered(waiting, item) for item in known))
-        relative = tuple(rule for rule in waiting if rule in met)
-        page = known[-1] if any(test.this for rule in relative for test in rule.condition) else None
-        return self._applied(effects, relative, page) if relative else effects
+        # By the product's values, and not by the product, so that pages share their effects.
+        names = dict.fromkeys(test.this for rule in relative for test in rule.condition)
+        page = tuple((name, self._column(name).texts_of(known[-1])) for name in names if name)
+        return self._applied(effects, relative, page)
 
-    def _trigger(self, rules: tuple[Rule, ...], item: int) -> list[Rule]:
-        """Those whose `if` holds for an item, or that have none."""
-        return [
-            rule
-            for rule in rules
-            if all(self._column(t.attribute).holds_for(item, t) for t in rule.trigger)
-        ]
-
-    def _apply(self, effects: Effects, rules: tuple[Rule, ...], page: int | None) -> Effects:
+    def _apply(self, effects: Effects, rules: tuple[Rule, ...], page: _Page) -> Effects:
         allowed, lift, grouped, pins = effects.allowed, effects.lift, [], []
         for rule in rules:
             if rule.per is not None:
                 grouped.append((rule, self._column(rule.per).members))
                 continue
-            condition = tuple(self._bound(each, page) for each in rule.condition)
+            condition = tuple(
+                test._replace(values=dict(page)[test.this]) if test.this else test
+                for test in rule.condition
+            )
             if not all(each.values for each in condition):
                 continue  # the page's product has no value to compare with
             mask = self._mask(condition)
@@ -268,11 +297,6 @@ class Compiler:
             effects = replace(effects, grouped=(*effects.grouped, *grouped), _tables=[])
         pins = sorted([*effects.pins, *pins], key=lambda pin: pin[0])
         return replace(effects, allowed=allowed, lift=lift, pins=tuple(pins))
-
-    def _bound(self, test: Comparison, page: int | None) -> Comparison:
-        if test.this is None or page is None:
-            return test
-        return test._replace(values=self._column(test.this).texts_of(page))
 
     def _mask(self, condition: Condition) -> Mask:
         mask = None
