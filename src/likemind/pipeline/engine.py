@@ -41,6 +41,7 @@ class Pipeline:
 
     model: Scorer
     catalogue: Catalogue | None = None
+    places: int | None = None  # that a list will fill, if its other entries are only spares
 
     @property
     def items(self) -> Entities:
@@ -83,7 +84,7 @@ class Pipeline:
             elif cold.all():
                 items, scores, _ = Lists.empty(len(batch), length)
             else:
-                items, scores = ranked(model, batch, length, known, repeat)
+                items, scores = ranked(model, batch, length, known, repeat, self.places)
                 items[cold] = -1
             lists = Lists(items, scores, fill_in_order(*popular, rules, items, scores))
             if catalogue is None or not catalogue.new_codes:

@@ -71,20 +71,25 @@ def candidates(proposals: Sequence[Codes]) -> Codes:
 
 
 def ranked(
-    model: Scorer, queries: Queries, n: int, allowed: Mask | None, repeats: bool
+    model: Scorer,
+    queries: Queries,
+    n: int,
+    allowed: Mask | None,
+    repeats: bool,
+    places: int | None = None,
 ) -> tuple[Codes, Floats]:
     """The model's own top items. A lone model scores, filters and selects in one pass."""
     if (stages := model.tags.stages) is not None:
-        return _in_two_stages(stages, queries, n, allowed, repeats)
+        return _in_two_stages(stages, queries, n, allowed, repeats, places or n)
     return top_items(checked_scores(model, queries), queries.item_filter(repeats, allowed), n)
 
 
 def _in_two_stages(
-    stages: Stages, queries: Queries, n: int, allowed: Mask | None, repeats: bool
+    stages: Stages, queries: Queries, n: int, allowed: Mask | None, repeats: bool, places: int
 ) -> tuple[Codes, Floats]:
     data, rules = queries.data, queries.item_filter(repeats, allowed)
     # In whole multiples, so that lists of about the same length rank the same candidates.
-    depth = stages.depth * -(-n * _CANDIDATES_PER_PLACE // stages.depth)
+    depth = stages.depth * -(-max(n, places * _CANDIDATES_PER_PLACE) // stages.depth)
     found = retrievals(stages.retrievers, queries)
     tops = [
         each.best(depth, repeats) if allowed is None else top_items(each.scores, rules, depth)
