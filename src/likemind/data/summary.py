@@ -1,6 +1,7 @@
 """A dataset's size and shape, and what is odd about it, as plain JSON values."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,10 +25,11 @@ _YEAR_1980 = 315_532_800
 
 
 def summarise(data: Dataset, builder: DatasetBuilder | None = None) -> dict[str, Any]:
+    rows, firsts = data.rows, data.rows.pair_starts[:-1]
     per_user, per_item = (
-        counts[counts > 0] for counts in (data.history.lengths(), data.popularity)
+        counts[counts > 0] for counts in map(np.bincount, (rows.user[firsts], rows.item[firsts]))
     )
-    rows, pairs = data.rows, len(data.history.data)
+    pairs = len(firsts)
     types = {} if rows.event is None else _counts(data.event_types, rows.event)
     folds = [] if rows.fold is None else np.bincount(rows.fold).tolist()
     factors = () if rows.context is None else rows.context.T
@@ -51,7 +53,7 @@ def summarise(data: Dataset, builder: DatasetBuilder | None = None) -> dict[str,
             for (name, count), weight in zip(types.items(), data.event_weights, strict=False)
         },
         "time": None if rows.time is None else _period(rows.time),
-        "baskets": None if rows.basket is None else len(np.unique(rows.basket[rows.basket >= 0])),
+        "baskets": None if rows.basket is None else _count_distinct(rows.basket),
         "folds": {str(fold): count for fold, count in enumerate(folds) if fold and count},
         "context": {
             name: _counts(values, codes)
@@ -74,6 +76,10 @@ def _spread(counts: np.ndarray) -> dict[str, float]:
         "median": float(np.median(counts)),
         "most": int(counts.max()),
     }
+
+
+def _count_distinct(codes: Codes) -> int:
+    return pl.Series(codes[codes >= 0]).n_unique()
 
 
 def _counts(names: tuple[str, ...], codes: Codes) -> dict[str, int]:
@@ -149,7 +155,8 @@ def _oddities(data: Dataset) -> Iterator[str]:
         ("users", "item", data.history.lengths()),
         ("items", "user", data.popularity),
     ):
-        if (share := np.count_nonzero(counts == 1) / np.count_nonzero(counts)) >= _MANY_SINGLES:
+        share = np.count_nonzero(counts == 1) / (np.count_nonzero(counts) or 1)
+        if share >= _MANY_SINGLES:
             yield f"{share:.0%} of the {side} have only one {other}. --core 2 leaves them out."
     sizes = np.diff(data.user_starts)
     share = sizes.max() / len(data)
@@ -159,9 +166,9 @@ def _oddities(data: Dataset) -> Iterator[str]:
 
 
 def _exact_repeats(rows: Interactions) -> int:
-    """How many of these sorted rows equal the row before them."""
+    """How many of these sorted rows equal the row before them, in all but their arrival."""
     same = np.ones(max(len(rows) - 1, 0), np.bool_)
-    for column in rows.columns().values():
+    for column in replace(rows, arrival=None).columns().values():
         for key in np.atleast_2d(column.T):
             # NaN, which stands for no rating, differs even from itself.
             same &= (key[1:] == key[:-1]) | ((key[1:] != key[1:]) & (key[:-1] != key[:-1]))
