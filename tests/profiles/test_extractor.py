@@ -198,3 +198,10 @@ def test_impressions_and_returned_items_are_no_interest(readers, tmp_path):
     lines = [f"{user},{int(user % 6 >= 3)}" for user in range(6, 30)]
     found = learn(data, tmp_path, "\n".join(["user,horror", *lines])).classify(data)
     assert found.interested[[0, 4, 5], 0].tolist() == [False, True, False]
+
+
+def test_the_latest_interactions_of_one_moment_go_by_their_order():
+    rows = {"user": [1] * 3, "item": ["a", "c", "b"]}
+    data = lm.Dataset(rows, items={"item": ["a", "b", "c"], "category": ["x", "x", "y"]})
+    (profile,) = ProfileExtractor.learn(data).profiles(data, latest=2)
+    assert [each["item"] for each in profile.interactions] == ["b", "c"]

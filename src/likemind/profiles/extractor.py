@@ -187,7 +187,7 @@ class ProfileExtractor:
         """A profile for each of these histories."""
         found = self.classify(data, histories.interest, len(ids))
         features = self.behaviour.features(data, histories.interest, len(ids))
-        rows = histories.rows if latest is None else _latest(histories.rows, latest)
+        rows = histories.rows if latest is None else _latest(histories, latest)
         shown = Dataset.of(data, rows=rows, event_types=histories.event_types)
         done = [present(row) for row in transactions(shown).drop("user").iter_rows(named=True)]
         starts = row_starts(rows.user, len(ids))
@@ -226,11 +226,12 @@ def load_profile_kernels() -> None:
     ProfileExtractor.learn(Dataset(rows, items=items))
 
 
-def _latest(rows: Interactions, count: int) -> Interactions:
+def _latest(histories: Histories, count: int) -> Interactions:
     """Each user's last rows, the latest first."""
-    if rows.time is not None:
-        rows = rows.take(np.lexsort((-rows.time, rows.user)))
-    return rows.take(np.arange(len(rows)) - np.searchsorted(rows.user, rows.user) < count)
+    recent = histories.last(count)
+    ends = recent.indptr.astype(np.intp)
+    mirrored = (ends[:-1] + ends[1:] - 1)[recent.rows.user] - np.arange(len(recent.rows))
+    return recent.rows.take(recent.order[mirrored])
 
 
 def _examples(
