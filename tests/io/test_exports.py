@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import likemind as lm
+from likemind.io.locations import as_dataset
 
 SHOPIFY = """\
 Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Lineitem price,\
@@ -491,3 +492,10 @@ def test_the_advice_about_a_tills_address_works(write):
         lm.load(path)
     offered = str(error.value).partition("--guest ")[2].partition(".")[0]
     assert [len(lm.load(path, guest=each).users) for each in (offered, "till@x.test")] == [90, 90]
+
+
+def test_a_frame_for_a_model_follows_the_rules_of_exports(write):
+    shopify = pl.read_csv(write(SHOPIFY))
+    assert as_dataset(shopify).fingerprint == lm.load(shopify).fingerprint
+    orders = {"user": [1, 2], "item": [7, 8], "order": [1, 2], "status": ["paid", "cancelled"]}
+    assert as_dataset(orders).users.ids.to_list() == [1]

@@ -84,6 +84,12 @@ def interactions(table: Table, options: ReadOptions) -> Table:
     return _Export(table, format or _PLAIN_LOG, options).rewritten()
 
 
+def is_export(table: Table) -> bool:
+    """Whether the columns are those of a known format, or say which orders were undone."""
+    undoings = (_PLAIN_LOG.columns(key, table) for key in ("status", "cancelled", "undone"))
+    return format_of(table, ReadOptions()) is not None or any(undoings)
+
+
 class _Export:
     """One log while it is rewritten. Each step changes columns in place, or flags rows."""
 

@@ -11,12 +11,14 @@ import numpy as np
 
 from likemind._core.errors import LikemindError
 from likemind._core.redaction import redacted
+from likemind.data.dataset import Dataset
+from likemind.data.frames.builder import DatasetBuilder
 from likemind.data.frames.conversion import table_of
 from likemind.data.frames.options import ReadOptions
 from likemind.data.frames.roles import recognise
 from likemind.data.frames.table import Table
 from likemind.io import public
-from likemind.io.exports import attributes, unnested
+from likemind.io.exports import attributes, interactions, is_export, unnested
 from likemind.io.folders import Folder, Tables, with_shared_names
 from likemind.io.matrix import unpivoted
 from likemind.io.sources import Source, sources_at
@@ -63,6 +65,18 @@ def tables_at(source: Any, options: ReadOptions) -> Tables:
         tables.main = unpivoted(tables.main, options)
         tables.test = tables.test and unpivoted(tables.test, options)
     return tables
+
+
+def as_dataset(data: Any) -> Dataset:
+    """A dataset as it is, or one from a table. A shop's export is read as `load` reads it."""
+    if isinstance(data, Dataset):
+        return data
+    table, options = unnested(table_of(data, "the frame")), ReadOptions()
+    builder = DatasetBuilder(
+        interactions(table, options) if is_export(table) else table, [], [], options
+    )
+    builder.warn()
+    return Dataset.of(builder.contents)
 
 
 def _records_in(source: Any) -> Any:

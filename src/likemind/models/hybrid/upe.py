@@ -20,6 +20,7 @@ from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.histories import Histories
+from likemind.io.locations import as_dataset
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores
 from likemind.models.hybrid.updates import DatasetUpdate, new_events, updated_dataset, with_rows
@@ -90,7 +91,7 @@ class UPE(NeighbourhoodModel):
 
     def fit(self, data: Any) -> Self:
         """On a log without ratings, the model infers them."""
-        data = data if isinstance(data, Dataset) else Dataset(data)
+        data = as_dataset(data)
         return super().fit(data if data.has_ratings else data.with_implicit_ratings())
 
     def learn(self, data: Dataset) -> None:
