@@ -249,13 +249,9 @@ class Dataset(Contents):
         event = rows.event
         if event is not None and not keep_types:
             event = codes_among(other.event_types, self.event_types)[event]
-        return replace(
-            rows,
-            user=self.users.codes(other.users.ids)[rows.user],
-            item=self.items.codes(other.items.ids)[rows.item],
-            event=event,
-            context=context,
-        )
+        user = _recoded(rows.user, other.users, self.users)
+        item = _recoded(rows.item, other.items, self.items)
+        return replace(rows, user=user, item=item, event=event, context=context)
 
     def to_frame(self, *, aligned: bool = True) -> pl.DataFrame:
         """The interactions with their ids and values, as `Dataset` would take them.
@@ -326,6 +322,10 @@ class Dataset(Contents):
         if self.shared_work is None:
             return compute()
         return self.shared_work.get(key, compute, size_bytes)
+
+
+def _recoded(codes: Codes, source: Entities, target: Entities) -> Codes:
+    return codes.copy() if source.ids is target.ids else target.codes(source.ids)[codes]
 
 
 def _compact_entities(entities: Entities, codes: Codes) -> tuple[Entities, Codes]:

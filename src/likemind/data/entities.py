@@ -16,7 +16,8 @@ from likemind.data.ids import as_ids, email_hash, id_text
 # How tables of items spell `in_stock`, in lower case.
 STOCK_WORDS = dict.fromkeys(("true", "yes", "1", "1.0"), True)
 STOCK_WORDS |= dict.fromkeys(("false", "no", "0", "0.0"), False)
-_FEW_IDS = 64
+# Polars hashes all known ids on each call, so a few are found sooner in a dict that is kept.
+_FEW_IDS, _FEW_SHARE = 64, 0.05
 _COMPARISONS = {"min": pl.Series.ge, "max": pl.Series.le}
 
 
@@ -46,8 +47,9 @@ class Entities:
     def codes(self, ids: Iterable[Any]) -> Codes:
         """The code of each id, or -1."""
         wanted, known = as_ids(ids), self.ids
-        if len(wanted) <= _FEW_IDS or not polars_is_usable():
-            return np.array([-1 if id_ is None else self.code(id_) for id_ in wanted], np.int32)
+        if len(wanted) <= max(_FEW_IDS, _FEW_SHARE * len(known)) or not polars_is_usable():
+            given = wanted.to_list()
+            return np.array([-1 if id_ is None else self.code(id_) for id_ in given], np.int32)
         if wanted.dtype != known.dtype:
             wanted, known = wanted.cast(pl.String), known.cast(pl.String)
         codes = pl.int_range(len(known), dtype=pl.Int32, eager=True)
@@ -60,7 +62,7 @@ class Entities:
 
     @cached_property
     def _codes_by_text(self) -> dict[str, int]:
-        return dict(zip(self.ids.cast(pl.String), range(len(self)), strict=True))
+        return dict(zip(self.ids.cast(pl.String).to_list(), range(len(self)), strict=True))
 
     @cached_property
     def titles(self) -> pl.Series:

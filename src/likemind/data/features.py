@@ -22,6 +22,7 @@ from likemind._core.sparse import Sparse
 from likemind._core.words import name_words
 from likemind.data.embeddings import centre_of, directions, is_embedding
 from likemind.data.entities import Entities
+from likemind.data.ids import as_text
 
 Kind = Literal["number", "category", "tags", "text", "embedding"]
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, features and values
@@ -269,7 +270,7 @@ def _numbers(column: pl.Series) -> Doubles:
 def _tokens(column: pl.Series, kind: Kind) -> pl.DataFrame:
     """The row, label and count of each distinct value, tag or word of each row."""
     if column.dtype.is_float():
-        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        column = as_text(column)
     is_list = isinstance(column.dtype, pl.List)
     labels = column.cast(pl.List(pl.String) if is_list else pl.String)
     if kind == "text":

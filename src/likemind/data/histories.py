@@ -96,8 +96,8 @@ class Histories:
             return Sparse.empty(*self.shape)
         if self._standing is not None and self._standing[1].any():
             # Models of ratings can hear a dislike or a return only as the lowest rating.
-            rejected = self._standing[1].repeat(np.diff(rows.pair_starts))
-            rejected &= ~np.isin(rows.pair_keys(), rows.pair_keys()[rows.rating < data.low_rating])
+            rated_low = np.logical_or.reduceat(rows.rating < data.low_rating, rows.pair_starts[:-1])
+            rejected = (self._standing[1] & ~rated_low).repeat(np.diff(rows.pair_starts))
             rows = replace(rows, rating=np.where(rejected, np.float32(data.scale[0]), rows.rating))
         return rows.rating_matrix(self.shape)
 

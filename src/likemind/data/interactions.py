@@ -245,7 +245,8 @@ def _order_within(groups: np.ndarray, keys: Sequence[np.ndarray]) -> Indices:
 def _as_codes(values: np.ndarray) -> Codes:
     """Numbers from 0 that order as the values do. Whole seconds need no ranking."""
     offsets = values - values.min()
-    if offsets.max() < 2**31 and np.array_equal(codes := offsets.astype(np.int32), offsets):
+    codes: Codes = offsets.clip(max=2**31 - 1).astype(np.int32)
+    if np.array_equal(codes, offsets):
         return codes
     return np.unique(values, return_inverse=True)[1].astype(np.int32)
 

@@ -183,11 +183,11 @@ def _amount_role(table: Table, name: str) -> str:
 
 
 def _distinct_amounts(column: pl.Series) -> Doubles:
-    """A wild rating must not make ratings look like counts."""
+    """An outlier must not make ratings look like counts."""
     coded = Coded.of(column)
     values = rough_numbers(coded.values.cast(pl.String)).to_numpy()
-    wild = rating_outliers(np.append(values, np.nan)[coded.codes])
-    return np.setdiff1d(values[~np.isnan(values)], wild)
+    outliers = rating_outliers(np.append(values, np.nan)[coded.codes])
+    return np.setdiff1d(values[~np.isnan(values)], outliers)
 
 
 def _no_column(table: Table, roles: Roles) -> LikemindError:
