@@ -20,7 +20,7 @@ from likemind.data.ids import as_ids
 from likemind.pipeline.catalogue import Catalogue
 from likemind.pipeline.context import Context, situation
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
-from likemind.pipeline.request_histories import column_for, read_history
+from likemind.pipeline.request_histories import RequestHistory, column_for, read_history
 
 
 def list_queries(
@@ -33,6 +33,19 @@ def list_queries(
 ) -> tuple[pl.Series, Queries]:
     """The ids to show, and their queries."""
     read = None if history is None else read_history(data, history)
+    ids, queries, owners = request_queries(data, users, read, attributes, context, time)
+    return ids, queries if read is None else read.added_to(queries, owners)
+
+
+def request_queries(
+    data: Dataset,
+    users: Any,
+    read: RequestHistory | None,
+    attributes: Mapping[str, Any] | None,
+    context: Context | None,
+    time: Any,
+) -> tuple[pl.Series, Queries, Codes | None]:
+    """The same without the history, and the `owners` with which to add it."""
     authors = None if read is None or read.user_ids is None or not len(read.rows) else read.user_ids
     named = None if users is None else as_ids(users)
     if named is not None:
@@ -54,11 +67,9 @@ def list_queries(
     if attributes:
         row = attribute_row(data, attributes).select(list(attributes))
         queries = replace(queries, own_attributes=queries.attributes.with_columns(row))
-    if read is None:
-        return ids, queries
-    for name in unknown_types(read.event_types or (), data.event_types):
+    for name in unknown_types((read and read.event_types) or (), data.event_types):
         notice(f"The history has the unknown event type {name!r}, which counts as a view.")
-    return ids, read.added_to(queries, None if authors is None else _owners(authors, ids))
+    return ids, queries, None if authors is None else _owners(authors, ids)
 
 
 def _owners(authors: pl.Series, ids: pl.Series) -> Codes | None:

@@ -1,21 +1,50 @@
 """From what a caller of `recommend` passes to a placement's queries and anchors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from likemind._core.arrays import Codes
 from likemind._core.errors import LikemindError
 from likemind.data.ids import as_ids
 from likemind.pipeline import inputs
 from likemind.pipeline.context import Context
 from likemind.pipeline.queries import Queries
-from likemind.pipeline.request_histories import read_history
+from likemind.pipeline.request_histories import RequestHistory, read_history
 from likemind.pipeline.results import Listing
 from likemind.placements.custom import RuledPlacement
 from likemind.placements.placement import Anchors, Placement
+
+
+class Carts(NamedTuple):
+    """A request's history as carts, without the training rows of the users that it follows."""
+
+    items: list[list[int]]
+    has_rejections: bool
+
+    @staticmethod
+    def of(
+        placement: Placement, read: RequestHistory, count: int = 1, owners: Codes | None = None
+    ) -> "Carts":
+        """`owners` is as in `RequestHistory.added_to`, for `count` lists."""
+        code, rows = (placement.pipeline.catalogue or placement.items).code, read.rows
+        if owners is None and rows.rating is None and rows.event is None and rows.time is None:
+            # Bare ids need no reading as events, which would take a third of the request's time.
+            known = zip(rows.item.tolist(), read.item_ids, strict=True)
+            return Carts([[at if at >= 0 else code(str(id_)) for at, id_ in known]], False)
+        nobody = Queries(placement.storefront.data, np.full(count, -1, np.int32))
+        return Carts.of_queries(placement, read.added_to(nobody, owners))
+
+    @staticmethod
+    def of_queries(placement: Placement, given: Queries) -> "Carts":
+        code = (placement.pipeline.catalogue or placement.items).code
+        indptr, codes, *_ = given.sequences
+        carts = [cart.tolist() for cart in np.split(codes, indptr[1:-1])]
+        for cart, unknown in zip(carts, given.unknown_items or (), strict=False):
+            cart += [code(id_) for id_, rejected in unknown.items() if not rejected]
+        return Carts(carts, bool(given.rejected.indices.size))
 
 
 def list_request(
@@ -28,16 +57,16 @@ def list_request(
     time: Any = None,
 ) -> tuple[pl.Series, Queries, Anchors | None]:
     """The ids to show, who each list is for, and the product or cart that it is for."""
-    data, given = placement.storefront.data, None
+    data, carts = placement.storefront.data, None
     if users is None and history is None and is_for_nobody(placement, item):
         users = [None]
-    ids, queries = inputs.list_queries(data, users, history, attributes, context, time)
-    if history is not None and placement.needs_anchors:
-        # The cart is the history alone, without the training rows of the user that it follows.
-        given = queries if users is None else _without_training_rows(queries, ids, history)
-    if is_only_a_cart(given, item):
-        queries = replace(queries, own=None, unknown_items=None)
-    return ids, queries, anchors_of(placement, given, item, len(ids))
+    read = None if history is None else read_history(data, history)
+    ids, queries, owners = inputs.request_queries(data, users, read, attributes, context, time)
+    if read is not None and placement.needs_anchors:
+        carts = Carts.of(placement, read, len(ids), owners)
+    if read is not None and not is_only_a_cart(carts, item):
+        queries = read.added_to(queries, owners)
+    return ids, queries, anchors_of(placement, carts, item, len(ids))
 
 
 def is_for_nobody(placement: Placement, item: Any) -> bool:
@@ -45,33 +74,27 @@ def is_for_nobody(placement: Placement, item: Any) -> bool:
     return item is not None or placement.name == "rerank"
 
 
-def is_only_a_cart(given: Queries | None, item: Any) -> bool:
+def is_only_a_cart(given: Carts | Queries | None, item: Any) -> bool:
     """Whether a given history says what a list is for, and nothing about its user."""
-    return given is not None and item is None and not given.rejected.indices.size
+    if isinstance(given, Queries):
+        return item is None and not given.rejected.indices.size
+    return given is not None and item is None and not given.has_rejections
 
 
 def anchors_of(
-    placement: Placement, carts: Queries | None, item: Any, count: int
+    placement: Placement, carts: Carts | Queries | None, item: Any, count: int
 ) -> Anchors | None:
     """For each of `count` lists: the items of its cart, and the page's product."""
-    code, anchors = (placement.pipeline.catalogue or placement.items).code, None
-    if carts is not None:
-        indptr, codes, *_ = carts.sequences
-        anchors = [cart.tolist() for cart in np.split(codes, indptr[1:-1])]
-        for cart, unknown in zip(anchors, carts.unknown_items or (), strict=False):
-            cart += [code(id_) for id_, rejected in unknown.items() if not rejected]
+    if isinstance(carts, Queries):
+        carts = Carts.of_queries(placement, carts)
+    code = (placement.pipeline.catalogue or placement.items).code
+    anchors = None if carts is None else carts.items
     if item is None:
         return anchors
     page = [code(item)] if isinstance(item, str) else placement.items.codes(item).tolist()
     return [
         cart + page for cart in (anchors if anchors and placement.name == "cart" else [[]] * count)
     ]
-
-
-def _without_training_rows(queries: Queries, ids: pl.Series, history: Any) -> Queries:
-    read = read_history(queries.data, history)
-    owners = None if read.user_ids is None else inputs._owners(read.user_ids, ids)
-    return read.added_to(Queries(queries.data, np.full(len(ids), -1, np.int32)), owners)
 
 
 def check_rerank(among: Any, where: Mapping[str, Any] | None) -> None:
