@@ -79,6 +79,10 @@ class Assortment:
         return offer._replace(selling=offer.goods & ~self.stopped)
 
     @cached_property
+    def has_variants(self) -> bool:
+        return bool((self.offer.kinds != np.arange(len(self.data.items))).any())
+
+    @cached_property
     def categories(self) -> Codes | None:
         return find_categories(self.data.items) if is_shop(self.data) else None
 

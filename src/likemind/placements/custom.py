@@ -136,7 +136,7 @@ class RuledPlacement:
     def reordered(self, effects: Effects, ranked: Listing, usable: Mask) -> Listing:
         """One given list under the rules, with nothing added to it."""
 
-        def draw(_start: int, _stop: int, depth: int, allowed: Mask | None) -> Listing:
+        def draw(_start: int, _stop: int, depth: int, allowed: Mask | None, _: int) -> Listing:
             assert allowed is not None
             kept = np.flatnonzero((ranked.items[0] >= 0) & allowed[ranked.items[0]])[:depth]
             return ranked.places(kept)
@@ -205,9 +205,9 @@ class RuledPlacement:
                 f"With boosts, pins, caps or diversity, a list has at most {MOST_PLACES:,} items."
             )
 
-        def draw(start: int, stop: int, depth: int, mask: Mask | None) -> Listing:
+        def draw(start: int, stop: int, depth: int, mask: Mask | None, places: int) -> Listing:
             carts = anchors and anchors[start:stop]
-            return self._draw(queries.block(start, stop), depth, mask, repeats, carts)
+            return self._draw(queries.block(start, stop), depth, mask, repeats, carts, places)
 
         pinnable = self._pinnable(effects, queries, allowed, repeats, anchors)
         return arranged(draw, effects, allowed, pinnable, max(length, len(shown)), shown)
@@ -219,12 +219,14 @@ class RuledPlacement:
         allowed: Mask | None,
         repeats: bool | None,
         anchors: Anchors | None,
+        places: int | None = None,
     ) -> Listing:
         if self.similar:
             assert anchors is not None and len(queries) == 1
             lists, self.source = self.base.similar(anchors[0][-1], n, allowed, queries)
         else:
-            lists = self.base.lists(queries, n, allowed, repeats, anchors)
+            base = replace(self.base, pipeline=replace(self.base.pipeline, places=places))
+            lists = base.lists(queries, n, allowed, repeats, anchors)
         return lists.listing(len(queries.data.items))
 
     def _pinnable(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -179,8 +180,13 @@ class Placement:
         if name is None:
             every = np.ones(len(goods), np.bool_) if stocked is None else stocked
             goods = selling = every
-        # Room for variants. A long list needs a smaller share, and a ranker's time goes by depth.
-        depth = n + (min(2 * n + 10, n // 2 + 27) if self._is_shop else max(map(len, carts)))
+        kinds = offer.products if name == "similar" else offer.kinds
+        products, depth = offer.products, n + max(map(len, carts))
+        if name is None or (name == "for-you" and repeats):  # the model's own ranking
+            kinds = products = _own_codes(len(kinds))
+        elif assortment.has_variants or len(kinds) > len(queries.data.items):
+            # Room for variants. A long list needs a smaller share of it.
+            depth = max(depth, n + min(2 * n + 10, n // 2 + 27))
         fallback = assortment.newest if name == "new" else assortment.trending
         unscored = Lists.empty(len(queries), 0).items  # new items, which follow the fallback
         if name in ("for-you", None):
@@ -197,10 +203,6 @@ class Placement:
             items, scores, _ = Lists.empty(len(queries), 0)
         else:
             items, scores = self._anchored(queries, depth, selling, carts)
-        kinds = offer.products if name == "similar" else offer.kinds
-        products = offer.products
-        if name is None or (name == "for-you" and repeats):  # the model's own ranking
-            kinds = products = np.arange(len(kinds), dtype=np.int32)
         if stocked is not None and len(queries) > 1:
             fallback = fallback._replace(order=fallback.order[goods[fallback.order]])
         lists_cart = repeats and name == "cart"  # the product of a page is never listed
@@ -284,6 +286,11 @@ class Placement:
         if user >= 0:
             scores[np.isin(items, data.history.row(user)[0])] *= _PERSONAL_LIFT
         return items, scores
+
+
+@lru_cache(maxsize=2)
+def _own_codes(count: int) -> Codes:
+    return np.arange(count, dtype=np.int32)
 
 
 def _best(found: Sequence[Scored], count: int) -> Scored:

@@ -27,30 +27,31 @@ def fill_slots(
     An anchor counts as listed. A list that is still short takes the fallback's other products
     of the same kinds.
     """
-    length = out_items.shape[1]
     from_model = np.zeros(len(items), np.int32)
-    # Marked with the row, from 1, so that they need no clearing.
-    has_kind, has_product = np.zeros_like(kinds), np.zeros_like(products)
+    has_kind, has_product = np.zeros(len(kinds), np.bool_), np.zeros(len(kinds), np.bool_)
     for row in range(len(items)):
-        filled, mark = 0, row + 1
+        filled = 0
         for item in anchors[row]:
             if item >= 0:
-                has_kind[kinds[item]] = has_product[products[item]] = mark
+                has_kind[kinds[item]] = has_product[products[item]] = True
         for stage in range(3):
             source = items[row] if stage == 0 else fallback
             for place, item in enumerate(source):
-                if filled == length:
+                if filled == out_items.shape[1]:
                     break
                 if item < 0 or not allowed[item]:
                     continue
-                if has_product[products[item]] == mark or is_excluded(excluded, row, item):
+                if has_product[products[item]] or is_excluded(excluded, row, item):
                     continue
-                if stage < 2 and has_kind[kinds[item]] == mark:
+                if stage < 2 and has_kind[kinds[item]]:
                     continue
-                has_kind[kinds[item]] = has_product[products[item]] = mark
+                has_kind[kinds[item]] = has_product[products[item]] = True
                 out_items[row, filled] = item
                 out_scores[row, filled] = fallback_scores[item] if stage else scores[row, place]
                 filled += 1
             if stage == 0:
                 from_model[row] = filled
+        for marked in (anchors[row], out_items[row]):
+            for item in marked:
+                has_kind[kinds[item]] = has_product[products[item]] = False
     return from_model

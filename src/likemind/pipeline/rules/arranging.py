@@ -1,8 +1,8 @@
 """From a ranking to a list that obeys boosts, caps, diversity and pins.
 
 Boosts and diversity scale an item's rank, never its score, so they mean the same for every model
-and for fallbacks. A list is made in rounds whose sizes do not depend on its length, so a short
-list is the start of a longer one.
+and for fallbacks. Candidates are drawn once. A list is then made in rounds, each choosing among
+a number of them that does not depend on its length, so a short list is the start of a longer one.
 """
 
 from collections.abc import Callable
@@ -15,9 +15,10 @@ from likemind.pipeline.rules import kernels
 from likemind.pipeline.rules.compiler import Effects
 
 # The best items of the queries from `start` up to `stop`, to a depth, among the allowed ones.
-Draw = Callable[[int, int, int, Mask | None], Listing]
+# Last comes the number of places that they are to fill.
+Draw = Callable[[int, int, int, Mask | None, int], Listing]
 
-_FIRST_ROUND, _GROWTH = 16, 4  # the first round fills the usual widget
+_FIRST_ROUND = 16  # places, which fill the usual widget. Each round doubles them.
 _LEAST_REACH, _DEEPEST = 3, 1024  # candidates for each place, and the most that a boost asks for
 
 
@@ -28,15 +29,15 @@ def arranged(
 
     `shown` has the items of earlier pages, which count towards caps whatever has changed since.
     """
-    count, start, limit = len(pinnable), len(shown), _FIRST_ROUND
+    count, start = len(pinnable), len(shown)
     out = _with_pins(effects, pinnable, length, shown)
-    open_rows = np.ones(count, np.bool_)
+    if start >= length:
+        return out.places(slice(0))
+    places, deepest = _round(effects, length - 1)
+    drawn, open_rows = draw(0, count, deepest, allowed, places), np.ones(count, np.bool_)
     while start < length and open_rows.any():
-        while limit <= start:
-            limit *= _GROWTH
-        stop, reach = min(limit, length), max(effects.spread, _LEAST_REACH)
-        depth = round(min(limit * reach, max(_DEEPEST, 2 * limit)))
-        pool = draw(0, count, depth, allowed)
+        limit, depth = _round(effects, start)
+        stop, pool = min(limit, length), Listing._make(each[:, :depth].copy() for each in drawn)
         pool.items[~open_rows] = -1
         ends = kernels.fill(effects.groups, pool, _keys(effects, pool), out, start, stop)
         for row in np.flatnonzero(open_rows & (ends < stop)).tolist():
@@ -45,7 +46,7 @@ def arranged(
             while has_more and place < stop:
                 # Caps bar all that is left of the pool. Ask for what fits, not for everything.
                 fits = kernels.fitting(effects.groups, line.items[0], place)
-                more = draw(row, row + 1, depth, fits if allowed is None else fits & allowed)
+                more = draw(row, row + 1, depth, fits if allowed is None else fits & allowed, limit)
                 own = Listing.joined([own, more], 1)
                 end = kernels.fill(effects.groups, own, _keys(effects, own), line, place, stop)[0]
                 has_more, place = end > place, int(end)
@@ -54,6 +55,12 @@ def arranged(
                 _close_up(effects, line, place)
         start = stop
     return out.places(slice(len(shown), length))
+
+
+def _round(effects: Effects, place: int) -> tuple[int, int]:
+    """Where the round that fills a place ends, and among how many candidates it chooses."""
+    limit = _FIRST_ROUND << (place // _FIRST_ROUND).bit_length()
+    return limit, round(min(limit * max(effects.spread, _LEAST_REACH), max(_DEEPEST, 2 * limit)))
 
 
 def warm_up() -> None:
