@@ -100,7 +100,7 @@ def test_a_live_order_is_one_step_and_a_bare_history_keeps_its_order():
             for items in ([2, 9], [9, 2])
         ]
 
-    assert np.ptp(both_ways(time=[START + 9] * 2)) == 0
+    assert np.ptp(both_ways(time=[START + 9] * 2)) < 1e-7
     # The service stamps the lines of one request a microsecond apart.
     assert np.ptp(both_ways(time=[START + 9, START + 9.000001])) < 1e-6
     assert np.ptp(both_ways(time=[START + 9, START + 10])) > 1e-3

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind._core.arrays import Codes, Doubles, Floats
-from likemind._core.dense import padded_zeros, sum_rows
 from likemind._core.hashing import uniform_pairs
 from likemind._core.memory import require_memory
 from likemind._core.pool import map_chunks
@@ -59,7 +58,7 @@ class ClassicRegressionSettings(RegressionSettings):
 
 
 class Problem(NamedTuple):
-    """A regression on inputs S, which are rows x items. In EASE the targets T are S too."""
+    """The regression of S, which is rows x items, on itself."""
 
     by_item: Sparse  # S transposed
     by_user: Sparse  # S
@@ -81,11 +80,6 @@ class Problem(NamedTuple):
         table[np.diag_indices(len(table))] += self.penalties
         negated_inverse(table, positive=len(table))
         return table
-
-    def ridge_weights(self, sides: Sparse) -> Floats:
-        """A row of the weights that lead to each item, given `sides`, which is T'S."""
-        weights = sum_rows(sides, self.negated_inverse(), padded_zeros(1, sides.width) - 1)
-        return weights * self.discounts[:, None]
 
 
 class RegressionModel(HistoryModel):

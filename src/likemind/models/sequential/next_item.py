@@ -1,9 +1,10 @@
 """The next item from a fading history, by one ridge regression."""
 
-import numpy as np
-from scipy.sparse import csr_array, diags_array
+from functools import partial
 
-from likemind._core.arrays import Floats, Positions
+import numpy as np
+
+from likemind._core.arrays import Floats
 from likemind._core.errors import LikemindError
 from likemind._core.memory import require_memory
 from likemind._core.pool import map_chunks
@@ -14,17 +15,17 @@ from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores, dense_scores, scores_at
 from likemind.models.base import Model
 from likemind.models.history_model import history_contributions
-from likemind.models.linear.regression import Problem
-from likemind.models.linear.sparse_ridge import sparse_ridge_weights
 from likemind.models.needs import ORDER
 from likemind.models.selection import DataSize, Selection
-from likemind.models.sequential.steps import Fading, Steps
+from likemind.models.sequential.pairs import LONGEST_WINDOW, Chains, count_pairs
+from likemind.models.sequential.ridge import Ridge
+from likemind.models.sequential.steps import Steps
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.results import Contribution
+from likemind.pipeline.scorer import Tags
 
-_STEPS_PER_CHUNK = 1 << 15
+_ROWS_PER_CHUNK = 1 << 17
 _WINDOW_IN_DECAYS, _WIDEST_WINDOW = 3, 20  # at which a weight has fallen to 5%
-_BYTES_PER_INPUT = 32  # S, its transpose, and their copies while they are made
 
 
 class NextItemSettings(Settings):
@@ -39,7 +40,7 @@ class NextItemSettings(Settings):
         None,
         f"Steps that count. By default 1 + {_WINDOW_IN_DECAYS} * decay, up to {_WIDEST_WINDOW}.",
         ge=1,
-        le=200,
+        le=LONGEST_WINDOW,
     )
     gaps: float = setting(
         0.3,
@@ -65,7 +66,7 @@ class NextItemSettings(Settings):
 
 
 def _seconds(size: DataSize) -> float:
-    return 4 * size.rows + 30 * size.items  # within 3 times the cost on six public sets
+    return size.rows + 30 * size.items
 
 
 class NextItem(Model):
@@ -95,68 +96,65 @@ class NextItem(Model):
 
     def learn(self, data: Dataset) -> None:
         settings, count = self.settings, len(data.items)
-        steps = Steps.of(data.histories, settings.backward)
-        followed = steps.followed()
-        self.mean_pause = float(steps.pauses.sum() / max(len(followed), 1))
-        if not len(followed):
+        chains = self._chains(data)
+        if not chains.reach.any():
             self.weights = Sparse.empty(count, count)
             return
-        problem = self._problem(steps, followed)
-        sides = self._right_sides(problem, steps.items.take(followed.astype(np.int32) + 1))
+        users = data.popularity.clip(min=1)
+        discounts = (users / users.mean()) ** -settings.discount
+        partners = (2 * self._window + 1) * int(chains.items.lengths().max())
+        pairs = partial(count_pairs, chains, settings.symmetry, partners)
+        ridge = Ridge(pairs, settings.regularization, discounts, settings.k)
         if count > settings.max_size:
-            self.weights = sparse_ridge_weights(problem, sides, settings.k)
+            self.weights = ridge.sparse()
             return
-        require_memory(16 * count**2, self.spec, "Lower max_size.")
+        require_memory(8 * count**2, self.spec, "Lower max_size.")
         try:
-            weights = problem.ridge_weights(sides).T.copy()
+            self.weights = ridge.exact()
         except np.linalg.LinAlgError:
             raise LikemindError(
                 f"The regularization of {self.name} is too small for this data. Raise it."
             ) from None
-        if count > settings.k:
-            sizes = np.abs(weights)
-            weights[sizes < np.partition(sizes, -settings.k)[:, [-settings.k]]] = 0
-        self.weights = Sparse.from_scipy(csr_array(weights))
 
-    def _problem(self, steps: Steps, followed: Positions) -> Problem:
-        settings, fading = self.settings, self._fading(steps)
-        starts = steps.items.indptr
-        entries = (starts[followed + 1] - starts[fading.firsts(followed)]).sum(dtype=np.int64)
-        require_memory(_BYTES_PER_INPUT * int(entries), self.spec, "Lower window.")
+    def _chains(self, data: Dataset) -> Chains:
+        """Made from a block of users at a time, since the working arrays are large."""
 
-        def rows(start: int, stop: int) -> Sparse:
-            return _summed(fading.up_to(followed[start:stop]))
+        def of_users(start: int, stop: int) -> tuple[Sparse, Floats, np.ndarray]:
+            steps = Steps.of(data.histories.block(start, stop), self.settings.backward)
+            return steps.items, steps.pauses.astype(np.float32), steps.reach(self._window)
 
-        inputs = Sparse.stack(map_chunks(rows, len(followed), _STEPS_PER_CHUNK))
-        users = self.data.popularity.clip(min=1)
-        discounts = (users / users.mean()) ** -settings.discount
-        penalties = np.full(inputs.width, settings.regularization, np.float32)
-        return Problem(inputs.transposed(), inputs, penalties, discounts)
+        size = _ROWS_PER_CHUNK * len(data.users) // len(data) + 1
+        parts = zip(*map_chunks(of_users, len(data.users), size, "Reading steps"), strict=True)
+        items, pauses, reach = Sparse.stack(next(parts)), *map(np.concatenate, parts)
+        del parts
+        self.mean_pause = float(pauses.sum(dtype=np.float64) / max(np.count_nonzero(reach), 1))
+        return Chains(items, items.transposed(), np.exp(-self._lengths(pauses)), reach)
 
-    def _right_sides(self, problem: Problem, targets: Sparse) -> Sparse:
-        inputs, symmetry = problem.by_user, self.settings.symmetry
-        products = _summed(targets).transposed().to_scipy() @ inputs.to_scipy()
-        repeats = products.diagonal()
-        rate = float(repeats.sum(dtype=np.float64) / np.square(inputs.data).sum(dtype=np.float64))
-        diagonal = diags_array(rate * problem.penalties - symmetry * repeats)
-        return Sparse.from_scipy(products + symmetry * products.T + diagonal)
+    @property
+    def _window(self) -> int:
+        usual = min(int(_WINDOW_IN_DECAYS * self.settings.decay) + 1, _WIDEST_WINDOW)
+        return self.settings.window or usual
 
-    def _fading(self, steps: Steps) -> Fading:
+    def _lengths(self, pauses: np.ndarray) -> np.ndarray:
+        """Of the steps that follow these pauses, in units of the decay."""
         decay, gaps = self.settings.decay, self.settings.gaps
-        lengths = (1 + gaps * steps.pauses) / (1 + gaps * self.mean_pause) / decay
-        window = self.settings.window or min(int(_WINDOW_IN_DECAYS * decay) + 1, _WIDEST_WINDOW)
-        # Sums of these multiples are exact, so no user's weights depend on who else is asked.
-        return Fading(steps, (np.rint(lengths * 2**16) / 2**16).cumsum(), window)
+        return (1 + gaps * pauses) / (1 + gaps * self.mean_pause) / decay
 
     def inputs(self, queries: Queries) -> Sparse:
         """Queries x items: the faded weights of their last steps. Items may recur in a row."""
         steps = Steps.of(queries.histories)
         lasts = steps.lasts()
-        rows = self._fading(steps).up_to(lasts)
+        # Sums of these multiples are exact, so no user's weights depend on who else is asked.
+        clock = (np.rint(self._lengths(steps.pauses) * 2**16) / 2**16).cumsum()
+        rows = steps.faded(lasts, clock, self._window)
         return rows._replace(indptr=rows.indptr[row_starts(steps.users[lasts], len(queries))])
 
     def score(self, queries: Queries) -> Scores:
         return SparseProduct(self.inputs(queries), self.weights)
+
+    @property
+    def tags(self) -> Tags:
+        return Tags(batch_size=512)  # scores are sparse, so no table has to fit the cache
 
     def related(self, item: int) -> Floats:
         row = dense_scores(self.weights.block(item, item + 1))[0]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from likemind._core.arrays import Codes, Doubles, Floats, Indices, Mask, Positions
 from likemind._core.positions import run_positions
@@ -12,7 +13,7 @@ from likemind.data.implicit import explicit_ratings
 
 _HOUR = 3600
 _SAME_MOMENT = 1e-3  # seconds; the service stamps the events of one request a microsecond apart
-_MOST_INPUTS = 200  # events before one step; the Gram matrix costs their square
+_MOST_INPUTS = 200  # events before one step
 
 
 class Steps(NamedTuple):
@@ -45,40 +46,40 @@ class Steps(NamedTuple):
         oldest = np.flatnonzero(opens)[opens.cumsum() - 1]
         return Steps(items, users, oldest, np.log1p(hours) * ~opens)
 
-    def followed(self) -> Positions:
-        """The steps after which their user took another."""
-        return np.flatnonzero(self.users[1:] == self.users[:-1])
-
     def lasts(self) -> Positions:
         """Each user's last step."""
         return np.flatnonzero(_changes(self.users[::-1])[::-1])
 
-
-class Fading(NamedTuple):
-    """Steps whose weight falls by a factor of e with each unit of a clock."""
-
-    steps: Steps
-    clock: Doubles
-    window: int
-
-    def firsts(self, lasts: Positions) -> Positions:
+    def firsts(self, lasts: Positions, window: int) -> Positions:
         """The oldest step that counts with each of these. A basket counts whole or not at all."""
-        starts = self.steps.items.indptr.view(np.int32)
+        starts = self.items.indptr.view(np.int32)
         fitting = np.searchsorted(starts, starts[lasts + 1] - _MOST_INPUTS)
-        recent = np.maximum(lasts + 1 - self.window, self.steps.oldest[lasts])
+        recent = np.maximum(lasts + 1 - window, self.oldest[lasts])
         firsts: Positions = np.maximum(fitting, recent).clip(max=lasts)
         return firsts
 
-    def up_to(self, lasts: Positions) -> Sparse:
-        """For each of these steps, a row of its items and those before. Items may recur in it."""
-        starts, items, values, width = self.steps.items
+    def reach(self, window: int) -> NDArray[np.uint8]:
+        """For each step, how many of the steps that follow it are predicted from it."""
+        steps = np.arange(len(self.users))
+        ends = np.bincount(self.firsts(steps, window), minlength=len(steps)).cumsum()
+        lasts = self.lasts()
+        ends = np.minimum(ends, lasts.repeat(np.diff(lasts, prepend=-1)))
+        reach: NDArray[np.uint8] = (ends - steps).astype(np.uint8)
+        return reach
+
+    def faded(self, lasts: Positions, clock: Doubles, window: int) -> Sparse:
+        """For each of these steps, a row of its items and those before. Items may recur in it.
+
+        A weight falls by a factor of e with each unit of the clock.
+        """
+        starts, items, values, width = self.items
         starts = starts.view(np.int32)
-        firsts, ends = self.firsts(lasts), starts[lasts + 1]
+        firsts, ends = self.firsts(lasts, window), starts[lasts + 1]
         steps = run_positions(firsts, lasts + 1 - firsts)
-        ages = self.clock[lasts].repeat(lasts + 1 - firsts) - self.clock[steps]
+        ages = clock[lasts].repeat(lasts + 1 - firsts) - clock[steps]
         weights: Floats = np.exp(-ages.astype(np.float32))
         counts, events = ends - starts[firsts], steps
-        if len(items) > len(self.clock):
+        if len(items) > len(clock):
             events = run_positions(starts[firsts].astype(np.intp), counts)
             weights = weights.repeat(starts[steps + 1] - starts[steps]) * values[events]
         return Sparse(
