@@ -44,6 +44,17 @@ def test_the_command_takes_a_scheduler(cluster, cli, fits):
     assert spread["rankings"] == json.loads(cli(*arguments, "--fresh").stdout)["rankings"]
 
 
+@pytest.mark.parametrize("spec", ["next-item:max_size=0", "ranker:trees=4,split=last"])
+def test_sequence_models_fit_and_list_as_they_do_here(cluster, spec, tmp_path, fits):
+    data = lm.load("demo:rows=6k,users=600,items=200")
+    client = Client(cluster.address)
+    with client, get_task_stream() as stream, lm.cluster(client, tmp_path):
+        spread = lm.model(spec).fit(data).recommend()
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert [each.spec for each in fits] == [lm.model(spec).spec]  # no member was fitted here
+    assert_frame_equal(spread, lm.model(spec).fit(data).recommend(), check_exact=True)
+
+
 def test_a_worker_killed_midway_changes_nothing(cluster, ratings, tmp_path):
     first_attempt = tmp_path / "first attempt"
 

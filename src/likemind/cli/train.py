@@ -41,7 +41,7 @@ def run(
         raise LikemindError(f"{out} exists and is not a model. Choose another name.")
     with cluster.connected():
         trained = untrained.fit(dataset := options.load(data))
-        (placement := trained.placement()).prepare()
+        (placement := trained.placement()).fit()
         trained.save(out)
     notes = [*trained.notes, *placement.notes]
     if bots := len(find_bots(dataset)):

@@ -27,9 +27,9 @@ from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.ensembles.blend import Blend
 from likemind.ensembles.ranker.model import Ranker, RankerSettings, Training, default_members
 from likemind.ensembles.ranker.replays import Replays, affordable_periods, fold_judging
-from likemind.ensembles.search import MOST_TRIALS, ModelSearch, measured
+from likemind.ensembles.search import MOST_TRIALS, ModelSearch
 from likemind.ensembles.stack import Mix, Stack
-from likemind.ensembles.validation import Validation
+from likemind.ensembles.validation import Validation, value_on
 from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
@@ -192,14 +192,16 @@ class Auto(Stack):
         if stage is None:
             self.findings.append("Left out the ranker: too few lists could be replayed.")
             return False
-        blend = Blend(repeats=self.for_repeats)
-        blend._data = judge.train
-        blend._begin(Validation([judge], is_sample))
-        blend._adopt({"list": mix}, training.fits)
-        ranked, blended = (
-            measured(model, [judge], goal, lambda fitted, _: fitted)
-            for model in (training.ranker(judge.train, stage), blend)
-        )
+        ranked = value_on(training.ranker(judge.train, stage), judge, goal)
+        validation = Validation([judge], is_sample, training.fits)
+        if len(mix.weights) == 1 and not mix.extra:
+            blended = validation.value(registry.model(*mix.weights), judge, goal)
+        else:
+            blend = Blend(repeats=self.for_repeats)
+            blend._data = judge.train
+            blend._begin(validation)
+            blend._adopt({"list": mix}, training.fits)
+            blended = value_on(blend, judge, goal)
         wins = ranked > blended if goal.higher_is_better else ranked < blended
         self.findings.append(
             f"On held-out lists that it did not learn from, a ranker reaches {goal.name} "

@@ -1,16 +1,15 @@
 """The search for the best single models by one metric: trying each, then tuning the leaders."""
 
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from likemind._core.errors import LikemindError
 from likemind._core.progress import Progress
 from likemind.data.dataset import Dataset
-from likemind.ensembles.validation import Validation
-from likemind.evaluation.evaluate import evaluate
+from likemind.ensembles.validation import Validation, value_on
 from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
 from likemind.experiments.tuning import Trial, best_trial, free_space, tune, variant
@@ -67,7 +66,7 @@ class ModelSearch:
                     continue
                 progress.advance(0, f"Trying {model.name}")
                 try:
-                    value = measured(model, self.folds, goal, self.validation.fitted)
+                    value = fmean(self.validation.value(model, fold, goal) for fold in self.folds)
                     trials.append(Trial(model, value))
                 except LikemindError as error:
                     self.findings.append(f"Left out {model.name}: {error}")
@@ -82,7 +81,9 @@ class ModelSearch:
 
         # A cluster gets this function, so it holds neither `self` nor the fitted models.
         def measure(proposed: Model) -> float:
-            return start.value if proposed.spec == model.spec else measured(proposed, folds, goal)
+            if proposed.spec == model.spec:
+                return start.value
+            return fmean(value_on(variant(proposed).fit(each.train), each, goal) for each in folds)
 
         if (budget := self._budget(model)) < 2 or self._out_of_time():
             return None
@@ -112,17 +113,3 @@ def _bounded(model: Model, data: Dataset) -> Model:
     if "locality" in free_space(model) and items > max(len(data.users), _LARGE_CATALOGUE):
         return variant(model, locality=0)
     return model
-
-
-def _fitted_anew(model: Model, fold: Fold) -> Model:
-    return variant(model).fit(fold.train)
-
-
-def measured(
-    model: Model,
-    folds: Sequence[Fold],
-    goal: Metric,
-    fit: Callable[[Model, Fold], Model] = _fitted_anew,
-) -> float:
-    results = [evaluate(fit(model, fold), fold, [goal], fit=False) for fold in folds]
-    return float(np.mean([result.value(goal.name) for result in results]))

@@ -1,11 +1,15 @@
 """The held-out rows on which an ensemble judges models, and the fits that it reuses."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from likemind._core.cluster import cluster_threads, spread
+from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
+from likemind.evaluation.evaluate import evaluate
 from likemind.evaluation.fold import Fold
+from likemind.evaluation.metrics import Metric
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
 
@@ -23,6 +27,22 @@ class Fits(dict[Hashable, Any]):
 
     def fitted(self, model: Model, data: Dataset) -> Model:
         return self.shared((model.spec, data), lambda: variant(model).fit(data))
+
+    def spread(self, models: Sequence[Model], datasets: Sequence[Dataset]) -> None:
+        """On a cluster, make all of these fits at once. Only their states travel back."""
+        jobs = {(each.spec, data): variant(each) for data in datasets for each in models}
+        jobs = {key: model for key, model in jobs.items() if key not in self}
+        if len(jobs) < 2 or not cluster_threads():
+            return
+        pairs = [(model, data) for (_, data), model in jobs.items()]
+
+        def fit(place: int) -> dict[str, Any]:
+            return variant(pairs[place][0]).fit(pairs[place][1]).get_state()
+
+        for (model, data), state in zip(pairs, spread(fit, range(len(pairs))), strict=True):
+            model._data = without_bots(data)
+            model.set_state(state)
+            self[model.spec, data] = model
 
 
 @dataclass
@@ -43,3 +63,12 @@ class Validation:
 
     def fitted(self, model: Model, fold: Fold) -> Model:
         return self.fits.fitted(model, fold.train)
+
+    def value(self, model: Model, fold: Fold, goal: Metric) -> float:
+        return self.fits.shared(
+            (model.spec, fold, goal.name), lambda: value_on(self.fitted(model, fold), fold, goal)
+        )
+
+
+def value_on(fitted: Model, fold: Fold, goal: Metric) -> float:
+    return evaluate(fitted, fold, [goal], fit=False).value(goal.name)

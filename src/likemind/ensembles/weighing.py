@@ -87,7 +87,7 @@ class ListValidation(NamedTuple):
 
     def fit(self, used: Mask) -> Weights:
         """A first fit finds each list's best candidates, and a second puts those in order."""
-        best = self._ranked(self._regress(used))[:, :_CONTENDERS]
+        best = self._best(self._regress(used), _CONTENDERS)
         kept = np.arange(len(best))[:, None], best
         weights = ListValidation(self.features[kept], self.real[kept], self.gains[kept])._regress(
             used
@@ -95,15 +95,20 @@ class ListValidation(NamedTuple):
         return self.judge(weights[:-1], float(weights[-1]))
 
     def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
-        best = self._ranked(np.append(weights, np.float32(popularity)))[:, :_JUDGED]
+        best = self._best(np.append(weights, np.float32(popularity)), _JUDGED)
         gains = np.take_along_axis(self.gains, best, axis=1)
         return Weights(weights, popularity, -float((gains @ _DISCOUNTS).mean()))
 
-    def _ranked(self, weights: Floats) -> Positions:
+    def _best(self, weights: Floats, n: int) -> Positions:
         """As in a real list, the items that no member scores come last, by popularity."""
-        scored = (self.features[..., np.flatnonzero(weights[:-1])] > FLOOR).any(axis=-1)
-        scores = np.where(scored, self.features @ weights, self.features[..., -1] - _FAR_BEHIND)
-        return np.argsort(np.where(self.real, -scores, np.inf), axis=1, kind="stable")
+        features, real, _ = self
+        scored, scores = np.zeros(real.shape, np.bool_), features[..., -1] * weights[-1]
+        for member in np.flatnonzero(weights[:-1]):
+            scored |= features[..., member] > FLOOR
+            scores += features[..., member] * weights[member]
+        keys = np.where(real, np.where(scored, -scores, _FAR_BEHIND - features[..., -1]), np.inf)
+        best = np.argpartition(keys, n - 1, axis=1)[:, :n]
+        return np.take_along_axis(best, np.lexsort([best, np.take_along_axis(keys, best, 1)]), 1)
 
     def _regress(self, used: Mask) -> Floats:
         """Softmax regression of the hits among each list's candidates, with no member below 0."""

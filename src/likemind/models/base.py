@@ -13,6 +13,7 @@ from likemind._core.errors import LikemindError
 from likemind._core.files import PathLike
 from likemind.data.bots import without_bots
 from likemind.data.dataset import Dataset
+from likemind.io.locations import as_dataset
 from likemind.kernels.lists.scores import Scores
 from likemind.models.needs import Need
 from likemind.models.selection import Selection
@@ -155,7 +156,7 @@ class Model(Stateful):
             >>> lm.Popular().fit({"user": ["a", "b"], "item": ["x", "x"]})
             <Popular popular>
         """
-        data = data if isinstance(data, Dataset) else Dataset(data)
+        data = as_dataset(data)
         if not len(data):
             raise LikemindError("There are no interactions to train on.")
         data = without_bots(data)

@@ -246,7 +246,7 @@ class Candidates(Deferred):
     @_per_batch
     def _votes(self) -> tuple[Sparse, Floats]:
         statistics, queries = self.stage.statistics, self.queries
-        known = statistics.data.sequences.items, statistics.users, *statistics.moments
+        known = statistics.data.sequences.items, statistics.users, *statistics.timeline[:2]
         indptr, own, _, _ = queries.sequences
         starts, items, votes = vote_table(indptr, own, queries.users, *known)
         return Sparse(starts, items, np.empty(0, np.float32), self.shape[1]), votes

@@ -13,13 +13,21 @@ from likemind._core.progress import steps
 from likemind._core.settings import setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
+from likemind.data.implicit import SECONDS_PER_DAY
 from likemind.ensembles.ranker.features import POOL, Candidates, Feature, FirstStage
 from likemind.ensembles.ranker.reasons import reason
-from likemind.ensembles.ranker.replays import Replays, affordable_periods, examples_of, is_by_step
+from likemind.ensembles.ranker.replays import (
+    MOST_LISTS,
+    Replays,
+    affordable_periods,
+    examples_of,
+    is_by_step,
+)
 from likemind.ensembles.ranker.statistics import ItemStatistics, slot_seconds
 from likemind.ensembles.ranker.trees import Examples, Trees
 from likemind.ensembles.validation import Fits
 from likemind.evaluation.splits import Split
+from likemind.evaluation.temporal import Rolling, Time
 from likemind.experiments.self_validation import SelfValidating, ValidationSettings
 from likemind.kernels.lists.scores import Scores
 from likemind.models import registry
@@ -32,7 +40,8 @@ from likemind.pipeline.scorer import Retrieval, Stages, Tags
 
 _FEWEST_LISTS = 50  # that have a hit among their candidates
 _MOST_TREES, _HITS_PER_TREE = 150, 40
-_LISTS_FOR_SHARES = 100
+_LISTS_FOR_SHARES = 50
+_HALF_LIVES_IN_SPAN = 12  # chosen on the validation periods of a shop
 _LARGEST_EASE = 5000  # users or items, whichever are fewer
 _BATCH, _WIDEST_TABLE = 128, 256
 
@@ -45,6 +54,9 @@ class RankerSettings(ValidationSettings):
     )
     trees: int | None = setting(
         None, f"The number of trees. By default {_MOST_TREES}, or fewer on little data.", ge=0
+    )
+    lists: int = setting(
+        MOST_LISTS, "About the most lists to replay. Fewer are quicker to learn from.", ge=100
     )
 
 
@@ -76,9 +88,8 @@ class Training:
         return slot_seconds(self.replays.folds[0].train)
 
     def first_stage(self, data: Dataset) -> FirstStage:
-        members = [self.fits.fitted(model, data) for model in self.models]
-        statistics = self.fits.shared((self.slot, data), lambda: ItemStatistics(data, self.slot))
-        return FirstStage(members, statistics, self.repeats, self.replays.by_step)
+        how = self.slot, self.repeats, self.replays.by_step
+        return first_stage(self.models, data, self.fits, *how)
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -88,16 +99,17 @@ class Training:
     def examples(self) -> list[Examples]:
         """By fold."""
         folds, seed = self.replays.folds, self.settings.seed
-        lists = sum(len(fold.list_test.queries) for fold in folds)
+        self.fits.spread(self.models, [fold.train for fold in folds])
+        lists = sum(len(fold.list_test.queries) for fold in folds), self.settings.lists
         return [
-            examples_of(self.first_stage(fold.train), fold, self.features, lists, seed + place)
+            examples_of(self.first_stage(fold.train), fold, self.features, *lists, seed + place)
             for place in steps("Replaying the past", len(folds))
             for fold in [folds[place]]
         ]
 
     def second_stage(self, on_trial: bool = False) -> SecondStage | None:
         """None with too few hits to learn from. One `on_trial` does without the latest period."""
-        examples = Examples.joined(self.examples[on_trial:])
+        examples, features = Examples.joined(self.examples[on_trial:]), self.features
         if (lists := len(examples.sizes)) < _FEWEST_LISTS:
             return None
         count = self.settings.trees
@@ -106,7 +118,8 @@ class Training:
             count //= 3 if on_trial else 1  # the first third brings most of the gain
         trees = Trees.fit(examples, count, self.settings.seed)
         sample = examples.thinned(_LISTS_FOR_SHARES / lists)
-        return SecondStage(trees, self.features, _shares(trees, self.features, sample), lists)
+        shares = {} if on_trial else _shares(trees, features, sample)
+        return SecondStage(trees, features, shares, lists)
 
     def ranker(self, data: Dataset, stage: SecondStage | None) -> "Ranker":
         """A fitted ranker, whose members have learned from `data`."""
@@ -116,10 +129,20 @@ class Training:
         return ranker
 
 
+def first_stage(
+    models: list[Model], data: Dataset, fits: Fits, slot: float, repeats: bool, by_step: bool
+) -> FirstStage:
+    fits.spread(models, [data])
+    statistics = fits.shared((slot, data), lambda: ItemStatistics(data, slot))
+    return FirstStage([fits.fitted(model, data) for model in models], statistics, repeats, by_step)
+
+
 def default_members(data: Dataset, split: Split | None) -> list[Model]:
     """Quick ones, since each is fitted for every replay. The trees make up for their tuning."""
     is_small = DataSize.of(data).dense * 1e6 <= _LARGEST_EASE
     specs = ["ease" if is_small else "rp3beta", "ials"]
+    if isinstance(split, Time | Rolling) and (span := data.end_time - data.start_time):
+        specs[1] += f":half_life={span / SECONDS_PER_DAY / _HALF_LIVES_IN_SPAN:.2g}"
     if is_by_step(split, data):  # there, factors added nothing on large catalogues
         specs = ["next-item", "next-item:decay=8", *specs[: 1 + is_small]]
     return list(map(registry.model, specs))
@@ -163,7 +186,8 @@ class Ranker(SelfValidating):
         try:
             inside, protocol = self.validation_protocol(data)
             models = self._named() or default_members(data, protocol.split)
-            replays = Replays.of(inside, protocol, affordable_periods(models, data))
+            periods = affordable_periods(models, data)
+            replays = Replays.of(inside, protocol, periods, most_lists=self.settings.lists)
         except LikemindError:
             if self.settings.split:
                 raise
@@ -175,8 +199,9 @@ class Ranker(SelfValidating):
             return
         training = Training(models, replays, Fits(), self.settings)
         stage = training.second_stage()
-        training.fits.clear()
-        self._assemble(training.first_stage(data), stage)
+        slot, repeats, by_step = training.slot, training.repeats, replays.by_step
+        del training, replays  # the folds are as large as the data
+        self._assemble(first_stage(models, data, Fits(), slot, repeats, by_step), stage)
 
     def _assemble(self, first: FirstStage, second: SecondStage | None) -> None:
         self.members, self.second_stage = list(first.members), second

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind._core.arrays import Codes, Mask
+from likemind._core.cluster import spread_chunks
 from likemind._core.errors import LikemindError
 from likemind._core.hashing import uniform_pairs
-from likemind._core.pool import map_chunks
 from likemind.data.dataset import Dataset
 from likemind.ensembles.ranker.features import Feature, FirstStage
 from likemind.ensembles.ranker.trees import Examples
@@ -28,6 +28,7 @@ _CANDIDATES, _FEWEST_SURE = 1_200_000, 8  # sampled from all lists together; of 
 _PERIOD, _MOST_PERIODS = 0.1, 4  # a period is this share of the rows up to its end
 _REPLAYING_SECONDS = 25  # for all members, as their costs estimate it
 _MILLION_CELLS_PER_SECOND = 30  # of users x items, in making candidates and their features
+_MOST_ROWS_FOR_PERIODS = 10_000_000  # each period copies the data, and one has lists enough
 _JUDGED_USERS, _JUDGED_ONE_IN = 3000, 6
 _BATCH = 128
 
@@ -39,11 +40,15 @@ class Replays(NamedTuple):
 
     @staticmethod
     def of(
-        data: Dataset, protocol: Protocol, periods: int, latest: Fold | None = None
+        data: Dataset,
+        protocol: Protocol,
+        periods: int,
+        latest: Fold | None = None,
+        most_lists: int = MOST_LISTS,
     ) -> "Replays":
         """`latest` is the protocol's last fold of `data`, if that has been made already."""
-        split, relevance = protocol.split, replace(protocol.relevance, test_users=MOST_LISTS)
-        if isinstance(split, Last) and (steps := _steps(data, split)) > 1:
+        split, relevance = protocol.split, replace(protocol.relevance, test_users=most_lists)
+        if isinstance(split, Last) and (steps := _steps(data, split, most_lists)) > 1:
             return Replays(split, _last_steps(data, Protocol(split, relevance), steps))
         latest = latest or protocol.fold(data, protocol.count(data) - 1)
         folds = [replace(latest, relevance=relevance)]
@@ -100,6 +105,8 @@ def is_by_step(split: Split | None, data: Dataset) -> bool:
 
 
 def affordable_periods(models: Sequence[Model], data: Dataset) -> int:
+    if len(data) > _MOST_ROWS_FOR_PERIODS:
+        return 1
     size = DataSize.of(data)
     seconds = sum(model.selection.seconds(size) for model in models if model.selection)
     seconds += size.cells / _MILLION_CELLS_PER_SECOND
@@ -116,11 +123,11 @@ def _of_users(fold: Fold, users: Codes, invert: bool) -> Fold:
     return replace(fold, test=Dataset.of(fold.test, rows=kept))
 
 
-def _steps(data: Dataset, split: Last) -> int:
+def _steps(data: Dataset, split: Last, most_lists: int) -> int:
     if split.n > 1 or split.unit(data) == "basket" or not data.has_order:
         return 1
     users = max(int(data.has_history.sum()), 1)
-    return min(MOST_LISTS // users, len(data) // users // _EVENTS_PER_STEP, _MOST_STEPS)
+    return min(most_lists // users, len(data) // users // _EVENTS_PER_STEP, _MOST_STEPS)
 
 
 def _last_steps(data: Dataset, protocol: Protocol, steps: int) -> list[Fold]:
@@ -137,7 +144,12 @@ def _last_steps(data: Dataset, protocol: Protocol, steps: int) -> list[Fold]:
 
 
 def examples_of(
-    stage: FirstStage, fold: Fold, names: list[Feature], lists_in_all: int, seed: int
+    stage: FirstStage,
+    fold: Fold,
+    names: list[Feature],
+    lists_in_all: int,
+    most_lists: int,
+    seed: int,
 ) -> Examples:
     """The lists whose candidates have a hit, with all hits and a sample of the misses.
 
@@ -145,7 +157,7 @@ def examples_of(
     """
     test = fold.list_test
     sure = max(_CANDIDATES // 3 // max(lists_in_all, 1), _FEWEST_SURE)
-    stride = max(_BATCH * lists_in_all // MOST_LISTS, _BATCH)  # any more lists are skipped
+    stride = max(_BATCH * lists_in_all // most_lists, _BATCH)  # any more lists are skipped
 
     def of_batch(start: int, stop: int) -> Examples:
         candidates = stage.score(test.queries.block(start, stop))
@@ -170,4 +182,4 @@ def examples_of(
         none = np.empty(0, np.float32)
         return Examples(none.reshape(0, len(names)), none, none, np.empty(0, np.int32))
     stage.feature_names()
-    return Examples.joined(map_chunks(of_chunk, len(test.queries), stride, "Replaying"))
+    return Examples.joined(spread_chunks(of_chunk, len(test.queries), stride, "Replaying"))

@@ -15,8 +15,8 @@ from likemind._core.progress import Progress
 Bytes = NDArray[np.uint8]
 _LEVELS = 127  # a feature is rounded to one of these, so that a byte holds it
 _BLOCK = 128  # candidates that pass through a tree together, in vector registers
-_NEWTON_STEPS, _MOST_LINEAR_ROWS = 5, 200_000
-_MOST_CELLS = 20_000_000  # of the table that trees grow on; each tree then takes under 0.1 s
+_NEWTON_STEPS, _MOST_LINEAR_ROWS, _ROWS_PER_CHUNK = 5, 200_000, 4096
+_MOST_CELLS = 20_000_000  # of the table that trees grow on
 # Chosen on the validation rows of next-item, session and shop data.
 _RIDGE, _MISSES_PER_HIT = 30.0, 8
 _LEARNING_RATE, _LEAVES, _SMALLEST_LEAF, _LEAF_PENALTY = 0.11, 24, 100, 100.0
@@ -109,7 +109,8 @@ class Trees:
             feature, before = nodes.feature[trees, at], nodes.value[trees, at]
             higher = levels[rows, feature] > nodes.threshold[trees, at]
             at = np.where(higher, nodes.right[trees, at], nodes.left[trees, at])
-            np.add.at(parts, (rows, feature), nodes.value[trees, at] - before)
+            cells, changes = rows * parts.shape[1] + feature, nodes.value[trees, at] - before
+            parts += np.bincount(cells, changes, parts.size).reshape(parts.shape)
         return parts
 
 
@@ -129,25 +130,34 @@ def _linear(examples: Examples) -> tuple[Floats, Floats]:
 
     table = examples.features.astype(np.float32)
     mean: Doubles = table.mean(axis=0, dtype=np.float64)
-    spread: Doubles = table.std(axis=0, dtype=np.float64)
     table -= mean.astype(np.float32)
+    spread: Doubles = np.sqrt(np.einsum("ij,ij->j", table, table, dtype=np.float64) / len(table))
     table /= spread.astype(np.float32) + 1
     by_list = np.arange(len(table)), np.append(0, examples.sizes.cumsum())
     weights = np.zeros(table.shape[1], np.float32)
+    totals = np.add.reduceat(examples.gains, by_list[1][:-1])
 
-    def loss(weights: Floats) -> float:
-        chances = examples.expected_gains(table @ weights)[1]
+    def loss(weights: Floats, scores: Floats) -> float:
+        chances = examples.expected_gains(scores)[1]
         return float(_RIDGE * weights @ weights / 2 - examples.gains @ np.log(chances + 1e-30))
 
+    def moments(expected: Doubles, start: int, stop: int) -> Doubles:
+        rows = table[start:stop] * np.sqrt(expected[start:stop])[:, None]
+        return (rows.T @ rows).astype(np.float64)
+
     for _ in range(_NEWTON_STEPS):
-        expected, chances = examples.expected_gains(table @ weights)
-        centred = table - (csr_array((chances, *by_list)) @ table).repeat(examples.sizes, axis=0)
-        slope = (expected - examples.gains) @ centred + _RIDGE * weights
-        centred *= np.sqrt(expected)[:, None]
-        curvature = centred.T @ centred + _RIDGE * np.eye(len(weights))
+        scores = table @ weights
+        expected, chances = examples.expected_gains(scores)
+        slope = (expected - examples.gains) @ table + _RIDGE * weights
+        # The covariance within lists: the second moments, less those of each list's mean.
+        means = (csr_array((chances, *by_list)) @ table).astype(np.float64)
+        curvature = sum(map_chunks(partial(moments, expected), len(table), _ROWS_PER_CHUNK))
+        curvature += _RIDGE * np.eye(len(weights)) - (means.T * totals) @ means
         # Full steps overshoot while the chances are still far from the outcomes.
         step = np.linalg.solve(curvature, slope).astype(np.float32)
-        weights = min((weights - share * step for share in (1, 0.3, 0.1, 0.01)), key=loss)
+        change = table @ step
+        tried = ((weights - share * step, scores - share * change) for share in (1, 0.3, 0.1, 0.01))
+        weights = min(tried, key=lambda each: loss(*each))[0]
     return mean.astype(np.float32), (weights / (spread + 1)).astype(np.float32)
 
 

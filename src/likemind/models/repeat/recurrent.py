@@ -254,4 +254,5 @@ def _purchases(interest: Interactions, data: Dataset, is_live: bool = False) -> 
 
 
 def _among(users: Codes, items: Codes, rows: Interactions) -> Mask:
-    return np.isin(pair_keys(users, items), rows.pair_keys())
+    keys, wanted = np.sort(rows.pair_keys()), pair_keys(users, items)
+    return np.searchsorted(keys, wanted, "right") > np.searchsorted(keys, wanted)

@@ -9,7 +9,7 @@ from likemind._core.arrays import Codes, Floats
 from likemind._core.keys import pair_keys
 from likemind._core.sparse import Sparse
 from likemind.kernels.lists.ranking import ItemFilter
-from likemind.kernels.lists.scores import Deferred, write_top
+from likemind.kernels.lists.scores import Deferred, scores_at, write_top
 from likemind.models.base import Model
 from likemind.pipeline.queries import Queries
 from likemind.pipeline.retrieval import best_of, in_order, score_table
@@ -43,6 +43,15 @@ class PurchaseProbabilities(Deferred):
         table = self._new_item_probabilities(scores, np.arange(len(scores))[:, None], *top)
         table[repeats.entry_rows(), repeats.indices] = repeats.data
         return table
+
+    def at(self, items: Codes) -> Floats:
+        if (ranking := self.ranking) is None:
+            return super().at(items)
+        top = in_order(ranking, self.queries.item_filter(repeats=False), TOP_PLACES)
+        rows = np.arange(len(items))[:, None]
+        new = self._new_item_probabilities(ranking.scores[items], rows, *top)
+        repeats = scores_at(self.repeat_scores.repeats, items)
+        return np.where(repeats > -np.inf, repeats, new)
 
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
         """With one ranking for everyone, merge the best seen items with the first unseen ones."""
