@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from likemind._core.arrays import Codes, Doubles, Floats, Mask, Positions
 from likemind._core.errors import LikemindError
 from likemind._core.keys import pair_keys
+from likemind._core.pool import map_chunks
 from likemind._core.words import counted, listed, name_key
 from likemind.data.feedback import Kind, event_type, kind_of
 from likemind.data.frames.id_columns import ROUNDED, read_ids
@@ -27,6 +28,7 @@ Value = TypeVar("Value", bound=np.generic)
 _ID_AND_ITEM_ROLES = ("user", "item", "title", "category")
 _UNDOINGS = {Kind.CART: "remove", Kind.REMOVE: "remove"}
 _EMPTY = ""
+_ROWS_WORTH_A_THREAD = 2**18
 
 
 class Records:
@@ -103,7 +105,12 @@ class Records:
         return None if unknown.all() else np.where(unknown, np.nanmin(self.time), self.time)
 
     def _ids(self, table: Table) -> tuple[Coded, Coded]:
-        ids = {role: read_ids(table, self._roles[role], role) for role in ("user", "item")}
+        def read(start: int, stop: int) -> dict[str, Coded]:
+            roles = ("user", "item")[start:stop]
+            return {role: read_ids(table, self._roles[role], role) for role in roles}
+
+        parts = map_chunks(read, 2, 1 if len(table) > _ROWS_WORTH_A_THREAD else 2, "Reading ids")
+        ids = parts[0] | parts[-1]
         for reason, flawed in table.flawed_rows().items():
             self.rejected.set_aside(reason, flawed)
         for role, coded in ids.items():
