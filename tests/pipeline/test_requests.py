@@ -130,3 +130,12 @@ def test_a_forked_process_answers_or_fails_at_once(model):
         assert answers.recv() == [3, len(model.data.users), True, True, True, True]
     finally:
         child.kill()
+
+
+def test_a_mistyped_context_value_is_pointed_out(model, capsys, monkeypatch):
+    monkeypatch.delenv("LIKEMIND_QUIET", raising=False)
+    name, (value, *_) = next(iter(model.data.context.items()))
+    model.recommend("u1", context={name: value.upper()})
+    assert "Unknown" not in capsys.readouterr().err
+    model.recommend("u1", context={name: value + "x"})
+    assert f"Did you mean {value!r}?" in capsys.readouterr().err

@@ -327,3 +327,25 @@ def test_rules_are_compiled_again_only_for_an_attribute_that_changed(model, now,
     dearer = now.with_attributes([first], pl.DataFrame({"price": [200.0]}), merge=True)
     assert first not in listed(model, *rules, catalogue=dearer)
     assert compared[101:] == ["price"]
+
+
+def test_triggers_of_every_kind_follow_the_page(model):
+    tests = {
+        "item = i3, i4": lambda row: row["item"] in ("i3", "i4"),
+        "tags = red and price > 9": lambda row: "red" in row["tags"] and row["price"] > 9,
+        "brand != Acme": lambda row: row["brand"] != "Acme",
+        "price < 5": lambda row: row["price"] < 5,
+    }
+    pins = dict(zip(("i150", "i151", "i152", "i153"), tests, strict=True))
+    rules = [f"pin {item} if {test}" for item, test in pins.items()]
+    for page in KNOWN[:30]:
+        lists = model.recommend(item=page["item"], rules=rules)
+        pinned = lists.filter(source="pinned")["item"].to_list()
+        assert pinned == [item for item, test in pins.items() if tests[test](page)]
+
+
+def test_a_long_list_under_rules_asks_the_model_once(model, monkeypatch):
+    asked, score = [], type(model).score
+    monkeypatch.setattr(type(model), "score", lambda *given: asked.append(1) or score(*given))
+    assert len(listed(model, "boost brand = Acme", "diversify category", n=70)) == 70
+    assert len(asked) == 1

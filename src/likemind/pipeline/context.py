@@ -9,6 +9,7 @@ import polars as pl
 
 from likemind._core.arrays import Codes, Doubles
 from likemind._core.errors import LikemindError, unknown_name
+from likemind._core.progress import notice
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
 from likemind.data.frames.conversion import table_of
@@ -44,6 +45,18 @@ def context_codes(data: Dataset, context: Context | None, count: int) -> Codes |
         found = {text: known.get(text, known.get(text.lower(), -1)) for text in set(texts) if text}
         codes[:, factor] = [found.get(text or "", -1) for text in texts]
     return codes
+
+
+def notice_unknown_values(data: Dataset, context: Context | None) -> None:
+    """One value for a whole request that the data never had is most likely mistyped."""
+    for name, given in (context or {}).items():
+        if isinstance(given, str) and given:
+            codes = context_codes(data, {name: given}, 1)
+            if codes is not None and codes.max() < 0:
+                known = next(
+                    data.context[key] for key in data.context if key.lower() == name.lower()
+                )
+                notice(f"{unknown_name(f'value of {name}', given, known)} It counts as missing.")
 
 
 def _each(given: Any, name: str, count: int) -> list[Any]:

@@ -18,7 +18,7 @@ from likemind.data.feedback import unknown_types
 from likemind.data.frames.conversion import table_of
 from likemind.data.ids import as_ids
 from likemind.pipeline.catalogue import Catalogue
-from likemind.pipeline.context import Context, situation
+from likemind.pipeline.context import Context, notice_unknown_values, situation
 from likemind.pipeline.queries import Pairs, Queries, queries_for_pairs
 from likemind.pipeline.request_histories import RequestHistory, column_for, read_history
 
@@ -63,6 +63,7 @@ def request_queries(
             "A history without a user column, or attributes, describe one person: name one user, "
             "or none."
         )
+    notice_unknown_values(data, context)
     queries = Queries(data, codes, None, *situation(data, context, time, len(ids)))
     if attributes:
         row = attribute_row(data, attributes).select(list(attributes))
@@ -93,6 +94,7 @@ def rating_queries(
             "Give one item for each user, or a single user, or a single item."
         )
     user_codes, item_codes = map(np.array, np.broadcast_arrays(user_codes, item_codes))
+    notice_unknown_values(data, context)
     queries, positions = queries_for_pairs(data, user_codes)
     return queries, Pairs(positions, item_codes, *situation(data, context, time, len(positions)))
 
