@@ -108,7 +108,7 @@ class Assortment:
     def trending(self) -> Ranking:
         """Recent users, times the square root of their growth. Without times, all users."""
         recent, usual = self._users(_TREND_DAYS), self._users(_USUAL_DAYS)
-        # Five users' worth of doubt keeps a jump from one to three from being a trend.
+        # A pseudo-count of five users keeps a jump from one to three from being a trend.
         growth = (recent + 5) / (usual * recent.sum() / max(usual.sum(), 1e-9) + 5)
         return self._ranking(recent * np.sqrt(growth))
 

@@ -33,7 +33,8 @@ _LONGEST_CART = 12  # the latest items of a cart that count
 # An item's rates of sales: a half-life in days, and the power of its size that divides a basket.
 _RATES = ((120, 0), (14, 0), (3, 0), (120, 1), (30, 1), (14, 0.5))
 _HELD_OUT = 0.15  # of the baskets
-_FEWEST_BASKETS, _CARTS_PER_BASKET, _MOST_CARTS = 50, 4, 5000
+_FEWEST_BASKETS, _CARTS_PER_BASKET = 50, 4
+_MOST_CARTS = 3000  # 5,000 gave no more hits on the validation periods of benchmarks/cart.py
 _BATCH_SIZE = 200  # carts, whose features then stay in a core's cache
 _CART_SIZES = (1, 2, 3, 3, 3, 5)
 _LEAST_LIFT = 2  # milk is in every basket, and goes with nothing in particular

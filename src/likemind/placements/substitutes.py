@@ -8,7 +8,7 @@ from likemind.neighbours.content import content_index
 from likemind.placements.assortment import Assortment
 
 _MOST_ENTRIES = 30_000  # of histories, read for one item
-_DOUBT = 10  # users added to each item's count, so that rare items are not alike by chance
+_SHRINKAGE = 10  # users added to each item's count, so that rare items are not alike by chance
 # What is left of either kind of likeness when it is 0, so that the other can still order items.
 _LEAST_BEHAVIOUR, _LEAST_CONTENT = 0.02, 0.05
 _OTHER_CATEGORY = 0.1  # a shared "Premium" does not make cat food a substitute for shoes
@@ -32,9 +32,11 @@ def substitutes(
     items = np.flatnonzero(near & allowed).astype(np.int32)
     counts, users = shared[items], data.popularity[items]
     # Less one standard deviation, a single shared user counts for nothing.
-    behaviour = (counts - np.sqrt(counts)) / np.sqrt((users + _DOUBT) * (shared[item] + _DOUBT))
+    behaviour = (counts - np.sqrt(counts)) / np.sqrt(
+        (users + _SHRINKAGE) * (shared[item] + _SHRINKAGE)
+    )
     behaviour *= np.sqrt(data.popularity[item] / max(shared[item], 1))
-    behaviour += _LEAST_BEHAVIOUR * (users + 1) / (users + _DOUBT)
+    behaviour += _LEAST_BEHAVIOUR * (users + 1) / (users + _SHRINKAGE)
     scores = behaviour * (content[items] + _LEAST_CONTENT) ** (3 if is_shop else 0.5)
     if categories is not None:
         scores[categories[items] != categories[item]] *= _OTHER_CATEGORY
