@@ -1,5 +1,7 @@
 """The `likemind` command. A command's module is imported only when that command runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -51,6 +53,10 @@ def make_app() -> App:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        # Full collections walk every imported module: half a second, while loading and at exit.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8, since a legacy code page cannot hold every id and title.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")

@@ -14,6 +14,7 @@ import matplotlib as mpl
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
@@ -33,10 +34,12 @@ _STYLE: Any = {
     "font.sans-serif": ["DejaVu Sans"],
     "text.color": INK,
     "axes.axisbelow": True,
+    "axes.titley": 1.0,  # or Matplotlib measures the axes to place a title, which they never have
     "axes.formatter.useoffset": False,
     "grid.color": GRID,
     "legend.frameon": False,
     "legend.handletextpad": 0.3,
+    **dict.fromkeys(("figure.facecolor", "figure.edgecolor", "axes.facecolor"), "none"),
     **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color"), MUTED),
     **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 0),
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
@@ -58,7 +61,8 @@ class Chart:
             # Text stays text, so the reader's fonts supply what Matplotlib's lack.
             warnings.filterwarnings("ignore", "Glyph .* missing")
             blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-            self.draw().savefig(text, format="svg", transparent=True, metadata=blank)
+            # `savefig` would draw everything twice, and measure every text twice.
+            FigureCanvasSVG(self.draw()).print_svg(text, metadata=blank)  # type: ignore[no-untyped-call]
         return _NOT_IN_XML.sub("", text.getvalue())
 
     @property
@@ -114,15 +118,14 @@ def box_plot(
     figure, axes = _rows(list(values), measure, legend_rows=(len(references) + 1) // 2)
     line = {"color": ACCENT}
     parts: Any = {f"{part}props": line for part in ("box", "whisker", "cap", "median")}
-    for place, row in enumerate(values.values()):
-        known = np.ma.masked_invalid(np.array(row, np.float64)).compressed()
-        if len(known) > 1:
-            axes.boxplot(
-                known, positions=[place], widths=0.6, orientation="horizontal",
-                showfliers=False, manage_ticks=False, **parts,
-            )  # fmt: skip
-        if len(known) <= _MOST_DOTS:
-            axes.plot(known, [place] * len(known), "o", color=ACCENT, ms=3.5, alpha=0.6)
+    rows = [np.ma.masked_invalid(np.array(row, np.float64)).compressed() for row in values.values()]
+    if boxed := {place: row for place, row in enumerate(rows) if len(row) > 1}:
+        axes.boxplot(
+            [*boxed.values()], positions=[*boxed], widths=0.6, orientation="horizontal",
+            showfliers=False, manage_ticks=False, **parts,
+        )  # fmt: skip
+    dots = [(x, place) for place, row in enumerate(rows) if len(row) <= _MOST_DOTS for x in row]
+    axes.plot(*zip(*dots, strict=True), marker="o", ls="", color=ACCENT, ms=3.5, alpha=0.6)
     for (name, value), dashes in zip(references.items(), cycle(("--", ":", "-."))):
         axes.axvline(value, color=MUTED, ls=dashes, lw=1, label=_short(name))
     if references:
