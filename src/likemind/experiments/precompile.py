@@ -79,8 +79,8 @@ def _fit_on_a_sample(models: list[Model], data: Dataset) -> None:
     user, item = sample.users.ids[int(sample.rows.user[0])], sample.items.ids[0]
     for model in models:
         with suppress(Exception):  # the comparison reports a model's failure
-            model.fit(sample).predict(user, item)
-            model.recommend([user])
+            model.fit(sample).recommend([user])
+            model.predict(user, item)
 
 
 if __name__ == "__main__":
