@@ -27,6 +27,13 @@ def test_help_shows_each_setting_with_its_meaning():
     assert "seed: Seeds the sampler." in text
 
 
+@pytest.mark.parametrize("name", ["bias", "item-knn", "ease", "bayesian-fm"])
+def test_the_command_shows_a_models_formula_and_not_its_example(cli, name):
+    shown = cli("models", name).stdout
+    assert "(u, i) = " in shown
+    assert ">>>" not in shown
+
+
 def test_an_editor_sees_the_settings(tmp_path, monkeypatch):
     monkeypatch.setattr(jedi.settings, "cache_directory", str(tmp_path))
     project = jedi.Project(ROOT / "src")

@@ -1,4 +1,4 @@
-"""Models that a personalised one must beat."""
+"""Baselines, which a personalised model must beat."""
 
 from functools import cached_property
 from typing import Literal

@@ -1,6 +1,7 @@
 """A model's description, read from its docstrings and its settings."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -17,10 +18,14 @@ def describe(name: str) -> dict[str, Any]:
     """What `likemind models` and the reference show of a model, as plain values."""
     kind = model_class(name)
     space = kind.settings_class.search_space()
+    prose = re.split(r"\n(?:Args|Attributes|Example):", inspect.getdoc(kind) or "")[0]
+    summary, _, details = prose.partition("\n")
+    # A family's module names its paper. The formula is there, or with the class.
+    family = inspect.cleandoc(getattr(inspect.getmodule(kind), "__doc__", None) or "")
     return {
         "name": name,
-        "summary": (inspect.getdoc(kind) or "").partition("\n")[0],
-        "method": inspect.cleandoc(getattr(inspect.getmodule(kind), "__doc__", None) or ""),
+        "summary": summary,
+        "method": f"{family}\n\n{details.strip()}".strip(),
         "needs": [need.name for need in kind.needs],
         "predicts_ratings": kind.rate is not Model.rate,
         "settings": [
