@@ -27,4 +27,4 @@ class FavouriteCategory(lm.Model):
 
 
 if __name__ == "__main__":
-    print(lm.benchmark(lm.load("demo"), ["favourite-category:power=0.5/1"]).table)
+    print(lm.benchmark(lm.load("demo:rows=10k"), ["favourite-category:power=0.5/1"]).table)

@@ -3,6 +3,7 @@ import json
 import polars as pl
 import pytest
 
+from likemind.experiments.papers import haddad, haddad_plan
 from likemind.models.conformance import sample_tables
 
 
@@ -30,29 +31,30 @@ def test_data_without_attributes_gets_the_rows_that_it_can_feed(cli, ratings, tm
     assert "<svg" in (folder / "figures" / "figure-2.svg").read_text()
 
 
-def test_the_page_counts_ratings_and_not_pairs_and_gives_its_command(cli, tmp_path):
-    rows = (
-        sample_tables()[0]
-        .head(300)
-        .select("user", "item", "rating")
-        .unique(["user", "item"], maintain_order=True)
-    )
+def test_data_with_attributes_gets_every_setting_a_count_of_ratings_and_its_command(cli, tmp_path):
+    rows, users, items = sample_tables()
+    rows = rows.head(300).select("user", "item", "rating")
     folds = (pl.int_range(pl.len()) % 5 == 0).cast(int)
     moods = [rows.with_columns(mood=pl.lit(mood), fold=folds) for mood in ("sad", "glad")]
     pl.concat(moods).write_csv(tmp_path / "moods.csv")
-    command = "reproduce haddad-2015 moods.csv --context mood"
+    users.head(40).write_csv(tmp_path / "users.csv")
+    items.write_csv(tmp_path / "items.csv")
+    command = "reproduce haddad-2015 moods.csv --users users.csv --items items.csv --context mood"
     found = json.loads(cli(*command.split(), "--json").stdout)
+    assert {key: len(each) for key, each in found["figures"]["figure-2"].items()} == dict.fromkeys(
+        ["UC-CF", "IC-CF", "CBF", "DF", "FM"], 24
+    )
     assert f"{2 * len(rows)} ratings" in found["protocol"][0]
     assert found["command"] == f"likemind {command}"
 
 
-def test_movielens_100k(cli, real_data):
+def test_movielens_100k(cli, real_data, monkeypatch):
+    # Figure 2's grid and the further seeds are most of the work, and run on small data above.
+    monkeypatch.setattr(haddad_plan, "figure_2", lambda seed: {})
+    monkeypatch.setattr(haddad, "_FUZZY_SEEDS", 1)
     result = json.loads(cli("reproduce", "haddad-2015", real_data / "ml-100k", "--json").stdout)
     tables = result["tables"]
     assert [len(tables[key]) for key in ("table-3", "table-4", "fuzzy")] == [4 + 4, 11 + 4, 6]
-    assert {key: len(each) for key, each in result["figures"]["figure-2"].items()} == dict.fromkeys(
-        ["UC-CF", "IC-CF", "CBF", "DF", "FM"], 24
-    )
     rows = {row["Row"]: row for row in tables["table-4"]}
     assert rows["UC-CF, 150, cosine, weighted-mean"]["Our MAE"] == pytest.approx(0.8674, abs=0.002)
     for row in tables["defaults"]:
