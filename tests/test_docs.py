@@ -7,6 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from likemind.experiments import results
+from likemind.models import state
+from likemind.profiles import documents, part
+from likemind.service import releases
+from likemind.store import schema
+
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -54,3 +60,10 @@ def test_the_readme_lists_every_guide():
     guides = [f"docs/guides/{page.name}" for page in (ROOT / "docs/guides").glob("*.md")]
     assert guides
     assert [guide for guide in guides if guide not in readme] == []
+
+
+def test_the_manual_gives_the_version_of_each_stored_format():
+    table = (ROOT / "docs/index.md").read_text().partition("## Stored formats")[2]
+    written = [int(number) for number in re.findall(r"\| (\d+) \|", table)]
+    others = (each.FORMAT for each in (schema, releases, documents, part))
+    assert written == [state.FORMAT, results.FORMAT_VERSION, *others]
