@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,21 @@ def test_what_is_left_out_has_a_reason(shop):
     assert "no item attributes" in left_out["content"]
     assert "--repeats" in left_out["recurrent"]
     assert "metric of lists" in lineup.default_lineup(shop, BOTH[:1], folds=1)[1]["ease"]
+
+
+@pytest.mark.parametrize(
+    ("split", "folds", "runs"),
+    [("last", 1, True), ("given", 1, True), ("given", 2, False), ("holdout", 1, False)],
+)
+def test_a_sequence_model_runs_unasked_only_where_the_split_may_look_forward(
+    shop, split, folds, runs
+):
+    numbers = (np.arange(len(shop)) % (folds + 1)).astype(np.int8)
+    data = lm.Dataset.of(shop, rows=replace(shop.rows, fold=numbers))
+    planned = plan.make_plan(data, [], plan.Options(split=split))
+    assert ("next-item" in [each.label for each in planned.candidates]) == runs
+    assert ("--split last" in planned.left_out.get("next-item", "")) != runs
+    assert not plan.make_plan(data, ["next-item"], plan.Options(split=split)).left_out
 
 
 def test_large_data_keeps_the_quick_models(shop, monkeypatch):

@@ -15,6 +15,7 @@ from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric, by_ranking, parse_metric
 from likemind.evaluation.placements import PlacementJudge
 from likemind.evaluation.protocol import Protocol, choose_protocol, default_metrics
+from likemind.evaluation.splits import Given, Holdout, KFold, Users
 from likemind.evaluation.temporal import Sessions
 from likemind.evaluation.trec import read_run
 from likemind.experiments.lineup import (
@@ -27,13 +28,14 @@ from likemind.experiments.lineup import (
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
 from likemind.models.baselines import Popular
-from likemind.models.needs import RATINGS
+from likemind.models.needs import ORDER, RATINGS
 from likemind.models.registry import model_class
 from likemind.placements.assortment import is_shop
 from likemind.placements.custom import RuledPlacement
 from likemind.placements.definitions import EVERYWHERE, read_definitions
 
 BASELINES = {"rating": ("mean", "bias"), "list": ("popular", "random")}
+_SHUFFLED = "It predicts what comes next, which a shuffled split does not test (--split last)."
 
 
 class Options(Settings):
@@ -162,6 +164,9 @@ def make_plan(
     left_out: dict[str, str] = {}
     if not models:
         specs, left_out = default_lineup(data, metrics, folds, protocol.relevance.repeats)
+        if _is_shuffled(protocol, data):
+            left_out |= {name: _SHUFFLED for name in specs if ORDER in model_class(name).needs}
+            specs = [name for name in specs if name not in left_out]
         candidates = expand_models(specs)
         choices.append(f"Models: {', '.join(specs)} (to choose, -m).")
 
@@ -188,6 +193,13 @@ def make_plan(
         refused=refused,
         judge=_judge(data, protocol, options, metrics),
     )
+
+
+def _is_shuffled(protocol: Protocol, data: Dataset) -> bool:
+    """A set's own folds train on each other's test rows, so several cannot all look forward."""
+    if isinstance(protocol.split, Given):
+        return protocol.count(data) > 1
+    return isinstance(protocol.split, KFold | Holdout | Users)
 
 
 def _judge(
