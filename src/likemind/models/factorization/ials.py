@@ -1,6 +1,7 @@
 """Implicit alternating least squares (Hu et al. 2008, in the form of Rendle et al. 2022)."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,16 @@ from likemind._core.progress import steps
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.models.factorization.factors import FactorModel, FactorSettings
-from likemind.models.factorization.least_squares import solver
+from likemind.models.factorization.least_squares import Effort, solver
 from likemind.models.selection import Selection
 
-_TRAINING_STEPS, _MOST_FOLD_IN_STEPS = 3, 100
+# From the last pass's vector, one step is mostly enough. Overshooting it, as in successive
+# over-relaxation, reaches a lower loss in the same passes than exact half steps do.
+_TRAINING, _FOLD_IN = Effort(3, reduction=0.1, relaxation=1.3), Effort(100)
+_PASSES_PER_LINE_SEARCH = 3  # after as many first ones, in which the vectors change most
 _INITIAL_LENGTH = 0.1
 _PENALTY_PER_CONFIDENCE = 3
-_ENTRIES_PER_CHUNK, _MOST_CHUNKS = 1 << 15, 256
+_ENTRIES_PER_CHUNK, _MOST_CHUNKS = 1 << 16, 128
 _ROWS_PER_ROTATION = 4096
 
 
@@ -43,6 +47,15 @@ class IALSSettings(FactorSettings):
         le=1,
         search=Range(0.0, 0.6),
     )
+
+
+class _Side(NamedTuple):
+    """The users or the items, in training."""
+
+    confidences: Sparse
+    penalties: Floats
+    vectors: Floats
+    step_lengths: Floats
 
 
 class IALS(FactorModel):
@@ -87,11 +100,16 @@ class IALS(FactorModel):
         self.user_penalty = float(penalty / _weights(by_user).mean(dtype=np.float64))
         user_penalties = _weights(by_user) * self.user_penalty
         item_penalties = _weights(by_item) * float(self.user_penalty * len(items) / len(users))
+        step_lengths = np.zeros(len(users) + len(items), np.float32)
+        user_side = _Side(by_user, user_penalties, users, step_lengths[: len(users)])
+        item_side = _Side(by_item, item_penalties, items, step_lengths[len(users) :])
         with serial_blas():
             gram = items.T @ items
-            for _ in steps("Training ials", settings.iterations):
-                gram = self._half_step(by_user, user_penalties, users, items, gram)
-                gram = self._half_step(by_item, item_penalties, items, users, gram)
+            for done in steps("Training ials", settings.iterations):
+                if done < _PASSES_PER_LINE_SEARCH or (done + 1) % _PASSES_PER_LINE_SEARCH == 0:
+                    step_lengths[:] = 0
+                gram = self._half_step(user_side, items, gram)
+                gram = self._half_step(item_side, users, gram)
             self._diagonalise(items, gram)
         self.item_vectors = items
 
@@ -101,10 +119,9 @@ class IALS(FactorModel):
         factors = settings.confidence * relative**-settings.normalization
         return histories.with_values(histories.data * factors.repeat(lengths))
 
-    def _half_step(
-        self, confidences: Sparse, penalties: Floats, vectors: Floats, others: Floats, gram: Floats
-    ) -> Floats:
-        """Refit `vectors` to `others`, whose Gram matrix is given. Returns their own."""
+    def _half_step(self, side: _Side, others: Floats, gram: Floats) -> Floats:
+        """Refit one side's vectors to `others`, whose Gram matrix is given. Returns their own."""
+        confidences, penalties, vectors, step_lengths = side
         diagonals, rotation = self._diagonalise(others, gram)
         improve = solver(self.width)
 
@@ -112,7 +129,8 @@ class IALS(FactorModel):
             block, own = vectors[start:stop], penalties[start:stop]
             block[:] = block @ rotation
             rows = confidences.block(start, stop)
-            improve(rows, rows.data, others, diagonals, own, _TRAINING_STEPS, block)
+            effort = _TRAINING._replace(lengths=step_lengths[start:stop])
+            improve(rows, rows.data, others, diagonals, own, effort, block)
             return block.T @ block
 
         chunks = min(len(confidences.data) // _ENTRIES_PER_CHUNK + 1, _MOST_CHUNKS)
@@ -144,7 +162,7 @@ class IALS(FactorModel):
         penalties = _weights(rows) * self.user_penalty
         vectors = np.zeros((rows.height, self.width), np.float32)
         improve = solver(self.width)
-        improve(rows, rows.data, items, self._diagonals, penalties, _MOST_FOLD_IN_STEPS, vectors)
+        improve(rows, rows.data, items, self._diagonals, penalties, _FOLD_IN, vectors)
         return vectors
 
     def shares(self, history: Sparse, item: int) -> Floats:

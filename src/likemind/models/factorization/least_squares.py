@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,22 @@ from likemind._core.sparse import Sparse
 
 _LOOK_AHEAD = np.uint64(16)
 _ROWS_IN_CACHE = np.uint64(2048)  # a longer row's vectors are gone from it by the next step
-# Of the squared residual, relative to the squared right side. Rounding allows little less.
-_TOLERANCE = np.float32(1e-9)
+
+
+class Effort(NamedTuple):
+    """When a row's conjugate gradients stop, and how far its vector then moves."""
+
+    steps: int  # at most
+    # Stop once the squared residual is this share of the first. Rounding allows little less.
+    reduction: float = 1e-9
+    relaxation: float = 1.0  # times the move that was found; any below 2 lowers the loss
+    # For each row, the length of its last step if that alone met `reduction`, and else 0. A row
+    # that has one takes a step of that length unchecked, which saves a pass over its entries.
+    lengths: Floats = np.empty(0, np.float32)
 
 
 @cache
-def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int, Floats], None]:
+def solver(width: int) -> Callable[..., None]:
     """A kernel for vectors of this many floats."""
 
     @kernel
@@ -27,7 +38,7 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
         others: Floats,
         diagonals: Floats,
         penalties: Floats,
-        steps: int,
+        effort: Effort,
         vectors: Floats,
     ) -> None:
         """Move each row's x towards solving (A + penalty B + sum w y y') x = sum t y.
@@ -37,23 +48,24 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
         """
         starts, columns, values, _ = weights
         final = np.uint64(len(columns) - 1)
+        steps, reduction, relaxation, lengths = effort
         for row in range(len(vectors)):
             first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-            vector = load(vectors, row, 0, width)
+            vector, move = load(vectors, row, 0, width), zeros(width)
             base = load(diagonals, 0, 0, width) + penalties[row] * load(diagonals, 1, 0, width)
-            target, reached, diagonal = zeros(width), base * vector, base
+            residual, diagonal = move - base * vector, base
             for entry in range(first, last):
                 prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
                 other = load(others, columns[entry], 0, width)
-                weighted = values[entry] * other
-                target += targets[entry] * other
-                reached += dot(other, vector) * weighted
-                diagonal += weighted * other
-            residual = target - reached
+                residual += (targets[entry] - values[entry] * dot(other, vector)) * other
+                diagonal += values[entry] * other * other
             direction = residual / diagonal
+            if len(lengths) and lengths[row] > 0:
+                store(vectors, row, 0, vector + relaxation * lengths[row] * direction)
+                continue
             error = dot(residual, direction)
-            enough = max(_TOLERANCE * dot(target, target / diagonal), np.float32(1e-30))
-            for _ in range(steps):
+            enough = max(np.float32(reduction) * error, np.float32(1e-30))
+            for step in range(steps):
                 if error <= enough:
                     break
                 image = base * direction
@@ -63,11 +75,13 @@ def solver(width: int) -> Callable[[Sparse, Floats, Floats, Floats, Floats, int,
                     other = load(others, columns[entry], 0, width)
                     image += values[entry] * dot(other, direction) * other
                 length = error / dot(direction, image)
-                vector += length * direction
+                move += length * direction
                 residual -= length * image
                 scaled = residual / diagonal
                 error, previous = dot(residual, scaled), error
                 direction = scaled + error / previous * direction
-            store(vectors, row, 0, vector)
+                if len(lengths) and step == 0 and error <= enough:
+                    lengths[row] = min(length, 1)
+            store(vectors, row, 0, vector + relaxation * move)
 
     return improve

@@ -20,7 +20,7 @@ from likemind.kernels.lists.dots import ItemVectors
 from likemind.kernels.lists.scores import Scores
 from likemind.models.base import Model
 from likemind.models.factorization.biased_kernels import pair_predictions, regressors
-from likemind.models.factorization.least_squares import solver
+from likemind.models.factorization.least_squares import Effort, solver
 from likemind.models.needs import RATINGS
 from likemind.pipeline.queries import Pairs, Queries
 from likemind.pipeline.results import Contribution
@@ -42,7 +42,8 @@ class RidgeProblem(NamedTuple):
 
     def solve(self, inputs: Floats, steps: int, vectors: Floats) -> None:
         weights, residuals, diagonals, variances = self
-        solver(inputs.shape[1])(weights, residuals, inputs, diagonals, variances, steps, vectors)
+        improve = solver(inputs.shape[1])
+        improve(weights, residuals, inputs, diagonals, variances, Effort(steps), vectors)
 
 
 class RatingFactorModel(Model):
