@@ -13,7 +13,10 @@ import polars as pl
 from benchmarks.environments import CACHE, public_set, python_of
 from benchmarks.jobs.outcome import Outcome, environment
 
-GENERATED = "demo:kind=ratings,rows=10M,users=70k,items=12k"
+GENERATED = {
+    "10m": "demo:kind=ratings,rows=10M,users=70k,items=12k",
+    "60k-items": "demo:kind=ratings,rows=4M,users=80k,items=60k",
+}
 
 
 def split_folder(size: str) -> Path:
@@ -22,7 +25,7 @@ def split_folder(size: str) -> Path:
     if not (folder / "test.parquet").exists():
         import likemind as lm
 
-        frame = lm.load(public_set("ml-1m") if size == "1m" else GENERATED).to_frame()
+        frame = lm.load(public_set("ml-1m") if size == "1m" else GENERATED[size]).to_frame()
         ids = pl.col("user", "item").rank("dense").cast(pl.Int64)
         rows = frame.select(ids, pl.col("rating").cast(pl.Float64))
         rows = rows.sample(fraction=1, shuffle=True, seed=0)

@@ -3,7 +3,12 @@ import pytest
 from scipy.sparse import csr_array
 
 from likemind._core.sparse import Sparse
+from likemind.neighbours import index as index_module
+from likemind.neighbours.cooccurrence import Bitsets, count_members, count_postings
 from likemind.neighbours.cosine_kernels import Blocks, nearest_in_blocks
+from likemind.neighbours.index import SimilarityIndex, Targets
+from likemind.neighbours.measures import Measure
+from likemind.neighbours.top_k_kernels import strongest
 
 
 def search(targets, vectors, k):
@@ -29,3 +34,32 @@ def test_ties_go_to_the_first_vectors():
 
 def test_vectors_without_features_have_no_neighbours():
     assert not search([[1, 0], [0, 0]], [[0, 0], [0, 0]], 3).any()
+
+
+def binary_vectors(count):
+    """Some have most features, and some have none."""
+    random = np.random.default_rng(0)
+    return random.random((count, 700)) < random.permutation(np.geomspace(1e-4, 1, count))[:, None]
+
+
+@pytest.mark.parametrize("count", [300, 1000, 3000])
+def test_bitsets_and_postings_together_count_the_shared_features(count):
+    vectors = binary_vectors(count)
+    bitsets = Bitsets.of(Sparse.from_scipy(csr_array(vectors.T)))
+    assert len(bitsets.members) == {300: 0, 1000: 1000, 3000: 2048}[count]
+    for length in (0, 1, 7, 8, 9, 255, 256, 700):
+        features, counts = np.arange(length, dtype=np.uint32), np.zeros(count, np.int32)
+        count_members(features, bitsets, counts)
+        count_postings(features, bitsets.rest, counts)
+        assert np.array_equal(counts, vectors[:, :length].sum(axis=1))
+
+
+@pytest.mark.parametrize("least_work", [0, 2**62])
+@pytest.mark.parametrize("measure", [Measure(shrinkage=2.0), Measure("jaccard")])
+def test_nearest_is_exactly_the_top_of_the_whole_rows(measure, least_work, monkeypatch):
+    monkeypatch.setattr(index_module, "_WORK_WORTH_BITSETS", least_work)
+    vectors = Sparse.from_scipy(csr_array(binary_vectors(1500)))
+    index, everyone = SimilarityIndex.build(vectors, measure), Targets.of_all(vectors)
+    for k in (1, 100, 2000):
+        found, expected = index.nearest(everyone, k), strongest(index.rows(everyone), k)
+        assert (found.to_scipy() != expected.to_scipy()).nnz == 0

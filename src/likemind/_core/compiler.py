@@ -60,6 +60,11 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True, no_cpython_wrapper=True)
 
 
+def inline_in_order(function: Function) -> Function:
+    """Like `inline`, but its arithmetic is never reordered, so it rounds alike in every kernel."""
+    return _compiled(function, forceinline=True, no_cpython_wrapper=True, fastmath=False)
+
+
 def _compiled(function: Function, **options: bool) -> Function:
     if config.DISABLE_JIT:
         return function

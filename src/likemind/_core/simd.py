@@ -1,5 +1,7 @@
 """SIMD vectors of floats, which kernels hold in registers, with `+`, `-`, `*` and `/`.
 
+`&`, `|` and `^` work on the floats' bits.
+
 A vector's length is fixed at compile time. LLVM splits it over whatever registers the CPU has.
 Tables are two-dimensional and C-contiguous, and nothing here checks their bounds.
 """
@@ -56,7 +58,15 @@ def _define(operation: Any, instruction: str) -> None:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pieces = partial(signature.return_type.pieces, context, builder)
-        apply = partial(getattr(builder, instruction), flags=["contract"])
+        emit = getattr(builder, instruction)
+
+        def apply(left: Any, right: Any) -> Any:
+            if instruction.startswith("f"):
+                return emit(left, right, flags=["contract"])
+            bits = ir.VectorType(_INTEGER, left.type.count)
+            result = emit(builder.bitcast(left, bits), builder.bitcast(right, bits))
+            return builder.bitcast(result, left.type)
+
         return cgutils.pack_array(
             builder, list(map(apply, *map(pieces, arguments, signature.args)))
         )
@@ -72,6 +82,9 @@ _define(operator.sub, "fsub")
 _define(operator.isub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.xor, "xor")
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -172,6 +185,37 @@ def dot(_context: Any, left: Any, right: Any) -> Any:
         return _call(builder, name, _FLOAT, _FLOAT(-0.0), sums, fastmath=flags)
 
     return types.float32(left, right), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def reaching(_context: Any, line: Any, first: Any, threshold: Any) -> Any:
+    """A bit for each of the 64 floats from `line[first]` on, set if it reaches the threshold."""
+    if line.layout != "C" or line.dtype != types.float32:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, word = context.make_array(line)(context, builder, arguments[0]).data, ir.IntType(64)
+        start = builder.gep(floats, [context.cast(builder, arguments[1], first, types.intp)])
+        vector, bits = _Vector(64), word(0)
+        start = builder.bitcast(start, vector.piece.as_pointer())
+        for place, least in enumerate(vector.pieces(context, builder, arguments[2], threshold)):
+            piece = builder.load(builder.gep(start, [_INTEGER(place)]), align=1)
+            found = builder.fcmp_ordered(">=", piece, least)
+            found = builder.zext(builder.bitcast(found, ir.IntType(vector.piece.count)), word)
+            bits = builder.or_(bits, builder.shl(found, word(place * vector.piece.count)))
+        return bits
+
+    return types.int64(line, first, threshold), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_context: Any, bits: Any) -> Any:
+    """Its place. `bits &= bits - 1` then clears it."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.uint64(bits), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

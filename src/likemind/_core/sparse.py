@@ -90,6 +90,12 @@ class Sparse(NamedTuple):
     def row_sums(self) -> Doubles:
         return _row_sums(self)
 
+    def column_counts(self) -> Indices:
+        """The number of entries in each column."""
+        counts = np.zeros(self.width, np.uint32)
+        _count_columns(self.indices, counts)
+        return counts
+
     def row_means(self, empty: float = 0.0) -> Floats:
         lengths = self.lengths()
         means = self.row_sums() / np.maximum(lengths, 1)

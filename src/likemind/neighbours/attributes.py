@@ -17,6 +17,7 @@ from likemind._core.arrays import Codes, Floats, Mask
 from likemind._core.cluster import spread_chunks
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
+from likemind.neighbours.cooccurrence import Bitsets
 from likemind.neighbours.cosine_kernels import Blocks, nearest_in_blocks
 from likemind.neighbours.index import SimilarityIndex, Targets
 from likemind.neighbours.measures import Measure
@@ -61,10 +62,10 @@ class AttributeIndex(SimilarityIndex):
         cosine = replace(measure, name="cosine", min_overlap=overlap)
         return AttributeIndex(cosine, None, inverted, scales, origin, by_row)
 
-    def rows(self, targets: Targets) -> Sparse:
+    def rows(self, targets: Targets, k: int = 0, bitsets: Bitsets | None = None) -> Sparse:
         vectors = targets.vectors
         if self.origin is None:
-            rows = super().rows(targets)
+            rows = super().rows(targets, k, bitsets)
             factors = (vectors.lengths() > 0).astype(np.float32)
             if factors.all():
                 return rows
@@ -72,7 +73,7 @@ class AttributeIndex(SimilarityIndex):
             amounts, products, scales = _centred(vectors, self.origin, self.by_row)
             first = amounts * np.square(self.origin).sum() - products
             extended = with_column(with_column(vectors, first), -amounts)
-            rows = super().rows(Targets(extended, targets.own))
+            rows = super().rows(Targets(extended, targets.own), k)
             factors = scales / vector_sizes(extended, COSINE).clip(np.float32(1e-20))
         return rows.with_values(rows.data * factors.repeat(rows.lengths()))
 

@@ -51,6 +51,11 @@ class Measure:
         return _OTHER_THAN_COSINE.get(self.name, formulas.COSINE)
 
     @property
+    def common(self) -> bool:
+        """Whether the formula's sums run over the shared entries alone."""
+        return self.overlap == "common" and self.name != "jaccard"
+
+    @property
     def is_distance(self) -> bool:
         return self.formula >= formulas.MSD
 

@@ -7,16 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Indices
-from likemind._core.compiler import inline, kernel
-from likemind._core.simd import add_packed, prefetch
+from likemind._core.compiler import inline, inline_in_order, kernel
+from likemind._core.simd import add_packed, lowest_bit, prefetch, reaching
 from likemind._core.sparse import Sparse
+from likemind.kernels.lists.ranking import STRIDE
+from likemind.kernels.lists.thresholds import group_count, lower_bound, zero_line
+from likemind.neighbours.cooccurrence import Bitsets, count_members, count_postings
 
 COSINE, PEARSON, JACCARD, MSD, EUCLIDEAN, RMSE, MANHATTAN, MAE = range(8)
 
 # Smaller similarities are rounding errors of zero.
 _NEGLIGIBLE = np.float32(1e-6)
 # Visiting only the touched candidates pays when there are this many times more untouched ones.
-_SPARSE_RATIO = 8
+_SPARSE_RATIO, _SPARSE_RATIO_FOR_TOP_K = 8, 32
 # A large index is read from main memory, so the start of each posting list is asked for early.
 _LOOK_AHEAD, _PREFETCHED = np.uint64(2), 128
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -87,11 +90,12 @@ def _closeness(formula: int, total: np.float32, entries: np.float32) -> np.float
     return _ONE / (_ONE + total)
 
 
-@inline
+@inline_in_order
 def _similarity(
     formula: int,
     common: bool,
-    stride: int,
+    counted: bool,
+    binary: bool,
     sums: Floats,
     at: np.uint64,
     own_size: np.float32,
@@ -99,8 +103,8 @@ def _similarity(
     dimensions: np.float32,
     terms: Terms,
 ) -> np.float32:
-    total = sums[at]
-    overlap = sums[at + np.uint64(1)] if stride > 1 else _ONE
+    total = np.float32(np.float32(sums[at]).view(np.int32)) if binary else sums[at]
+    overlap = total if binary else sums[at + np.uint64(1)] if counted else _ONE
     if formula == PEARSON:
         value = _correlation(sums, at)
     elif formula == COSINE and common:
@@ -114,7 +118,7 @@ def _similarity(
         value = _closeness(formula, total, overlap)
     else:
         value = _closeness(formula, total + own_size + other_size, dimensions)
-    if stride > 1:
+    if counted:
         shrinkage = np.float32(terms.shrinkage)
         evidence = max(overlap - np.float32(terms.lost_freedom), _ZERO)
         value *= evidence / (evidence + shrinkage) if shrinkage > 0 else _ONE
@@ -122,12 +126,42 @@ def _similarity(
     return value
 
 
+@inline
+def _add_postings(
+    formula: int, common: bool, stride: int, targets: Sparse, row: int, index: Sparse, sums: Floats
+) -> None:
+    starts, features, values, _ = targets
+    index_starts, candidates, index_values, _ = index
+    candidate_row, value_row = candidates.reshape(1, -1), index_values.reshape(1, -1)
+    final = np.uint64(len(features) - 1)
+    for entry in range(starts[row], starts[row + 1]):
+        coming = index_starts[features[min(entry + _LOOK_AHEAD, final)]]
+        prefetch(candidate_row, 0, coming, _PREFETCHED)
+        prefetch(value_row, 0, coming, _PREFETCHED)
+        feature, x = features[entry], values[entry]
+        for posting in range(index_starts[feature], index_starts[feature + 1]):
+            other, y = candidates[posting], index_values[posting]
+            term = _shared_term(formula, common, x, y)
+            if stride == 1:
+                sums[other] += term
+            elif stride == 2:
+                add_packed(sums, other, (term, _ONE))
+            elif stride == 4:
+                add_packed(sums, other, (term, _ONE, x * x, y * y))
+            else:
+                add_packed(sums, other, (term, _ONE, x * x, y * y, x, y, _ZERO, _ZERO))
+
+
 @cache
 def similarity_kernel(
-    formula: int, common: bool, counted: bool
+    formula: int, common: bool, counted: bool, binary: bool
 ) -> Callable[..., tuple[Indices, Indices, Floats]]:
-    """A kernel for one formula, which keeps only the `stride` sums that this formula reads."""
+    """A kernel for one formula, which keeps only the `stride` sums that this formula reads.
+
+    For `binary` vectors, the only sum is an integer count, and the kernel needs `bitsets`.
+    """
     stride = 8 if formula == PEARSON else 4 if formula == COSINE and common else 1 + counted
+    stride, counted = 1 if binary else stride, stride > 1
 
     @kernel
     def similarity_rows(
@@ -138,9 +172,12 @@ def similarity_kernel(
         index: Sparse,
         sizes: Floats,
         terms: Terms,
+        k: int,
+        bitsets: Bitsets,
     ) -> tuple[Indices, Indices, Floats]:
-        starts, features, values, _ = targets
-        index_starts, candidates, index_values, width = index
+        """With a `k` above 0, a row may lack entries that are not among its k largest."""
+        starts, features, _, _ = targets
+        index_starts, candidates, _, width = index
         dimensions, floor = np.float32(targets.width), np.float32(terms.floor)
         everyone = terms.min_overlap == 0
         capacity = 1
@@ -148,40 +185,43 @@ def similarity_kernel(
             capacity += width if everyone else min(work[target], width)
         out_starts = np.zeros(len(own) + 1, np.uint32)
         out_columns, out_values = np.empty(capacity, np.uint32), np.empty(capacity, np.float32)
-        sums, line = np.zeros(width * stride, np.float32), np.empty(width, np.float32)
-        visited_by = np.zeros(width, np.int32)
-        kept, final = np.uint64(0), np.uint64(len(features) - 1)
-        candidate_row, value_row = candidates.reshape(1, -1), index_values.reshape(1, -1)
+        sums, line = zero_line(width * stride), zero_line(width + STRIDE)
+        counts, visited_by = sums.view(np.int32), np.zeros(width, np.int32)
+        peaks = zero_line(group_count(k))
+        ratio, kept = _SPARSE_RATIO_FOR_TOP_K if k else _SPARSE_RATIO, np.uint64(0)
+
+        def similarity(at: np.uint64, size: np.float32, other: np.float32) -> np.float32:
+            return _similarity(
+                formula, common, counted, binary, sums, at, size, other, dimensions, terms
+            )
+
         for target in range(len(own)):
             size, myself = target_sizes[target], own[target]
-            for entry in range(starts[target], starts[target + 1]):
-                coming = index_starts[features[min(entry + _LOOK_AHEAD, final)]]
-                prefetch(candidate_row, 0, coming, _PREFETCHED)
-                prefetch(value_row, 0, coming, _PREFETCHED)
-                feature, x = features[entry], values[entry]
-                for posting in range(index_starts[feature], index_starts[feature + 1]):
-                    other, y = candidates[posting], index_values[posting]
-                    term = _shared_term(formula, common, x, y)
-                    if stride == 1:
-                        sums[other] += term
-                    elif stride == 2:
-                        add_packed(sums, other, (term, _ONE))
-                    elif stride == 4:
-                        add_packed(sums, other, (term, _ONE, x * x, y * y))
-                    else:
-                        add_packed(sums, other, (term, _ONE, x * x, y * y, x, y, _ZERO, _ZERO))
-            if everyone or work[target] * _SPARSE_RATIO > width:
+            dense = everyone or work[target] * ratio > width
+            if binary:
+                own_features = features[starts[target] : starts[target + 1]]
+                if dense:
+                    count_members(own_features, bitsets, counts)
+                count_postings(own_features, bitsets.rest if dense else index, counts)
+            else:
+                _add_postings(formula, common, stride, targets, target, index, sums)
+            if dense:
                 for other in range(width):
                     at = np.uint64(other * stride)
-                    value = _similarity(
-                        formula, common, stride, sums, at, size, sizes[other], dimensions, terms
-                    )
+                    value = similarity(at, size, sizes[other])
                     line[other] = value if (value > floor) & (abs(value) > _NEGLIGIBLE) else _ZERO
                 for place in range(width * stride):
                     sums[place] = 0
                 if myself >= 0:
                     line[myself] = 0
-                for other in range(width):
+                least = max(lower_bound(line, k, peaks), _NEGLIGIBLE) if k else _ZERO
+                for first in range(0, width if k else 0, STRIDE):
+                    found = reaching(line, first, least)
+                    while found:
+                        best, found = np.uint64(first) + lowest_bit(found), found & (found - 1)
+                        out_columns[kept], out_values[kept] = best, line[best]
+                        kept += np.uint64(1)
+                for other in range(0 if k else width):
                     out_columns[kept], out_values[kept] = other, line[other]
                     kept += np.uint64(line[other] != 0)
             else:
@@ -192,9 +232,7 @@ def similarity_kernel(
                         if visited_by[other] > target:
                             continue
                         visited_by[other], at = target + 1, np.uint64(other * stride)
-                        value = _similarity(
-                            formula, common, stride, sums, at, size, sizes[other], dimensions, terms
-                        )
+                        value = similarity(at, size, sizes[other])
                         for offset in range(stride):
                             sums[at + np.uint64(offset)] = 0
                         if value > floor and abs(value) > _NEGLIGIBLE and other != myself:

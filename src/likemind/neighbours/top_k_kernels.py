@@ -3,44 +3,9 @@
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Indices
-from likemind._core.compiler import inline, kernel
+from likemind._core.compiler import kernel
 from likemind._core.sparse import Sparse
-
-
-@inline
-def _count_above(bits: Codes, first: np.uint64, last: np.uint64, cut: np.int32) -> np.int32:
-    count = np.int32(0)
-    for place in range(first, last):
-        count = np.int32(count + (bits[place] > cut))
-    return count
-
-
-@inline
-def _cut(bits: Codes, first: np.uint64, last: np.uint64, k: int) -> tuple[np.int32, int]:
-    """A value such that the k largest positive ones are those above it, and so many at it.
-
-    Positive floats order as their bits do. Bisecting those takes a few branch-free, vectorised
-    passes, which beats a heap or a partition.
-    """
-    positive, high = np.int32(0), np.int32(0)
-    for place in range(first, last):
-        positive = np.int32(positive + (bits[place] > 0))
-        high = max(high, bits[place])
-    if positive <= k:
-        return np.int32(0), 0
-    low, above_high = np.int32(0), np.int32(0)
-    # Halve the value until the k-th is bracketed, since it is seldom far below the largest.
-    step = np.int32(1 << 23)
-    while high - low > 1:
-        middle = np.int32(max(high - step, low + (high - low) // 2))
-        above = _count_above(bits, first, last, middle)
-        if above == k:
-            return middle, 0
-        if above > k:
-            low = middle
-        else:
-            high, above_high, step = middle, above, np.int32(min(2 * int(step), 1 << 29))
-    return high, k - int(above_high)
+from likemind.kernels.lists.thresholds import cut_at
 
 
 def strongest(rows: Sparse, k: int) -> Sparse:
@@ -58,7 +23,7 @@ def strongest_entries(rows: Sparse, k: int) -> tuple[Indices, Indices, Floats]:
     kept = 0
     for row in range(len(starts) - 1):
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        cut, ties = _cut(bits, first, last, k)
+        cut, ties = cut_at(bits, first, last, k)
         # Rows are not always in column order, so the last column to win a tie is bisected too.
         low, last_winner = -1, width - 1 if ties else -1
         while last_winner - low > 1:
@@ -105,7 +70,7 @@ def neighbour_sums(
             length = np.uint64(rating_starts[others[pair] + 1]) - first
             for place in range(length):
                 weights[place] = line[raters[first + place]]
-            cut, ties = _cut(bits, np.uint64(0), length, k)
+            cut, ties = cut_at(bits, np.uint64(0), length, k)
             total, weight_sum, count = np.float32(0), np.float32(0), np.int32(0)
             for place in range(length):
                 weight = weights[place] if weighted else np.float32(1)

@@ -14,17 +14,18 @@ import numpy as np
 from likemind._core.arrays import Codes, Doubles, Floats
 from likemind._core.compiler import inline, kernel
 from likemind._core.dense import aligned_zeros, multiply, padded_zeros, product
+from likemind._core.simd import load, lowest_bit, reaching, store
 from likemind.kernels.lists.ranking import (
     LOWEST_SCORE,
     STRIDE,
     VACANT,
     ItemFilter,
-    any_reaches,
     drain,
     is_excluded,
     offer,
 )
 from likemind.kernels.lists.scores import Deferred
+from likemind.kernels.lists.thresholds import zero_line
 
 BATCH_SIZE = 256  # users; no table of their scores has to fit in the cache
 _BLOCK = 128  # items, whose vectors then stay in the nearest cache
@@ -164,7 +165,7 @@ def _top_of_dots(
             at_centre[row] += users[row, factor] * centre[factor]
             lengths[row] += np.float64(users[row, factor]) ** 2
         lengths[row] = np.sqrt(lengths[row])
-    table = np.empty((len(users), _BLOCK), np.float32)
+    table = zero_line(len(users) * _BLOCK).reshape(-1, _BLOCK)
     for block in range(len(vectors)):
         for place in range(searching - 1, -1, -1):
             row = rows[place]
@@ -180,18 +181,17 @@ def _top_of_dots(
         for place in range(searching):
             row, line = rows[place], table[place]
             heap, threshold = heaps[row], thresholds[row]
-            for step in range(_BLOCK):
-                line[step] += offsets[block, step]
+            store(table, place, 0, load(table, place, 0, _BLOCK) + load(offsets, block, 0, _BLOCK))
             for first in range(0, _BLOCK, STRIDE):
-                if any_reaches(line, first, threshold):
-                    for step in range(np.uint64(first), np.uint64(first + STRIDE)):
-                        if line[step] >= threshold:
-                            item = items[np.uint64(block * _BLOCK) + step]
-                            if allowed[item] and not is_excluded(excluded, row, item):
-                                if len(discounts[0]):
-                                    discount = _dot(discounts[0], row, discounts[1], item)
-                                    line[step] *= min(discount, np.float32(1))
-                                threshold = offer(heap, line[step], tie_rank[item])
+                found = reaching(line, first, threshold)
+                while found:
+                    step, found = np.uint64(first) + lowest_bit(found), found & (found - 1)
+                    item, score = items[np.uint64(block * _BLOCK) + step], line[step]
+                    fits = score >= threshold and allowed[item]
+                    if fits and not is_excluded(excluded, row, item):
+                        if len(discounts[0]):
+                            score *= min(_dot(discounts[0], row, discounts[1], item), np.float32(1))
+                        threshold = offer(heap, score, tie_rank[item])
             thresholds[row] = threshold
     for row in range(len(users)):
         drain(heaps[row], by_rank, out_items[row], out_scores[row])

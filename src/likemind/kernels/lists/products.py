@@ -6,20 +6,23 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Floats
 from likemind._core.compiler import inline, kernel
+from likemind._core.simd import lowest_bit, prefetch, reaching
 from likemind._core.sparse import Sparse
 from likemind.kernels.lists.ranking import (
     LOWEST_SCORE,
     STRIDE,
     VACANT,
     ItemFilter,
-    any_reaches,
     drain,
     offer,
 )
 from likemind.kernels.lists.scores import Deferred
+from likemind.kernels.lists.thresholds import group_count, lower_bound, zero_line
 
 # Scanning a dense row costs about this much less, for each cell, than revisiting a touched one.
 _DENSE_ADVANTAGE = 16
+# A large matrix is read from main memory, so the start of each row is asked for early.
+_LOOK_AHEAD, _PREFETCHED = np.uint64(2), 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,12 @@ def product_work(left: Sparse, right: Sparse) -> np.ndarray:
 def _add_row(left: Sparse, row: int, right: Sparse, line: Floats) -> None:
     starts, middles, weights, _ = left
     right_starts, columns, values, _ = right
+    final = np.uint64(len(middles) - 1)
+    column_row, value_row = columns.reshape(1, -1), values.reshape(1, -1)
     for entry in range(starts[row], starts[row + 1]):
+        coming = right_starts[middles[min(entry + _LOOK_AHEAD, final)]]
+        prefetch(column_row, 0, coming, _PREFETCHED)
+        prefetch(value_row, 0, coming, _PREFETCHED)
         middle, weight = middles[entry], weights[entry]
         for other in range(right_starts[middle], right_starts[middle + 1]):
             line[columns[other]] += weight * values[other]
@@ -101,21 +109,29 @@ def _top_of_product(
     right_starts, columns, _, width = right
     (excluded_starts, excluded, _, _), allowed, tie_rank, by_rank = rules
     work = product_work(left, right)
-    line = np.zeros(width + STRIDE, np.float32)
+    line = zero_line(width + STRIDE)
     heap = np.full(out_items.shape[1], VACANT)
+    peaks, all_allowed = zero_line(group_count(len(heap))), True
+    for column in range(width):
+        all_allowed &= allowed[column]
     for row in range(len(out_items)):
         _add_row(left, row, right, line)
         for entry in range(excluded_starts[row], excluded_starts[row + 1]):
             line[excluded[entry]] = 0
         threshold = LOWEST_SCORE
         if work[row] * _DENSE_ADVANTAGE >= width:
+            for column in range(0 if all_allowed else width):
+                line[column] = line[column] if allowed[column] else np.float32(0)
+            least = lower_bound(line, len(heap), peaks)
+            threshold = least = least if least > 0 else LOWEST_SCORE
             for first in range(0, width, STRIDE):
-                if any_reaches(line, first, threshold):
-                    for item in range(np.uint64(first), np.uint64(first + STRIDE)):
-                        if line[item] >= threshold and line[item] != 0 and allowed[item]:
-                            threshold = offer(heap, line[item], tie_rank[item])
-                for step in range(STRIDE):
-                    line[np.uint64(first + step)] = 0
+                found = reaching(line, first, threshold)
+                while found:
+                    item, found = np.uint64(first) + lowest_bit(found), found & (found - 1)
+                    if line[item] >= threshold and line[item] != 0:
+                        threshold = max(offer(heap, line[item], tie_rank[item]), least)
+            for column in range(width):
+                line[column] = 0
         else:
             for entry in range(starts[row], starts[row + 1]):
                 for other in range(right_starts[middles[entry]], right_starts[middles[entry] + 1]):

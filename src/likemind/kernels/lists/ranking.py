@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from likemind._core.arrays import Codes, Floats, Mask
 from likemind._core.compiler import inline, kernel
+from likemind._core.simd import lowest_bit, reaching
 from likemind._core.sparse import Sparse
 
 Heap = NDArray[np.int64]
-STRIDE = 64
+STRIDE = 64  # the scores that `reaching` compares at once
 LOWEST_SCORE = np.finfo(np.float32).min
 _LAST_RANK = 0xFFFFFFFF
 VACANT = -0x7F7FFFFF << 32  # the key of the lowest score at the last rank
@@ -38,15 +39,6 @@ def is_excluded(excluded: Sparse, row: int, item: int) -> bool:
         low += half * np.uint64(excluded.indices[low + half] <= item)
         count -= half
     return bool(count == 1 and excluded.indices[low] == item)
-
-
-@inline
-def any_reaches(line: Floats, first: int, threshold: np.float32) -> bool:
-    """Whether any of `STRIDE` scores from `first` on could enter the heap. Soon few can."""
-    found = False
-    for step in range(STRIDE):
-        found |= line[np.uint64(first + step)] >= threshold
-    return found
 
 
 @inline
@@ -104,10 +96,11 @@ def top_of_dense(table: Floats, rules: ItemFilter, out_items: Codes, out_scores:
             line[excluded[entry]] = -np.inf
         threshold = LOWEST_SCORE
         for first in range(0, width, STRIDE):
-            if any_reaches(line, first, threshold):
-                for item in range(np.uint64(first), np.uint64(first + STRIDE)):
-                    if line[item] >= threshold:
-                        threshold = offer(heap, line[item], tie_rank[item])
+            found = reaching(line, first, threshold)
+            while found:
+                item, found = np.uint64(first) + lowest_bit(found), found & (found - 1)
+                if line[item] >= threshold:
+                    threshold = offer(heap, line[item], tie_rank[item])
         drain(heap, by_rank, out_items[row], out_scores[row])
 
 

@@ -11,6 +11,7 @@ from likemind._core.selection import renumbered
 from likemind._core.settings import Range, setting
 from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
+from likemind.kernels.lists.dots import BATCH_SIZE
 from likemind.kernels.lists.products import SparseProduct
 from likemind.kernels.lists.scores import Scores, dense_scores
 from likemind.models.base import stored
@@ -120,7 +121,8 @@ class CollaborativeModel(NeighbourhoodModel):
     @property
     def tags(self) -> Tags:
         size = max(_RATINGS_PER_BATCH // len(self.data.items), 1)
-        return super().tags._replace(batch_size=size if self.settings.rank_by == "rating" else None)
+        size = size if self.settings.rank_by == "rating" else BATCH_SIZE
+        return super().tags._replace(batch_size=size)
 
 
 class UserKNN(CollaborativeModel):
@@ -218,7 +220,7 @@ class ItemKNN(CollaborativeModel):
     def _indexed(self, by_user: Sparse, measure: Measure) -> tuple[Sparse, SimilarityIndex]:
         """The items' vectors, and their index."""
         vectors = by_user.transposed()
-        return vectors, SimilarityIndex.build(vectors, measure)
+        return vectors, SimilarityIndex.build(vectors, measure, by_user)
 
     @cached_property
     def rating_space(self) -> tuple[Sparse, SimilarityIndex]:
