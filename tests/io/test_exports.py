@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 
 import likemind as lm
-from likemind.io.locations import as_dataset
 
 SHOPIFY = """\
 Name,Email,Financial Status,Created at,Lineitem quantity,Lineitem name,Lineitem price,\
@@ -496,6 +495,6 @@ def test_the_advice_about_a_tills_address_works(write):
 
 def test_a_frame_for_a_model_follows_the_rules_of_exports(write):
     shopify = pl.read_csv(write(SHOPIFY))
-    assert as_dataset(shopify).fingerprint == lm.load(shopify).fingerprint
+    assert lm.Popular().fit(shopify).data.fingerprint == lm.load(shopify).fingerprint
     orders = {"user": [1, 2], "item": [7, 8], "order": [1, 2], "status": ["paid", "cancelled"]}
-    assert as_dataset(orders).users.ids.to_list() == [1]
+    assert lm.Popular().fit(orders).data.users.ids.to_list() == [1]

@@ -26,7 +26,7 @@ class Biases:
     ) -> "Biases":
         """Alternate between damped item means and damped user means of the residuals."""
         mean = float(ratings.data.mean(dtype=np.float64))
-        counts = np.bincount(ratings.indices, minlength=ratings.width)
+        counts = ratings.column_counts()
         divisors = np.where(counts > 0, counts + item_damping, 1.0)
         items = np.zeros(ratings.width, np.float32)
         for sweep in range(sweeps):

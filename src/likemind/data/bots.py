@@ -23,8 +23,7 @@ def find_bots(data: Dataset) -> Codes:
     if not len(suspects := np.flatnonzero(long).astype(np.int32)):
         return suspects
     theirs = data.seen.take(suspects)
-    users = np.bincount(data.seen.indices, minlength=len(data.items))
-    ordinary = users > np.bincount(theirs.indices, minlength=len(data.items))
+    ordinary = data.seen.column_counts() > theirs.column_counts()
     junk = theirs.with_values(~ordinary[theirs.indices]).row_sums()
     dominant = lengths[long] ** 2 > np.square(lengths[~long]).sum()
     unlikely = (2 * junk > lengths[long]) | (lengths[long] > _RUINOUS)

@@ -167,7 +167,7 @@ class Dataset(Contents):
     @cached_property
     def popularity(self) -> Floats:
         """The number of users of each item."""
-        return np.bincount(self.history.indices, minlength=len(self.items)).astype(np.float32)
+        return self.history.column_counts().astype(np.float32)
 
     @cached_property
     def popular_order(self) -> Codes:
