@@ -3,6 +3,7 @@
 import re
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -155,7 +156,7 @@ def test_a_frozen_writer_is_noticed_and_loses_the_lock(postgres, monkeypatch):
 
 def test_a_full_disk_fails_the_write_check_until_there_is_room(tmp_path):
     def limit(pages):
-        with store.database.connected() as connection:
+        with store.database.writer() as connection:
             connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}").close()
 
     with EventStore(f"{tmp_path}/store.db") as store:
@@ -166,3 +167,28 @@ def test_a_full_disk_fails_the_write_check_until_there_is_room(tmp_path):
             store.check_writable()
         limit(10**6)
         store.check_writable()
+
+
+def test_checkpoints_beside_a_writer_restart_the_log_and_lose_nothing(tmp_path):
+    batches = [
+        [Event(f"{n * 7919 % 10007}-{b}", f"u{n}", "a", "view") for n in range(500)]
+        for b in range(40)
+    ]
+    with EventStore(path := f"{tmp_path}/store.db") as store, ThreadPoolExecutor(1) as writer:
+        database, log = store.database, tmp_path / "store.db-wal"
+        assert not database.needs_checkpoint
+        store.append(batches[:10])
+        assert database.needs_checkpoint
+        counts = [writer.submit(store.append, [batch]) for batch in batches]
+        while not counts[-1].done():
+            database.checkpoint()
+        assert [each.result() for each in counts] == [[0]] * 10 + [[500]] * 30
+        database.checkpoint()
+        assert not database.needs_checkpoint
+        # As immutable, the file is read without the log.
+        with closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as file:
+            assert file.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            assert file.execute("SELECT count(*) FROM likemind_events").fetchall() == [(20_000,)]
+        size = log.stat().st_size
+        store.append([[Event("last", "u1", "a", "view")]])
+        assert log.stat().st_size == size

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from likemind._core.errors import LikemindError
@@ -95,6 +95,7 @@ def entries_of(listing: Listing, catalogue: Catalogue, source: str) -> list[list
     ]
 
 
+@lru_cache(maxsize=1 << 16)
 def mark(item: Any) -> int:
     """What stands for an item's id in a cursor."""
     return zlib.crc32(str(item).encode())
@@ -116,7 +117,7 @@ def page(ranked: RankedList, request: PageRequest) -> tuple[list[Entry], str | N
         entries = [entry for entry in entries if mark(entry[3]) not in shown]
     end, cursor = min(request.offset + ranked.length(request), MOST_ITEMS - before), None
     if len(entries) > end and before + end < MOST_ITEMS:
-        marks = struct.pack(f"<{end}I", *(mark(entry[3]) for entry in entries[:end]))
+        marks = struct.pack(f"<{end}I", *[mark(entry[3]) for entry in entries[:end]])
         cursor = base64.urlsafe_b64encode(request.shown + marks).rstrip(b"=").decode()
     return entries[request.offset : end], cursor
 

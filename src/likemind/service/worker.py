@@ -27,7 +27,7 @@ from likemind.store.schema import Event
 from likemind.store.store import EventStore
 
 Result = TypeVar("Result")
-_CHORE_SECONDS, _WRITE_CHECK_SECONDS = 0.5, 2.5
+_CHORE_SECONDS, _WRITE_CHECK_SECONDS, _CHECKPOINT_SECONDS = 0.5, 2.5, 0.05
 _STORE_SECONDS = 2 * LOCK_WAIT_SECONDS
 # How long a list waits for news from a database on the network, when it is well and when not.
 _PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
@@ -71,6 +71,7 @@ class Worker:
             chores = (self._follow_releases, self.current, self._check_writes, retrainer.run_if_due)
             online = self.online.follow, self.online.write
             tasks = [asyncio.create_task(_repeat(chore)) for chore in (*chores, *online)]
+            tasks.append(asyncio.create_task(_repeat(self._checkpoint, _CHECKPOINT_SECONDS)))
             try:
                 yield
             finally:
@@ -177,6 +178,10 @@ class Worker:
         self._can_write = True
         await asyncio.sleep(_WRITE_CHECK_SECONDS)
 
+    async def _checkpoint(self) -> None:
+        if self.store.database.needs_checkpoint:
+            await asyncio.to_thread(self.store.database.checkpoint)
+
     async def _follow_releases(self) -> None:
         release = self.releases.read().live
         if release is None or (self.live and self.live.release.file == release.file):
@@ -190,10 +195,10 @@ class Worker:
         self.live = await run_in_threadpool(load)
 
 
-async def _repeat(chore: Callable[[], Awaitable[object]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[object]], seconds: float = _CHORE_SECONDS) -> None:
     reported = None
     while True:
-        await asyncio.sleep(_CHORE_SECONDS)
+        await asyncio.sleep(seconds)
         try:
             await chore()
             reported = None

@@ -1,8 +1,10 @@
 """Connections and transactions, and what each kind of database must provide."""
 
 from abc import ABC, abstractmethod
+from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,11 +16,11 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
-    Executable,
     Table,
     TableValuedAlias,
     exc,
 )
+from sqlalchemy.sql.expression import SelectBase
 
 from likemind._core.errors import LikemindError
 from likemind._core.redaction import redacted
@@ -48,15 +50,16 @@ class Database(ABC):
             pool_use_lifo=True,  # the connection that was used last has the warmest cache
             **options,
         )
-        self._look_ups: dict[tuple[Column[Any], ...], Executable] = {}
+        self._look_ups: dict[tuple[Column[Any], ...], SelectBase[Any]] = {}
+        self._compiled = lru_cache(maxsize=128)(self._compile)
         driver = self.engine.dialect.loaded_dbapi
-        self._failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
+        self.failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         try:
             yield
-        except self._failures as error:
+        except self.failures as error:
             # Further lines may quote a row.
             reason = str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
             raise StoreUnavailable(f"Cannot use the store {self.name}: {reason}.") from None
@@ -76,11 +79,7 @@ class Database(ABC):
     @contextmanager
     def writing(self, bulk: bool = False) -> Iterator[Connection]:
         """The only writer until the block ends, when all of its work is on disk or none is."""
-        with (
-            self.connected() as connection,
-            self.write_lock(),
-            self.for_bulk(connection) if bulk else nullcontext(),
-        ):
+        with self.writer() as connection, self.for_bulk(connection) if bulk else nullcontext():
             connection.exec_driver_sql(self.begin_bulk if bulk else self.begin_write)
             try:
                 yield connection
@@ -111,9 +110,17 @@ class Database(ABC):
                 self.request_scrub()
             self.scrub()
 
-    def write_lock(self) -> AbstractContextManager[Any]:
-        """Whatever a writer must hold around its transaction."""
-        return nullcontext()
+    @property
+    def needs_checkpoint(self) -> bool:
+        return False
+
+    def writer(self) -> AbstractContextManager[Connection]:
+        """A connection, with whatever a writer must hold around its transaction."""
+        return self.connected()
+
+    def close(self) -> None:
+        self.scrub()
+        self.engine.dispose()
 
     @abstractmethod
     def for_bulk(self, connection: Connection) -> AbstractContextManager[None]:
@@ -122,6 +129,9 @@ class Database(ABC):
     def set_aside(self) -> Path | None:
         """Move a local database's files, whatever their state, into a new folder."""
         return None
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """If it `needs_checkpoint`, copy the write-ahead log into the file, beside any writers."""
 
     def request_scrub(self) -> None:  # noqa: B027, as PostgreSQL leaves this to autovacuum
         """Note, inside a write, that it leaves deleted data behind in the database's files."""
@@ -142,7 +152,22 @@ class Database(ABC):
         """The rows whose `key` is among the texts. Every batch asks, so the query is built once."""
         if (columns := (key, *values)) not in self._look_ups:
             self._look_ups[columns] = sql.select(*columns).where(self.among(key))
-        return connection.execute(self._look_ups[columns], listed(texts)).all()
+        return self.fetch(connection, self._look_ups[columns], **listed(texts))
+
+    def fetch(self, connection: Connection, query: SelectBase[Any], **given: Any) -> Sequence[Any]:
+        """The rows of a query that was built once, as named tuples of the driver's own values.
+
+        For what every request asks: `Connection.execute` takes several times as long as SQLite.
+        """
+        text, constants, row = self._compiled(query)
+        driver: Any = connection.connection.driver_connection
+        return list(map(row, driver.execute(text, constants | given).fetchall()))
+
+    def _compile(self, query: SelectBase[Any]) -> tuple[str, dict[str, Any], Any]:
+        dialect: Any = type(self.engine.dialect)
+        compiled = query.compile(dialect=dialect(paramstyle="named" if self.path else "pyformat"))
+        row: Any = namedtuple("row", query.selected_columns.keys(), rename=True)  # type: ignore[misc]
+        return str(compiled), dict(compiled.params), row._make
 
     @abstractmethod
     def json_array(self, column: ColumnElement[Any]) -> ColumnElement[str]:

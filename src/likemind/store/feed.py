@@ -3,11 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import sqlalchemy as sql
-from sqlalchemy import Connection, Executable, exc
+from sqlalchemy import Connection
+from sqlalchemy.sql.expression import SelectBase
 
 from likemind.data.entities import Entities
 from likemind.store.columns import merged, model_attributes
@@ -40,6 +40,7 @@ _USERS = sql.union_all(
     sql.select(aliases.c.visitor).where(aliases.c.position > _AFTER),
 )
 _ERASED = sql.select(erasures.c.digest, erasures.c.time).where(erasures.c.position > _AFTER)
+_SALTS = sql.select(state.c.salts)
 _ITEMS = ENTITY_FIELDS.where(entities.c.position > _AFTER, _KIND == "item").order_by(
     entities.c.position, entities.c.id
 )
@@ -75,6 +76,9 @@ class Feed:
             users, events, (events.c.user_id == users.c.value) & latest
         )
         self._deleted = DELETED_FIELDS.where(database.among(deletions.c.user_id))
+        self._on_items = events.select().where(
+            events.c.user_id == sql.bindparam("user"), database.among(events.c.item_id)
+        )
         self._logins = sql.union_all(  # with OR, PostgreSQL would use neither index
             *(aliases.select().where(database.among(aliases.c[n])) for n in ("visitor", "user_id"))
         )
@@ -98,7 +102,7 @@ class Feed:
     def erased(self, after: int) -> Tombstones:
         """The users deleted since then."""
         times = dict(self.rows(_ERASED, after=after))
-        salts = self.rows(sql.select(state.c.salts))[0][0].split() if times else ()
+        salts = self.rows(_SALTS)[0][0].split() if times else ()
         return Tombstones(tuple(salts), times)
 
     def changed_items(self, after: int, known: Entities | None = None) -> list[Entity]:
@@ -119,8 +123,7 @@ class Feed:
         for row in self.rows(self._deleted, **parameters):
             deleted[row.user_id].append(Event(*row))
         for user, gone in deleted.items():
-            on_items = events.c.item_id.in_({event.item for event in gone})
-            rows.update(self.rows(events.select().where(events.c.user_id == user, on_items)))
+            rows.update(self.rows(self._on_items, user=user, **listed({e.item for e in gone})))
         for row in sorted(rows):
             by_user[row[2]].append(Event(*row[1:]))
         described = self.rows(self._attributes, **parameters)
@@ -129,24 +132,23 @@ class Feed:
             u: UserUpdate(by_user[u], attributes.get(u), deleted[u], u in visitors) for u in users
         }
 
-    def rows(self, query: Executable, **parameters: Any) -> Sequence[Any]:
+    def rows(self, query: SelectBase[Any], **parameters: Any) -> Sequence[Any]:
+        if self._connection is not None:
+            try:
+                return self._fetch(self._connection, query, parameters)
+            except self._database.failures:  # the database may have restarted, and be well again
+                self.close()
         with self._database.guarded():
-            if self._connection is not None:
-                with suppress(exc.DBAPIError):  # the database may have restarted, and be well again
-                    return self._fetch(self._connection, query, parameters)
             self._connection = self._database.engine.connect()
             return self._fetch(self._connection, query, parameters)
 
-    def _fetch(self, connection: Connection, query: Executable, given: Any) -> Sequence[Any]:
-        try:
-            # Only a transaction can turn off PostgreSQL's JIT, which this one query would trigger.
-            if query is self._events and self._database.path is None:
-                connection.exec_driver_sql(self._database.begin_read)
-            rows = connection.execute(query, given).all()
-            connection.rollback()
-        except exc.DBAPIError:
-            self.close()
-            raise
+    def _fetch(self, connection: Connection, query: SelectBase[Any], given: Any) -> Sequence[Any]:
+        if query is not self._events or self._database.path is not None:
+            return self._database.fetch(connection, query, **given)
+        # Only a transaction can turn off PostgreSQL's JIT, which this one query would trigger.
+        connection.exec_driver_sql(self._database.begin_read)
+        rows = self._database.fetch(connection, query, **given)
+        connection.rollback()
         return rows
 
     def close(self) -> None:
@@ -166,4 +168,4 @@ def _entity(row: Sequence[Any], known: Entities | None) -> Entity:
     id_, attributes, in_stock, derived = row
     if derived and known and (base := model_attributes(known, id_)):
         attributes = merged(base, json.dumps(known.derived), attributes, derived)[0]
-    return Entity(id_, attributes, in_stock)
+    return Entity(id_, attributes, None if in_stock is None else bool(in_stock))

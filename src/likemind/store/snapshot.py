@@ -12,10 +12,9 @@ from likemind._core.errors import LikemindError
 from likemind._core.words import counted
 from likemind.data.calendar import calendar_context, calendar_factor
 from likemind.data.dataset import Dataset
-from likemind.data.entities import Entities
+from likemind.data.entities import STOCK_WORDS, Entities
 from likemind.data.ids import email_hash
 from likemind.data.implicit import explicit_ratings
-from likemind.pipeline.inputs import STOCK_WORDS
 from likemind.store.columns import ROLES, attribute_table, context_columns, merged, parsed
 from likemind.store.schema import RATING, Kind, Tombstones
 

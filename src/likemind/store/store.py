@@ -59,8 +59,7 @@ class EventStore:
             self.identity: str = connection.execute(sql.select(state.c.identity)).scalar_one()
 
     def close(self) -> None:
-        self.database.scrub()
-        self.database.engine.dispose()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self

@@ -42,7 +42,7 @@ class Write:
 
     def __init__(self, database: Database, connection: Connection) -> None:
         self._database, self.connection = database, connection
-        position, salts = connection.execute(_STATE).one()
+        position, salts = database.fetch(connection, _STATE)[0]
         self.position: int = position
         self.salts = tuple(salts.split())  # none until the first deletion
 
