@@ -12,13 +12,16 @@ import numpy as np
 from likemind._core.arrays import Codes, Floats, Indices
 from likemind._core.compiler import inline, kernel
 from likemind._core.keys import pair_keys
+from likemind._core.simd import lowest_bit, reaching
 from likemind._core.sparse import Sparse, row_starts
+from likemind.kernels.lists.ranking import STRIDE
+from likemind.kernels.lists.thresholds import group_count, lower_bound, zero_line
 from likemind.neighbours.similarity_kernels import COSINE, vector_sizes
 from likemind.neighbours.top_k_kernels import strongest_entries
 
 _BLOCK = 64
 _SORTED_FEATURES = 10
-_ROUNDING = np.float32(1.0001)
+_ROUNDING, _TINY = np.float32(1.0001), np.finfo(np.float32).tiny
 
 
 class Blocks(NamedTuple):
@@ -69,6 +72,22 @@ def _find_peak(starts: Indices, blocks: Indices, feature: int, block: int) -> in
     return int(np.int64(low)) if count == 1 and blocks[low] == block else -1
 
 
+@inline
+def _highest_blocks(bounds: Floats, threshold: np.float32, most: int, scratch: Sparse) -> Indices:
+    """At most so many blocks, of those whose bounds are positive and reach the threshold."""
+    ends, blocks, values, count = scratch
+    least = max(threshold, lower_bound(bounds, most, zero_line(group_count(most))), _TINY)
+    kept = np.uint64(0)
+    for first in range(0, count, STRIDE):
+        found = reaching(bounds, first, least)
+        while found:
+            block, found = np.uint64(first) + lowest_bit(found), found & (found - 1)
+            blocks[kept], values[kept] = block, bounds[block]
+            kept += np.uint64(1)
+    ends[1] = kept
+    return strongest_entries(scratch, most)[1]
+
+
 @kernel
 def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
     """The k largest cosines of each target. Ties go to the lower column."""
@@ -79,11 +98,11 @@ def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
     out_starts = np.zeros(len(starts), np.uint32)
     out_columns = np.empty(len(target_scales) * k, np.uint32)
     out_values = np.empty(len(out_columns), np.float32)
-    bounds, products = np.empty(block_count, np.float32), np.zeros(_BLOCK, np.float32)
-    every_block = Sparse(
-        np.array([0, block_count], np.uint32),
-        np.arange(block_count).astype(np.uint32),
-        bounds,
+    bounds, products = zero_line(block_count + STRIDE), np.zeros(_BLOCK, np.float32)
+    promising = Sparse(
+        np.zeros(2, np.uint32),
+        np.empty(block_count, np.uint32),
+        np.empty(block_count, np.float32),
         block_count,
     )
     ends = np.zeros(2, np.uint32)
@@ -99,7 +118,7 @@ def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
                 bounds[peak_blocks[peak]] += value * peak_values[peak]
         count, threshold, at_once = 0, np.float32(0), 2 * k // _BLOCK + 2
         while True:
-            chosen = strongest_entries(every_block, at_once)[1]
+            chosen = _highest_blocks(bounds, threshold, at_once, promising)
             for block in chosen:
                 bounds[block] = 0
                 for entry in range(starts[target], starts[target + 1]):
@@ -122,8 +141,6 @@ def nearest_in_blocks(targets: Sparse, blocks: Blocks, k: int) -> Sparse:
             if len(chosen) < at_once:
                 break
             threshold, at_once = weakest if count == k else threshold, 2 * at_once
-            for block in range(block_count):
-                bounds[block] = bounds[block] if bounds[block] >= threshold else np.float32(0)
         kept = out_starts[target]
         for place in range(count):
             out_columns[kept + place], out_values[kept + place] = found_codes[place], cosines[place]

@@ -96,7 +96,7 @@ class RegressionModel(HistoryModel):
 
     def problem(self, histories: Sparse) -> Problem:
         settings, locality = self.settings, self.settings.locality
-        users = np.bincount(histories.indices)
+        users = histories.column_counts()
         popularity = (users / users.mean()).astype(np.float32)
         if settings.normalization:
             lengths = histories.lengths()
@@ -139,7 +139,7 @@ def solve_in_groups(
     count = problem.by_item.height
     inputs = min(_GROUP_INPUTS, max_size)
     index = SimilarityIndex.build(problem.by_item, Measure("cosine", "all", 5.0, 1))
-    everything = Targets(problem.by_item, np.arange(count, dtype=np.int32))
+    everything = Targets.of_all(problem.by_item)
     neighbours = index.nearest(everything, _NEIGHBOURS)
     order = _similar_items_together(neighbours)
 

@@ -15,6 +15,7 @@ from likemind._core.sparse import Sparse
 from likemind.data.dataset import Dataset
 from likemind.data.entities import Entities
 from likemind.data.features import AttributeEncoder, encoder_of
+from likemind.io.locations import as_dataset
 from likemind.neighbours.clustering.kernels import times_table
 from likemind.neighbours.clustering.measures import MeasureName, Reading, View, ViewName
 from likemind.neighbours.clustering.methods import Centres, Method, find_centres, known_rows
@@ -233,7 +234,7 @@ def cluster_items(data: Any, count: int = 10, **settings: Any) -> Clusters:
 
 
 def cluster(data: Any, side: Side, settings: ClusterSettings) -> Clusters:
-    data = data if isinstance(data, Dataset) else Dataset(data)
+    data = as_dataset(data)
     if not len(data):
         raise LikemindError("There are no interactions to cluster by.")
     entities: Entities = getattr(data, side)
