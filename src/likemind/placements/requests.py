@@ -35,11 +35,7 @@ class Carts(NamedTuple):
             known = zip(rows.item.tolist(), read.item_ids, strict=True)
             return Carts([[at if at >= 0 else code(str(id_)) for at, id_ in known]], False)
         nobody = Queries(placement.storefront.data, np.full(count, -1, np.int32))
-        return Carts.of_queries(placement, read.added_to(nobody, owners))
-
-    @staticmethod
-    def of_queries(placement: Placement, given: Queries) -> "Carts":
-        code = (placement.pipeline.catalogue or placement.items).code
+        given = read.added_to(nobody, owners)
         indptr, codes, *_ = given.sequences
         carts = [cart.tolist() for cart in np.split(codes, indptr[1:-1])]
         for cart, unknown in zip(carts, given.unknown_items or (), strict=False):
@@ -74,19 +70,13 @@ def is_for_nobody(placement: Placement, item: Any) -> bool:
     return item is not None or placement.name == "rerank"
 
 
-def is_only_a_cart(given: Carts | Queries | None, item: Any) -> bool:
+def is_only_a_cart(given: Carts | None, item: Any) -> bool:
     """Whether a given history says what a list is for, and nothing about its user."""
-    if isinstance(given, Queries):
-        return item is None and not given.rejected.indices.size
     return given is not None and item is None and not given.has_rejections
 
 
-def anchors_of(
-    placement: Placement, carts: Carts | Queries | None, item: Any, count: int
-) -> Anchors | None:
+def anchors_of(placement: Placement, carts: Carts | None, item: Any, count: int) -> Anchors | None:
     """For each of `count` lists: the items of its cart, and the page's product."""
-    if isinstance(carts, Queries):
-        carts = Carts.of_queries(placement, carts)
     code = (placement.pipeline.catalogue or placement.items).code
     anchors = None if carts is None else carts.items
     if item is None:

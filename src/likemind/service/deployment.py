@@ -25,7 +25,7 @@ from likemind.pipeline.rules.compiler import Compiler
 from likemind.placements import NAMES, Placement
 from likemind.placements.custom import RuledPlacement
 from likemind.placements.definitions import Definitions, read_definitions
-from likemind.placements.requests import anchors_of, check_rerank, is_only_a_cart
+from likemind.placements.requests import Carts, anchors_of, check_rerank, is_only_a_cart
 from likemind.profiles.extractor import ProfileExtractor, load_profile_kernels
 from likemind.service import paging
 from likemind.service.errors import BadField, blaming
@@ -151,7 +151,7 @@ class Deployment:
             with blaming("history"):
                 read = read_history(data, request.history)
             if placement.needs_anchors:
-                given = read.added_to(UserState(-1).query(data))
+                given = Carts.of(placement, read)
             if not is_only_a_cart(given, request.item):
                 query = read.added_to(state.query(data))
                 new_items = {**state.new_items, **(query.unknown_items or [{}])[0]}

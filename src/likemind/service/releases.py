@@ -14,8 +14,10 @@ from pydantic import BaseModel, Field
 
 from likemind._core.errors import LikemindError
 from likemind._core.files import write_text
+from likemind.models.base import Model
 from likemind.service.config import Config
 from likemind.store.store import EventStore
+from likemind.zoo import load_model
 
 FORMAT = 2
 _MOST_ATTEMPTS = 50
@@ -86,6 +88,12 @@ class Record(BaseModel):
     def given(self) -> Release | None:
         """The model file whose rows and spec the next retrain starts from."""
         return self.live and self.releases.get(self.live.base or 0)
+
+    @property
+    def last_finished(self) -> Attempt | None:
+        """The latest attempt that ran to its end."""
+        unfinished = "interrupted", "switched"
+        return next((each for each in self.attempts[::-1] if each.outcome not in unfinished), None)
 
     def note(self, outcome: Outcome, reason: str) -> Attempt:
         """An entry that trained nothing, and so leaves the same events waiting."""
@@ -183,6 +191,9 @@ class Releases:
             reason = f"Version {version} is live, and {'' if record.pinned else 'not '}pinned."
             record.attempts.append(record.note("switched", reason))
         return record.releases[version]
+
+    def load(self, release: Release) -> Model:
+        return load_model(self.folder / release.file, memory_map=True)
 
     def new_file(self) -> Path:
         return self.folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}.model"

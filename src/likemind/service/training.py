@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from likemind.models.base import Model
 from likemind.pipeline.catalogue import MOST_NEW_ITEMS
 from likemind.service.checking import Verdict, check, measure
 from likemind.service.config import Config
+from likemind.service.online.experiments import in_service
 from likemind.service.releases import Attempt, Record, Release, Releases, digest_of, stamp_of
 from likemind.store.feed import Feed
 from likemind.store.snapshot import Snapshot
@@ -52,6 +54,8 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     """Fit on everything, if a fit on all but the latest events does no worse than the live one."""
     started = time.monotonic()
     _purge(store, releases)
+    serving = {key for each in in_service(store.database) for key in each.models}
+    _drop_variants(store, releases, spared=serving)  # those are trained again after this
     for path in releases.folder.parent.glob("*/releases.json"):
         # Runs with another model file or spec have left their models in other subfolders.
         if (other := Releases(path.parent)).folder != releases.folder:
@@ -62,14 +66,14 @@ def retrain(config: Config, store: EventStore, releases: Releases) -> None:
     record, snapshot, new = releases.read(), store.snapshot(), None
     live, given, now = record.live, record.given, snapshot.position
     if given is not None:
-        snapshot = snapshot.on_top_of(Snapshot.of(_open(releases, given).data))
+        snapshot = snapshot.on_top_of(Snapshot.of(releases.load(given).data))
     model = zoo.model(spec_to_train(config, record))
     if live is None:
         verdict = Verdict("released", "The first model.")
     elif record.pinned:
         verdict = Verdict("held", f"Nothing was trained: version {live.version} is pinned.")
     else:
-        snapshot = less_new_items(snapshot, current := _open(releases, live))
+        snapshot = less_new_items(snapshot, current := releases.load(live))
         if live.position == now and not live.is_given:
             verdict = measure(model.spec, snapshot, current)
             with releases.editing() as edited:
@@ -96,7 +100,7 @@ def _purge(store: EventStore, releases: Releases) -> None:
             erased = feed.erased(0 if release.is_given else release.position)
         if not erased or not (releases.folder / release.file).exists():
             continue
-        model, path = _open(releases, release), releases.new_file()
+        model, path = releases.load(release), releases.new_file()
         if gone := list(erased.among(model.data.users.ids.cast(pl.String))):
             own = Snapshot.of(model.data)
             events = own.events.filter(~pl.col("user").is_in(gone))
@@ -110,11 +114,12 @@ def _purge(store: EventStore, releases: Releases) -> None:
             releases.sweep()
 
 
-def _drop_variants(store: EventStore, releases: Releases) -> None:
+def _drop_variants(store: EventStore, releases: Releases, spared: Container[str] = ()) -> None:
     """Those that may hold a deleted user. Their service trains them again if it needs them."""
     with Feed(store) as feed, releases.editing() as record:
         for key, each in list(record.variants.items()):
-            if (own := each.release) and feed.erased(0 if own.is_given else own.position):
+            own = None if key in spared else each.release
+            if own and feed.erased(0 if own.is_given else own.position):
                 del record.variants[key]
     releases.sweep()
 
@@ -127,10 +132,6 @@ def save_prepared(model: Model, path: Path) -> None:
 
 def spec_to_train(config: Config, record: Record) -> str:
     return config.spec or (record.given.spec if record.given else "auto")
-
-
-def _open(releases: Releases, release: Release) -> Model:
-    return load_model(releases.folder / release.file, memory_map=True)
 
 
 def less_new_items(snapshot: Snapshot, current: Model) -> Snapshot:

@@ -101,6 +101,21 @@ def test_files_and_holdouts_are_trained_promoted_and_retrained(api, shop, tmp_pa
     assert failed["state"] == "failed" and "bad.model" in failed["verdict"]
 
 
+def test_a_stopped_experiments_model_does_not_keep_a_deleted_user(api, tmp_path):
+    def holders():
+        models = map(lm.load_model, (tmp_path / "models").glob("*/*.model"))
+        return [model.spec for model in models if "u1" in model.data.users.ids]
+
+    started(api, "t", variants={"a": "live", "b": "random"})
+    assert "random" in holders()
+    ok(api.post("/experiments/t/stop"))
+    ok(api.delete("/users/u1"))
+    attempts = len(ok(api.get("/status"))["retraining"])
+    ok(api.post("/retrain"))
+    until(lambda: len(ok(api.get("/status"))["retraining"]) > attempts)
+    assert holders() == []
+
+
 def test_a_login_moves_nobody_and_the_better_variant_wins(api):
     started(api, "t", variants={"a": "live", "b": {"rules": ["cap 1 per category"]}})
     visitors = {n: shown(api, f"v{n}")["variant"] for n in range(100)}

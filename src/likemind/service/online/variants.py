@@ -6,7 +6,6 @@ import polars as pl
 
 from likemind import zoo
 from likemind._core.errors import LikemindError
-from likemind.models.base import Model
 from likemind.service.checking import check
 from likemind.service.messages import as_datetime
 from likemind.service.online.experiments import FILES, Experiment, in_service
@@ -18,16 +17,13 @@ from likemind.store.store import EventStore
 
 def stale_models(record: Record, experiments: Sequence[Experiment]) -> set[str]:
     """Those that are missing, or older than the service's last retrain."""
-    ended = [
-        each.time for each in record.attempts if each.outcome not in ("interrupted", "switched")
-    ]
-    stale = set()
+    last, stale = record.last_finished, set()
     for experiment in experiments:
         for key in experiment.models:
             known = record.variants.get(key)
             # A failure is tried again for a new experiment, which also starts on fresh models.
             is_fresh = known and known.time >= as_datetime(experiment.created)
-            if not known or not is_fresh or (ended and known.time < ended[-1]):
+            if not known or not is_fresh or (last and known.time < last.time):
                 stale.add(key)
     return stale
 
@@ -38,9 +34,9 @@ def train_variants(store: EventStore, releases: Releases) -> None:
     stored, version = store.snapshot(), record.variant_version
     snapshot = stored
     if record.given:
-        snapshot = stored.on_top_of(Snapshot.of(_open(releases, record.given).data))
+        snapshot = stored.on_top_of(Snapshot.of(releases.load(record.given).data))
     if record.live:
-        snapshot = less_new_items(snapshot, _open(releases, record.live))
+        snapshot = less_new_items(snapshot, releases.load(record.live))
     tested = {key for each in experiments if each.state != "promoted" for key in each.models}
     for key in sorted(stale_models(record, experiments)):
         old = record.variants[key].release if key in record.variants else None
@@ -82,7 +78,7 @@ def _fitted(
     """None if the old one stays, which it never does while it holds a deleted user."""
     spec = old.spec if old else key.removeprefix("spec ")
     if old is not None:
-        current = _open(releases, old)
+        current = releases.load(old)
         if key.startswith("file "):
             snapshot = snapshot.on_top_of(Snapshot.of(current.data))
         erased = snapshot.erased.among(current.data.users.ids.cast(pl.String))
@@ -96,7 +92,3 @@ def _fitted(
     save_prepared(model, path := releases.new_file())
     now = snapshot.position
     return Release(file=path.name, spec=model.spec, position=now, since=now)
-
-
-def _open(releases: Releases, release: Release) -> Model:
-    return zoo.load_model(releases.folder / release.file, memory_map=True)

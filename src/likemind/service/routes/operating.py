@@ -81,9 +81,8 @@ def metrics(worker: ThisWorker) -> Response:
         behind = live.position - live.release.since
         gauges.append(("likemind_model_age_seconds", "Since the model's release.", age))
         gauges.append(("likemind_model_changes", "Writes to the store since then.", behind))
-    outcomes = [each.outcome for each in worker.releases.read().attempts]
-    if ended := [each for each in outcomes if each not in ("interrupted", "switched")]:
-        failed = ended[-1] in ("failed", "refused")
+    if last := worker.releases.read().last_finished:
+        failed = last.outcome in ("failed", "refused")
         gauges.append(("likemind_retrain_failed", "The last retrain failed or was worse.", failed))
     return Response(
         worker.metrics.exposition(gauges, _credited(worker)), media_type=CONTENT_TYPE_PLAIN_0_0_4
