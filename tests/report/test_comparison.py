@@ -106,7 +106,8 @@ def test_a_grid_is_folded_boxed_and_flagged(show, grid):
     tab = show(grid)
     assert "on the test rows" in tab.locator("#verdict .warning").first.text_content()
     boxes = Report(grid).spreads[0].draw().axes[0]
-    assert [len(line.get_xdata()) for line in boxes.lines if line.get_marker() == "o"] == [30, 30]
+    [dots] = (line for line in boxes.lines if line.get_marker() == "o")
+    assert list(dots.get_ydata()) == [0] * 30 + [1] * 30
     brief = column(tab, "rating-ranking", "Model")
     assert len(brief) < 20
     assert {spec.partition(":")[0] for spec in brief} >= {"item-knn", "user-knn", "bias"}

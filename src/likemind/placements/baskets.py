@@ -148,7 +148,7 @@ def gather(index: BasketIndex, cart: Codes, user: int) -> tuple[Codes, Floats, f
                     for column in range(6):
                         own[count, column] = 0
                     count += 1
-                slot = np.uint32(slots[items[other]])
+                slot: int | np.uint32 = np.uint32(slots[items[other]])
                 near = long / np.float32(abs(np.int64(other) - line))
                 near_sum += near
                 own[slot, 0] += long * each
@@ -160,7 +160,7 @@ def gather(index: BasketIndex, cart: Codes, user: int) -> tuple[Codes, Floats, f
                 last_user[slot] = buyer
             long_total += long
             short_total += short
-            near_total += near_sum
+            near_total += float(near_sum)
         # Pseudo-counts of baskets, so that a rare item says little.
         per_long, per_short = np.float32(1 / (long_total + 3)), np.float32(1 / (short_total + 3))
         per_near = np.float32(1 / (near_total + 15))

@@ -50,7 +50,7 @@ class Database(ABC):
             pool_use_lifo=True,  # the connection that was used last has the warmest cache
             **options,
         )
-        self._look_ups: dict[tuple[Column[Any], ...], SelectBase[Any]] = {}
+        self._look_ups: dict[tuple[Column[Any], ...], SelectBase] = {}
         self._compiled = lru_cache(maxsize=128)(self._compile)
         driver = self.engine.dialect.loaded_dbapi
         self.failures = (exc.DBAPIError, exc.TimeoutError, driver.Error, OSError)
@@ -154,7 +154,7 @@ class Database(ABC):
             self._look_ups[columns] = sql.select(*columns).where(self.among(key))
         return self.fetch(connection, self._look_ups[columns], **listed(texts))
 
-    def fetch(self, connection: Connection, query: SelectBase[Any], **given: Any) -> Sequence[Any]:
+    def fetch(self, connection: Connection, query: SelectBase, **given: Any) -> Sequence[Any]:
         """The rows of a query that was built once, as named tuples of the driver's own values.
 
         For what every request asks: `Connection.execute` takes several times as long as SQLite.
@@ -163,7 +163,7 @@ class Database(ABC):
         driver: Any = connection.connection.driver_connection
         return list(map(row, driver.execute(text, constants | given).fetchall()))
 
-    def _compile(self, query: SelectBase[Any]) -> tuple[str, dict[str, Any], Any]:
+    def _compile(self, query: SelectBase) -> tuple[str, dict[str, Any], Any]:
         dialect: Any = type(self.engine.dialect)
         compiled = query.compile(dialect=dialect(paramstyle="named" if self.path else "pyformat"))
         row: Any = namedtuple("row", query.selected_columns.keys(), rename=True)  # type: ignore[misc]

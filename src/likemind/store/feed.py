@@ -132,7 +132,7 @@ class Feed:
             u: UserUpdate(by_user[u], attributes.get(u), deleted[u], u in visitors) for u in users
         }
 
-    def rows(self, query: SelectBase[Any], **parameters: Any) -> Sequence[Any]:
+    def rows(self, query: SelectBase, **parameters: Any) -> Sequence[Any]:
         if self._connection is not None:
             try:
                 return self._fetch(self._connection, query, parameters)
@@ -142,7 +142,7 @@ class Feed:
             self._connection = self._database.engine.connect()
             return self._fetch(self._connection, query, parameters)
 
-    def _fetch(self, connection: Connection, query: SelectBase[Any], given: Any) -> Sequence[Any]:
+    def _fetch(self, connection: Connection, query: SelectBase, given: Any) -> Sequence[Any]:
         if query is not self._events or self._database.path is not None:
             return self._database.fetch(connection, query, **given)
         # Only a transaction can turn off PostgreSQL's JIT, which this one query would trigger.

@@ -1,7 +1,7 @@
 """What a ranker knows of each item from the training rows: its sales over time, and its habits."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class ItemStatistics:
         if not self.is_timed:
             return np.zeros(len(self.users), np.int32)
         arrivals = np.argsort(data.rows.arrival_order())[data.sequences.positions]
-        return self._ticks(arrivals * (_FEWEST_SLOTS / len(data)))
+        return self._ticks(arrivals.astype(np.float64) * (_FEWEST_SLOTS / len(data)))
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -130,7 +130,7 @@ class ItemStatistics:
         size = _ROWS_PER_CHUNK * len(data.users) // len(data) + 1
         blocks = map_chunks(self._totals, len(data.users), size, "Describing items")
         for name in blocks[0]:
-            total, count = sum(block[name] for block in blocks)
+            total, count = reduce(np.add, (block[name] for block in blocks))
             # Shrunk towards the mean of all items.
             means = (total + _PRIOR * total.sum() / max(count.sum(), 1)) / (count + _PRIOR)
             if name != "price" or count.any():
@@ -146,7 +146,7 @@ class ItemStatistics:
                 [np.bincount(items, x, len(data.items)) for x in (sums, counts)]
             )
 
-        rows = slice(*np.searchsorted(self.users, np.int32([start, stop])))
+        rows = slice(*np.searchsorted(self.users, np.array([start, stop], np.int32)))
         if (prices := data.interest.price) is not None:
             known = prices[rows] > 0
             add("price", data.interest.item[rows][known], np.log(prices[rows][known]))

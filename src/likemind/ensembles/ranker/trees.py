@@ -163,7 +163,7 @@ def _linear(examples: Examples) -> tuple[Floats, Floats]:
 
 def _boosted(examples: Examples, count: int, seed: int) -> Nodes:
     """Newton boosting. The trees of one round grow side by side, each on features of its own."""
-    levels, random = np.asfortranarray(examples.features), np.random.default_rng(seed)
+    levels, random = np.asfortranarray(examples.features, np.uint8), np.random.default_rng(seed)
     kinds = np.int32, np.uint8, np.uint8, np.uint8, np.float32
     tables: list[Any] = [np.zeros((count, 2 * _LEAVES - 1), kind) for kind in kinds]
     nodes, scores = Nodes(*tables), np.zeros(len(levels), np.float32)

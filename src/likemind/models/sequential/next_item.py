@@ -138,7 +138,7 @@ class NextItem(Model):
     def _lengths(self, pauses: np.ndarray) -> np.ndarray:
         """Of the steps that follow these pauses, in units of the decay."""
         decay, gaps = self.settings.decay, self.settings.gaps
-        return (1 + gaps * pauses) / (1 + gaps * self.mean_pause) / decay
+        return np.asarray((1 + gaps * pauses) / (1 + gaps * self.mean_pause) / decay)
 
     def inputs(self, queries: Queries) -> Sparse:
         """Queries x items: the faded weights of their last steps. Items may recur in a row."""

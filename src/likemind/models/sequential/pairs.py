@@ -75,8 +75,8 @@ def _count(
         own = met[size] = first_item + row
         line[own, 0], size = _FAINT, size + 1
         for entry in range(by_item.indptr[row], by_item.indptr[row + 1]):
-            at, value = np.int64(by_item.indices[entry]), np.float64(by_item.data[entry])
-            rows, weight = np.int64(reach[at]), 1.0
+            at, value = int(np.int64(by_item.indices[entry])), np.float64(by_item.data[entry])
+            rows, weight = int(np.int64(reach[at])), 1.0
             for ahead in range(rows):
                 weights[ahead], squares[ahead + 1] = weight, squares[ahead] + weight * weight
                 weight *= fades[at + ahead + 1]
