@@ -88,6 +88,7 @@ class Auto(Stack):
     def learn(self, data: Dataset) -> None:
         self._deadline = time.monotonic() + (self.settings.seconds or math.inf)
         sample, validation = self._validation_of(data)
+        validation.drafts = True
         replays = self._replays(sample, validation)
         is_free = self._both_kinds and self.settings.repeats is None
         both = is_free and validation.repeats and "list" in self.goals(data)

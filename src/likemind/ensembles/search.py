@@ -8,6 +8,7 @@ import numpy as np
 
 from likemind._core.errors import LikemindError
 from likemind._core.progress import Progress
+from likemind._core.specs import format_spec
 from likemind.data.dataset import Dataset
 from likemind.ensembles.validation import Validation, value_on
 from likemind.evaluation.fold import Fold
@@ -43,7 +44,16 @@ class ModelSearch:
             best_of_each.setdefault(trial.model.name, trial)
         leaders = list(best_of_each.values())[:_TUNED_MODELS]
         tuned = [self._tuned(each) for each in leaders if self._can_win(each, screened)]
-        return [*(trial.model for trial in screened), *filter(None, tuned)]
+        kept = []
+        for trial in screened:
+            is_best = trial is best_of_each[trial.model.name]
+            if (draft := self.validation.draft(trial.model)) and is_best:
+                self.findings.append(
+                    f"Compared {format_spec(trial.model.name, draft)}, to save time."
+                )
+            if is_best or not draft:
+                kept.append(trial.model)
+        return [*kept, *filter(None, tuned)]
 
     def _can_win(self, trial: Trial, trials: list[Trial]) -> bool:
         best = best_trial(trials, self.goal).value

@@ -1,6 +1,6 @@
 """The held-out rows on which an ensemble judges models, and the fits that it reuses."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,8 +12,10 @@ from likemind.evaluation.fold import Fold
 from likemind.evaluation.metrics import Metric
 from likemind.experiments.tuning import variant
 from likemind.models.base import Model
+from likemind.models.selection import DataSize
 
 Result = TypeVar("Result")
+_SECONDS_WORTH_A_DRAFT = 3  # on one core, as estimated from the data's shape
 
 
 class Fits(dict[Hashable, Any]):
@@ -50,6 +52,7 @@ class Validation:
     folds: list[Fold]
     is_sample: bool  # whether the folds hold only some of the data's users
     fits: Fits = field(default_factory=Fits)
+    drafts: bool = False  # whether slow models are judged by rougher fits
 
     @property
     def repeats(self) -> bool:
@@ -61,8 +64,17 @@ class Validation:
             return [f for f in self.folds if f.train.has_ratings and len(f.rating_test.ratings)]
         return [fold for fold in self.folds if not fold.list_test.queries.cold_start.all()]
 
+    def draft(self, model: Model) -> Mapping[str, Any]:
+        """The settings that stand in for a slow model's own on the folds, if any."""
+        selection, data = model.selection, self.folds[0].train
+        if not self.drafts or selection is None or not selection.draft:
+            return {}
+        is_slow = selection.seconds(DataSize.of(data)) > _SECONDS_WORTH_A_DRAFT
+        return selection.draft if is_slow else {}
+
     def fitted(self, model: Model, fold: Fold) -> Model:
-        return self.fits.fitted(model, fold.train)
+        draft = self.draft(model)
+        return self.fits.fitted(variant(model, **draft) if draft else model, fold.train)
 
     def value(self, model: Model, fold: Fold, goal: Metric) -> float:
         return self.fits.shared(

@@ -1,7 +1,7 @@
 """How a model joins the default line-up of `bench` and the search of `auto`."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Selection(NamedTuple):
         tune: Whether `auto` may tune it. False suits a model that learns its own settings.
         repeats_only: Whether it is of use only where lists may repeat a user's items.
         baseline: Whether it is a baseline, which `bench` adds itself and `auto` tries first.
+        draft: Settings for a quicker, rougher fit. Where the model is slow, `auto` compares it
+            by that, and keeps only its best variant.
 
     Example:
         >>> selection = Selection(lambda size: 2 * size.pairs, tasks=("list",))
@@ -69,3 +71,4 @@ class Selection(NamedTuple):
     tune: bool = True
     repeats_only: bool = False
     baseline: bool = False
+    draft: Mapping[str, Any] = {}

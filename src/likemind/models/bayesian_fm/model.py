@@ -88,6 +88,7 @@ class BayesianFM(RatingFactorModel):
         tasks=("rating",),
         variants=lambda _: ["ordinal=true"],
         tune=False,
+        draft={"iterations": 50},
     )
     settings: BayesianFMSettings
     posterior: Posterior
