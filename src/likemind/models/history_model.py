@@ -6,6 +6,7 @@ It is scaled to a root mean square of 1 in training, so with plain rows it is 1 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import is_
 
 import numpy as np
 
@@ -94,6 +95,7 @@ class HistoryModel(Model):
     settings: HistorySettings
     learned_items: Codes
     typical_strength: float
+    _last_filter: tuple[ItemFilter, ItemFilter] | None = None  # as given, and narrowed
 
     @classmethod
     def migrate(cls, saved: SavedModel) -> None:
@@ -195,6 +197,14 @@ class HistoryModel(Model):
     def _in_catalogue(self, scores: Scores) -> Scores:
         return scores if len(self.learned_items) == len(self._places) else _Widened(scores, self)
 
+    def _narrowed(self, rules: ItemFilter) -> ItemFilter:
+        """The last one is kept, since a ranker asks several times under one filter."""
+        last = self._last_filter
+        if last is None or not all(map(is_, last[0], rules)):
+            own = narrowed(rules, self.learned_items, self._places, self._tie_rank)
+            last = self._last_filter = rules, own
+        return last[1]
+
     @cached_property
     def _tie_rank(self) -> Codes:
         return self.data.popularity_rank[self.learned_items]
@@ -218,6 +228,4 @@ class _Widened(Deferred):
         return scores_at(self.scores, np.where(items >= 0, self.model._places[items], -1))
 
     def write_top(self, rules: ItemFilter, items: Codes, scores: Floats) -> None:
-        model = self.model
-        own_rules = narrowed(rules, model.learned_items, model._places, model._tie_rank)
-        write_top(self.scores, own_rules, items, scores)
+        write_top(self.scores, self.model._narrowed(rules), items, scores)

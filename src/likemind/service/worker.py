@@ -28,6 +28,7 @@ from likemind.store.store import EventStore
 
 Result = TypeVar("Result")
 _CHORE_SECONDS, _WRITE_CHECK_SECONDS, _CHECKPOINT_SECONDS = 0.5, 2.5, 0.05
+_LOG_SECONDS = 1  # each write of the log delays a request by some milliseconds
 _STORE_SECONDS = 2 * LOCK_WAIT_SECONDS
 # How long a list waits for news from a database on the network, when it is well and when not.
 _PATIENCE_SECONDS, _OUTAGE_PATIENCE_SECONDS = 2.0, 0.1
@@ -69,8 +70,8 @@ class Worker:
             await self.online.start()
             # `current`, so that an idle worker has little to catch up on, and knows of deletions.
             chores = (self._follow_releases, self.current, self._check_writes, retrainer.run_if_due)
-            online = self.online.follow, self.online.write
-            tasks = [asyncio.create_task(_repeat(chore)) for chore in (*chores, *online)]
+            tasks = [asyncio.create_task(_repeat(chore)) for chore in (*chores, self.online.follow)]
+            tasks.append(asyncio.create_task(_repeat(self.online.write, _LOG_SECONDS)))
             tasks.append(asyncio.create_task(_repeat(self._checkpoint, _CHECKPOINT_SECONDS)))
             try:
                 yield

@@ -170,11 +170,12 @@ class ItemStatistics:
 
     def context_lifts(self, items: Codes, context: Codes | None) -> Columns:
         """For each factor, how much more often than usual the items are chosen in its value."""
-        columns = {}
+        columns: Columns = dict.fromkeys(self.data.context, np.zeros(1))
         for factor, (name, values) in enumerate(self.data.context.items()):
             keys, shares = self._contexts[factor]
-            value = np.full((len(items), 1), -1) if context is None else context[:, [factor]]
-            value = np.where(value < len(values), value, -1)
+            if context is None:
+                continue
+            value = np.where(context[:, [factor]] < len(values), context[:, [factor]], -1)
             wanted = pair_keys(items, value.clip(min=0))
             count = np.searchsorted(keys, wanted, "right") - np.searchsorted(keys, wanted)
             expected = np.diff(self.timeline.starts)[items] * shares[value]
