@@ -11,6 +11,7 @@ from likemind._core.sparse import Sparse
 # Both are as many columns as keep the running sums in registers.
 _TILE = 64 if WIDE_REGISTERS else 16
 _STRIP = 128 if WIDE_REGISTERS else 64
+ROWS_PER_TILE = 4  # `multiply` takes as long for fewer
 _PADDING = 128
 _ROWS_AT_ONCE = 16
 _LOOK_AHEAD = np.uint64(12)
@@ -42,7 +43,7 @@ def multiply(left: Floats, right: Floats, out: Floats, width: int, add: bool) ->
     """Write `left @ right` to `out`, or add it to a padded `out`, for `width` columns or more."""
     last = len(left) - 1
     for column in range(0, width, _TILE):
-        for first in range(0, len(left), 4):
+        for first in range(0, len(left), ROWS_PER_TILE):
             # Past the end, the last row is computed again.
             second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
             for row in (first, second, third, fourth):

@@ -12,6 +12,7 @@ from likemind._core.simd import dot, load, prefetch, store, zeros
 from likemind._core.sparse import Sparse
 
 _LOOK_AHEAD = np.uint64(16)
+_SAMPLE = np.uint64(32)  # of a row's entries: enough for a preconditioner
 _ROWS_IN_CACHE = np.uint64(2048)  # a longer row's vectors are gone from it by the next step
 
 
@@ -53,12 +54,18 @@ def solver(width: int) -> Callable[..., None]:
             first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
             vector, move = load(vectors, row, 0, width), zeros(width)
             base = load(diagonals, 0, 0, width) + penalties[row] * load(diagonals, 1, 0, width)
-            residual, diagonal = move - base * vector, base
+            residual = move - base * vector
             for entry in range(first, last):
                 prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
                 other = load(others, columns[entry], 0, width)
                 residual += (targets[entry] - values[entry] * dot(other, vector)) * other
+            # In a loop of its own, since the registers cannot hold both sums.
+            stride, diagonal, sampled = (last - first) // _SAMPLE + np.uint64(1), zeros(width), 0
+            for entry in range(first, last, stride):
+                other = load(others, columns[entry], 0, width)
                 diagonal += values[entry] * other * other
+                sampled += 1
+            diagonal = base + np.float32((last - first) / max(sampled, 1)) * diagonal
             direction = residual / diagonal
             if len(lengths) and lengths[row] > 0:
                 store(vectors, row, 0, vector + relaxation * lengths[row] * direction)

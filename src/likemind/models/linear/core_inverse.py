@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from likemind._core.arrays import Codes, Floats, Mask
-from likemind._core.dense import dot_rows, padded_zeros, product, sum_rows
+from likemind._core.dense import ROWS_PER_TILE, dot_rows, padded_zeros, product, sum_rows
 from likemind._core.sparse import Sparse
 from likemind.models.linear.gram import (
     lower_gram,
@@ -122,7 +122,7 @@ class CoreInverse:
     def _unscaled_scores(self, histories: Sparse) -> Floats:
         reach, size = histories.to_scipy() @ self._to_core, len(self.inverse)
         # Both add up the same terms in the same order, so the batch changes no score.
-        if reach.nnz * _DENSE_ADVANTAGE > histories.height * size:
+        if reach.nnz * _DENSE_ADVANTAGE > max(histories.height, ROWS_PER_TILE) * size:
             in_core = product(reach.toarray(), self.inverse, size)
         else:
             in_core = sum_rows(Sparse.from_scipy(reach), self.inverse, padded_zeros(1, size) + 1)
