@@ -3,7 +3,8 @@
 python -m benchmarks.beside_rectools {sasrec,ranker} SEQUENCES [--epochs N] [--max-length N]
 
 Both train without each user's last two items, and are judged on the one before last. RecTools'
-SASRec trains for --epochs; ours is fitted with ever more epochs until it is as good.
+SASRec trains for --epochs; ours is fitted with ever more epochs until it is as good. RecTools'
+ranker has fewer signals than ours, so two smaller ones are timed beside the default.
 """
 
 import argparse
@@ -20,6 +21,8 @@ import likemind as lm
 from benchmarks.environments import public_set, python_of
 from benchmarks.jobs.models import quality
 from benchmarks.jobs.outcome import environment
+
+SMALLER_RANKERS = (",models=next-item,lists=2000,trees=30", ",lists=2000,trees=30", "")
 
 
 def split(name):
@@ -54,18 +57,20 @@ def main():
     parser.add_argument("--max-length", type=int, default=200, help="of RecTools' SASRec")
     options = parser.parse_args()
     train, truth = split(options.data)
-    job, specs = ["ranker"], ["ranker:split=last"]
+    job, specs = ["ranker"], [f"ranker:split=last{less}" for less in SMALLER_RANKERS]
     if options.job == "sasrec":
         job = ["sasrec", options.max_length, options.epochs]
         specs = [f"sasrec:epochs={epochs}" for epochs in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)]
     peer_seconds, lists = theirs(train, *job)
     print(f"RecTools: {peer_seconds:.1f} s, {(wanted := quality(lists, truth))}", flush=True)
-    ours(train.filter(pl.col("user") < 300), specs[0])  # a warm-up
+    ours(
+        train.filter(pl.col("user") < 1000), specs[-1 if options.job == "ranker" else 0]
+    )  # warm-up
     for spec in specs:
         seconds, lists = ours(train, spec)
         reached = quality(lists, truth)
         print(f"{spec}: {seconds:.1f} s, {reached}, {peer_seconds / seconds:.1f}x", flush=True)
-        if float(reached.split()[1]) >= float(wanted.split()[1]):
+        if options.job == "sasrec" and float(reached.split()[1]) >= float(wanted.split()[1]):
             break
 
 

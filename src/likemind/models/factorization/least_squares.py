@@ -12,7 +12,9 @@ from likemind._core.simd import dot, load, prefetch, store, zeros
 from likemind._core.sparse import Sparse
 
 _LOOK_AHEAD = np.uint64(16)
-_SAMPLE = np.uint64(32)  # of a row's entries: enough for a preconditioner
+_SAMPLE = np.uint64(16)  # of a row's entries: enough for a preconditioner
+# Dot products and sums take turns in runs of entries, as registers cannot hold both.
+_RUN = np.uint64(64)
 _ROWS_IN_CACHE = np.uint64(2048)  # a longer row's vectors are gone from it by the next step
 
 
@@ -50,16 +52,20 @@ def solver(width: int) -> Callable[..., None]:
         starts, columns, values, _ = weights
         final = np.uint64(len(columns) - 1)
         steps, reduction, relaxation, lengths = effort
+        amounts = np.empty(_RUN, np.float32)
         for row in range(len(vectors)):
             first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
             vector, move = load(vectors, row, 0, width), zeros(width)
             base = load(diagonals, 0, 0, width) + penalties[row] * load(diagonals, 1, 0, width)
             residual = move - base * vector
-            for entry in range(first, last):
-                prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
-                other = load(others, columns[entry], 0, width)
-                residual += (targets[entry] - values[entry] * dot(other, vector)) * other
-            # In a loop of its own, since the registers cannot hold both sums.
+            for start in range(first, last, _RUN):
+                run = range(np.uint64(start), min(np.uint64(start) + _RUN, last))
+                for entry in run:
+                    prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
+                    fitted = dot(load(others, columns[entry], 0, width), vector)
+                    amounts[entry % _RUN] = targets[entry] - values[entry] * fitted
+                for entry in run:
+                    residual += amounts[entry % _RUN] * load(others, columns[entry], 0, width)
             stride, diagonal, sampled = (last - first) // _SAMPLE + np.uint64(1), zeros(width), 0
             for entry in range(first, last, stride):
                 other = load(others, columns[entry], 0, width)
@@ -76,11 +82,15 @@ def solver(width: int) -> Callable[..., None]:
                 if error <= enough:
                     break
                 image = base * direction
-                for entry in range(first, last):
-                    if last - first > _ROWS_IN_CACHE:
-                        prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
-                    other = load(others, columns[entry], 0, width)
-                    image += values[entry] * dot(other, direction) * other
+                for start in range(first, last, _RUN):
+                    run = range(np.uint64(start), min(np.uint64(start) + _RUN, last))
+                    for entry in run:
+                        if last - first > _ROWS_IN_CACHE:
+                            prefetch(others, columns[min(entry + _LOOK_AHEAD, final)], 0, width)
+                        other = load(others, columns[entry], 0, width)
+                        amounts[entry % _RUN] = values[entry] * dot(other, direction)
+                    for entry in run:
+                        image += amounts[entry % _RUN] * load(others, columns[entry], 0, width)
                 length = error / dot(direction, image)
                 move += length * direction
                 residual -= length * image
