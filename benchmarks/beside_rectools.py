@@ -22,7 +22,7 @@ from benchmarks.environments import public_set, python_of
 from benchmarks.jobs.models import quality
 from benchmarks.jobs.outcome import environment
 
-SMALLER_RANKERS = (",models=next-item,lists=2000,trees=30", ",lists=2000,trees=30", "")
+SMALLER_RANKERS = [f",models={member},lists=2000,trees=30" for member in ("rp3beta", "next-item")]
 
 
 def split(name):
@@ -57,15 +57,14 @@ def main():
     parser.add_argument("--max-length", type=int, default=200, help="of RecTools' SASRec")
     options = parser.parse_args()
     train, truth = split(options.data)
-    job, specs = ["ranker"], [f"ranker:split=last{less}" for less in SMALLER_RANKERS]
+    job, specs = ["ranker"], [f"ranker:split=last{less}" for less in (*SMALLER_RANKERS, "")]
     if options.job == "sasrec":
         job = ["sasrec", options.max_length, options.epochs]
         specs = [f"sasrec:epochs={epochs}" for epochs in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)]
     peer_seconds, lists = theirs(train, *job)
     print(f"RecTools: {peer_seconds:.1f} s, {(wanted := quality(lists, truth))}", flush=True)
-    ours(
-        train.filter(pl.col("user") < 1000), specs[-1 if options.job == "ranker" else 0]
-    )  # warm-up
+    for spec in specs if options.job == "ranker" else specs[:1]:
+        ours(train.filter(pl.col("user") < 1000), spec)  # a warm-up
     for spec in specs:
         seconds, lists = ours(train, spec)
         reached = quality(lists, truth)

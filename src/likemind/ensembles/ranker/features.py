@@ -286,9 +286,9 @@ class Candidates(Deferred):
             columns["time away"] = np.log1p(self.slots_away[:, 0] * slot / 60)
             columns["last pause"] = np.fmax(np.log1p((last - before) * slot / 60), -1)
             for name in ("visits since first", "days since first"):
-                most = np.zeros(len(events), np.float32)
-                np.maximum.at(most, history.entry_rows(), self.pairs[:, PAIR_COLUMNS.index(name)])
-                columns[name] = np.log1p(most)
+                ages = np.append(self.pairs[:, PAIR_COLUMNS.index(name)], np.float32(0))
+                most = np.maximum.reduceat(ages, history.indptr[:-1].astype(np.intp))
+                columns[name] = np.log1p(most * (history.lengths() > 0))
         return {name: column[:, None] for name, column in columns.items()}
 
     def _against_history(self, profile: Columns) -> Columns:

@@ -4,6 +4,7 @@ import numpy as np
 
 from likemind._core.arrays import Codes, Doubles, Floats, Indices
 from likemind._core.compiler import kernel
+from likemind._core.simd import prefetch
 from likemind._core.sparse import Sparse
 
 # The columns of `pair_table`. A visit is a slot with any event; ages count back from the last.
@@ -31,6 +32,7 @@ VOTE_COLUMNS = (
     "next after the item before last",
 )
 _PAIR_WIDTH, _VOTE_WIDTH = len(PAIR_COLUMNS), len(VOTE_COLUMNS)
+_LOOK_AHEAD = 4
 _ANCHORS, _MOST_MOMENTS, _REACH, _REMEMBERED = 4, 400, 5, 20
 
 
@@ -77,6 +79,7 @@ def vote_table(
     `moments` has each item's positions in the known events, oldest first.
     """
     width = len(item_starts) - 1
+    item_row, user_row = known_items.reshape(1, -1), known_users.reshape(1, -1)
     recent, entry_of = np.zeros(width, np.float32), np.zeros(width, np.int64)
     starts, size = np.zeros(len(indptr), np.uint32), 0
     most = min(width, _ANCHORS * _MOST_MOMENTS * 2 * _REACH)
@@ -102,6 +105,9 @@ def vote_table(
             share = 1 / (len(found) + 3)
             strength = fading[back] ** 2 * np.sqrt(share)
             for place in range(len(found)):
+                coming = found[min(place + _LOOK_AHEAD, len(found) - 1)]
+                prefetch(item_row, 0, coming, 1)
+                prefetch(user_row, 0, coming, 1)
                 at, user = int(np.int64(found[place])), known_users[found[place]]
                 if user == users[query]:
                     continue

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, diags_array
 from likemind._core.arrays import Doubles, Floats
 from likemind._core.cluster import spread_chunks
 from likemind._core.compiler import kernel
-from likemind._core.dense import padded_zeros, product
+from likemind._core.dense import padded_zeros
 from likemind._core.pool import map_chunks
 from likemind._core.sparse import Sparse
 from likemind.models.linear.gram import negated_inverse
@@ -47,7 +47,7 @@ class Ridge:
             return np.stack([pairs.squares, pairs.repeats])
 
         def weights(start: int, stop: int) -> Sparse:
-            rows = product(inverse[start:stop], sides, count) * -self.discounts
+            rows = inverse[start:stop, :count] @ sides[:, :count] * -self.discounts
             if count > self.most:
                 sizes = np.abs(rows)
                 rows[sizes < np.partition(sizes, -self.most)[:, [-self.most]]] = 0
