@@ -27,8 +27,7 @@ def run(
 
     with EventStore(store, create=False) as opened:
         root = releases.model_folder(config.Config(store, model_folder=model_folder), opened)
-    found = [releases.Releases(path.parent) for path in root.glob("**/releases.json")]
-    if len(found := [each for each in found if each.read().store in (opened.identity, None)]) != 1:
+    if len(found := releases.Releases.under(root, opened)) != 1:
         names = "".join(f"\n  {each.folder}" for each in found)
         raise LikemindError(f"{root} has {len(found)} sets of releases. Use --model-folder.{names}")
     if action != "list":

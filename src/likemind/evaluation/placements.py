@@ -132,10 +132,8 @@ class PlacementJudge:
         return Queries(self.fold.train, np.full(count, -1, np.int32))
 
     def _cart_figures(self, items: Codes) -> dict[str, tuple[float, float | None]]:
-        hits, owners = (
-            self._carts.hits(items),
-            np.unique(self._carts.owners, return_inverse=True)[1],
-        )
+        hits = self._carts.hits(items)
+        owners = np.unique(self._carts.owners, return_inverse=True)[1]
         by_user = np.bincount(owners, hits).astype(float), np.bincount(owners).astype(float)
         return {"hit@10": _with_margin("hit@10", Measurement(float(hits.mean()), *by_user))}
 
@@ -160,9 +158,8 @@ class PlacementJudge:
         titles, queries = self.fold.train.items.titles, job.queries
         count = min(_SAMPLES, len(items))
         for row in ((np.arange(count) + 0.5) * len(items) / count).astype(int).tolist():
-            latest = [*dict.fromkeys(queries.block(row, row + 1).sequences.items[::-1].tolist())][
-                :3
-            ]
+            own = queries.block(row, row + 1).sequences.items[::-1].tolist()
+            latest = [*dict.fromkeys(own)][:3]
             shown = [item for item in (job.anchors[row] if job.anchors else latest) if item >= 0]
             yield {
                 "subject": "; ".join(titles[item] for item in shown),

@@ -90,10 +90,8 @@ class SelfValidating(Model):
             if self.settings.split:
                 return list(inner.folds(data))
             assert inner.split is not None
-            draws, seed = (
-                min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS),
-                self.settings.seed,
-            )
+            draws = min(max(_ROWS_FOR_ONE_FOLD // len(data), 1), _MOST_FOLDS)
+            seed = self.settings.seed
             splits = dict.fromkeys(inner.split.reseeded(seed + draw) for draw in range(draws))
             return [Protocol(split, inner.relevance).fold(data) for split in splits]
         except LikemindError:

@@ -104,10 +104,8 @@ class ContentIndex:
         first, second = np.broadcast_arrays(first, second)
         left, right = (each.astype(np.int32).ravel() for each in (first, second))
         sparse, dense = self.vectors
-        found, size = (
-            _row_products(sparse, left, right),
-            _CELLS_PER_CHUNK // (dense.shape[1] + 1) + 1,
-        )
+        found = _row_products(sparse, left, right)
+        size = _CELLS_PER_CHUNK // (dense.shape[1] + 1) + 1
         for start in range(0, len(left) if dense.size else 0, size):
             ours, theirs = left[start : start + size], right[start : start + size]
             products = np.einsum("ij,ij->i", dense[ours], dense[theirs])

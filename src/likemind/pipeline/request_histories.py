@@ -101,10 +101,8 @@ def _from_table(data: Dataset, table: Table) -> RequestHistory:
     events = column("event")
     if quantity is not None and (quantity < 0).any():  # as in an export of orders
         events = pl.repeat("purchase", len(frame), eager=True) if events is None else events
-        events, quantity = (
-            events.cast(pl.String).set(pl.Series(quantity < 0), "return"),
-            abs(quantity),
-        )
+        events = events.cast(pl.String).set(pl.Series(quantity < 0), "return")
+        quantity = abs(quantity)
     types = None if events is None else Coded.of(events.cast(pl.String))
     rows = Interactions(
         np.zeros(len(frame), np.int32),

@@ -55,11 +55,8 @@ def _api(lifespan: Lifespan[FastAPI] | None) -> FastAPI:
         lifespan=lifespan,
         openapi_url=None,  # served by `pages`: FastAPI's own pages load scripts from the internet
         servers=[{"url": "."}],  # so that the API page works behind a proxy's path prefix
-        telemetry={
-            "tracing": False,
-            "metrics": False,
-            "logs": False,
-        },  # the guard has metrics
+        # The guard has metrics.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
     )
     handle_errors(api)

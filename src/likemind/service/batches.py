@@ -26,10 +26,7 @@ _USERS_AT_ONCE = 1000
 def deployment_of(store: EventStore, model: Path | None, folder: Path | None) -> Deployment | None:
     """A model file, or else the store's live release if it has one, with all later changes."""
     root = model_folder(Config("", model_folder=folder), store)
-    records = [
-        (path.parent, Releases(path.parent).read()) for path in root.glob("**/releases.json")
-    ]
-    records = [(at, each) for at, each in records if each.store in (store.identity, None)]
+    records = [(each, each.read()) for each in Releases.under(root, store)]
     if model is not None:
         loaded, digest = load_model(model, memory_map=True), digest_of(model)
         kept = (each for _, record in records for each in record.releases.values())
@@ -37,9 +34,10 @@ def deployment_of(store: EventStore, model: Path | None, folder: Path | None) ->
             seen = store.snapshot().covered_by(loaded.data)
             release = Release(file=model.name, spec="", position=seen, since=seen, is_given=True)
     elif len(live := [(at, each.live) for at, each in records if each.live]) == 1:
-        release, loaded = live[0][1], load_model(live[0][0] / live[0][1].file, memory_map=True)
+        [(releases, release)] = live
+        loaded = releases.load(release)
     elif live:
-        names = "".join(f"\n  {at}" for at, _ in live)
+        names = "".join(f"\n  {at.folder}" for at, _ in live)
         raise LikemindError(f"{root} has several live releases. Use --model-folder.{names}")
     else:
         return None

@@ -117,6 +117,12 @@ class Releases:
         folder.mkdir(parents=True, exist_ok=True)
         return Releases(folder)
 
+    @staticmethod
+    def under(root: Path, store: EventStore) -> "list[Releases]":
+        """Those of this store in a model folder, or in one of its subfolders."""
+        found = (Releases(path.parent) for path in root.glob("**/releases.json"))
+        return [each for each in found if each.read().store in (store.identity, None)]
+
     def read(self) -> Record:
         if not self._file.exists():
             return Record()

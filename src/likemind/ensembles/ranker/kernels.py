@@ -133,10 +133,8 @@ def vote_table(
                             table[size, column] = 0
                         size += 1
                         entry_of[item] = size
-                    row, closeness = (
-                        np.uint64(entry_of[item] - 1),
-                        fading[np.uint64(abs(ahead) - 1)],
-                    )
+                    row = np.uint64(entry_of[item] - 1)
+                    closeness = fading[np.uint64(abs(ahead) - 1)]
                     table[row, 1] += weight * closeness
                     if ahead > 0:
                         table[row, 0] += weight * timing[back, np.uint64(ahead)]

@@ -226,11 +226,8 @@ class BayesianFM(RatingFactorModel):
 
     def score(self, queries: Queries) -> Scores:
         """The expectation before clipping, or with `ordinal` before the thresholds."""
-        vectors, rows, effects = (
-            self.query_vectors(queries),
-            _as_rows(queries, 0),
-            self.posterior.effects,
-        )
+        vectors, rows = self.query_vectors(queries), _as_rows(queries, 0)
+        effects = self.posterior.effects
         for factor, table in enumerate(self.posterior.contexts):
             vectors += table[context_levels(rows, factor)]
         for effect in effects:

@@ -173,10 +173,8 @@ class _Side:
 
     def penalties(self, of_priors: Doubles) -> Penalties:
         """For the other side."""
-        diagonals, variances = (
-            np.zeros((2, self.vectors.shape[1]), np.float32),
-            self.mean_variances(),
-        )
+        diagonals = np.zeros((2, self.vectors.shape[1]), np.float32)
+        variances = self.mean_variances()
         diagonals[0] = 1
         diagonals[0, : len(of_priors)] = of_priors
         diagonals[1, self.factor_columns] = variances[1:] / (variances[1:].sum() or 1)
@@ -190,10 +188,8 @@ class _Side:
         self.priors[0] = biases @ biases / self._rated + variance + _LEAST_PRIOR
 
     def second_moments(self) -> Doubles:
-        factors, variance = (
-            self.vectors[:, self.factor_columns],
-            self._row_shares @ self._variances[:, 1:],
-        )
+        factors = self.vectors[:, self.factor_columns]
+        variance = self._row_shares @ self._variances[:, 1:]
         return factors.T @ factors / self._rated + np.diag(variance)
 
     def transform(self, matrix: Doubles, priors: Doubles) -> None:

@@ -129,10 +129,8 @@ def _count_pairs(
             total = out.weekday_lift[own]
             out.weekday_lift[own] = _pooled(total, out.times_bought[own], usual_lift, PAIR_PRIOR)
         user_features[user, 0], user_features[user, -3] = np.log1p(len(visits)), np.log1p(visits[0])
-        user_features[user, -2], user_features[user, -1] = (
-            np.log1p(pair + 1 - first_pair),
-            np.log1p(end - first),
-        )
+        user_features[user, -2] = np.log1p(pair + 1 - first_pair)
+        user_features[user, -1] = np.log1p(end - first)
     return user_features
 
 
@@ -185,10 +183,8 @@ def pair_features(
         row, pair = features[place], pairs[place]
         item, gaps = stats.item[pair], stats.times_bought[pair] - 1.0
         since_first, since_last = stats.slots_since_first[pair], stats.slots_since_last[pair]
-        visits, skipped = (
-            stats.visits_since_first[pair],
-            np.log(stats.visits_since_last[pair] + 1.0),
-        )
+        visits = stats.visits_since_first[pair]
+        skipped = np.log(stats.visits_since_last[pair] + 1.0)
         frequency, elapsed = np.log(gaps + 1), np.log(since_last + 1.0)
         mean, spread = usual_log_gap(stats, pair, item_stats)
         due, overdue = due_probability(mean, spread, float(since_last), period), elapsed - mean

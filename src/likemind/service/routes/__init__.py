@@ -34,11 +34,8 @@ class Route(APIRoute):
         super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, path, method = (
-            super().get_route_handler(),
-            self.path_format,
-            min(self.methods or ()),
-        )
+        handle = super().get_route_handler()
+        path, method = self.path_format, min(self.methods or ())
 
         async def checked(request: Request) -> Response:
             _refuse_unknown(request.app, path, method.lower(), request.scope["query_string"])
