@@ -44,6 +44,7 @@ JOBS = (
     Job("http", "1m", 2, ("cornac",), http.measure),
     Job("grid", "100k", 30, ("surprise",), grid.measure),
     Job("part", "10k", 10, ("weka",), part.measure),
+    model_job("item-knn-lists", "60k-items", 4, "similaripy", "implicit"),
     model_job("item-knn-lists", "10m", 2, "similaripy", "implicit", "irspack"),
     model_job("ials", "10m", 2, "irspack", "implicit"),
     model_job("ease", "10m", 5, "irspack"),
@@ -73,6 +74,8 @@ def run(job: Job, tools: list[str], limit: int) -> dict[str, Outcome]:
         print(f"{job.name} at {job.size}, {tool}: {cell(outcomes[tool])}", file=sys.stderr)
         if tool == "likemind":
             limit = max(limit, math.ceil(1.1 * job.enough * outcomes[tool].seconds))
+        elif outcomes[tool].finished:  # a peer that is far behind another need not finish
+            limit = min(limit, math.ceil(1.5 * outcomes[tool].seconds) + 5)
     return outcomes
 
 

@@ -95,7 +95,6 @@ class HistoryModel(Model):
     settings: HistorySettings
     learned_items: Codes
     typical_strength: float
-    _last_filter: tuple[ItemFilter, ItemFilter] | None = None  # as given, and narrowed
 
     @classmethod
     def migrate(cls, saved: SavedModel) -> None:
@@ -199,7 +198,7 @@ class HistoryModel(Model):
 
     def _narrowed(self, rules: ItemFilter) -> ItemFilter:
         """The last one is kept, since a ranker asks several times under one filter."""
-        last = self._last_filter
+        last: tuple[ItemFilter, ItemFilter] | None = getattr(self, "_last_filter", None)
         if last is None or not all(map(is_, last[0], rules)):
             own = narrowed(rules, self.learned_items, self._places, self._tie_rank)
             last = self._last_filter = rules, own

@@ -86,7 +86,7 @@ class BayesianFM(RatingFactorModel):
     selection = Selection(
         lambda size: 6 * size.ratings + 50 * (size.users + size.items),
         tasks=("rating",),
-        variants=lambda _: ["ordinal=true"],
+        variants=lambda data: [] if _has_majority_value(data.ratings.data) else ["ordinal=true"],
         tune=False,
         draft={"iterations": 50},
     )
@@ -269,7 +269,7 @@ def _rated(rows: Interactions) -> tuple[Interactions, Floats]:
 
 
 def _has_majority_value(ratings: Floats) -> bool:
-    return bool(np.unique_counts(ratings).counts.max() >= len(ratings) / 2)
+    return bool(np.unique_counts(ratings).counts.max(initial=0) >= len(ratings) / 2)
 
 
 def _as_rows(queries: Queries, item: int) -> Interactions:

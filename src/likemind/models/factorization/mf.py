@@ -156,9 +156,8 @@ class _Side:
     def initialise(self, seed: int) -> None:
         rated = np.flatnonzero(self._lengths).astype(np.int32)
         draws = uniform_table(seed, rated, len(self.priors) - 1) - 0.5
-        self.vectors[rated, self.factor_columns] = draws * np.sqrt(
-            12 * self.priors[1:], dtype=np.float32
-        )
+        spreads = np.sqrt(12 * self.priors[1:], dtype=np.float32)
+        self.vectors[rated, self.factor_columns] = draws * spreads
 
     def mean_variances(self) -> Doubles:
         """Of each column, over the ratings."""
@@ -166,9 +165,8 @@ class _Side:
 
     def input_squares(self) -> Doubles:
         """The expected square, over the ratings, of what multiplies the other side's columns."""
-        squares = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)[
-            self.factor_columns
-        ]
+        sums = np.einsum("i,ij,ij->j", self._lengths, self.vectors, self.vectors)
+        squares = sums[self.factor_columns]
         return np.append(1, squares / len(self.ratings.data) + self.mean_variances()[1:])
 
     def penalties(self, of_priors: Doubles) -> Penalties:
@@ -193,9 +191,8 @@ class _Side:
         return factors.T @ factors / self._rated + np.diag(variance)
 
     def transform(self, matrix: Doubles, priors: Doubles) -> None:
-        self.vectors[:, self.factor_columns] = self.vectors[:, self.factor_columns] @ matrix.astype(
-            np.float32
-        )
+        factors = self.vectors[:, self.factor_columns]
+        factors[:] = factors @ matrix.astype(np.float32)
         self._variances[:, 1:] = self._variances[:, 1:] @ matrix**2
         self.priors[1:] = priors + _LEAST_PRIOR
 

@@ -130,7 +130,7 @@ def fit_mixture(data: Dataset, settings: FrequentistSettings, levels: Floats | N
     rounds, clusters = fitting.rounds, None
     if not rounds:
         clusters = fitting.start_from_clusters()
-    elif (sample := sample_of_users(data, fitting.rows, settings.seed)) is None:
+    elif (sample := pilot_sample(data, fitting.rows, settings.seed)) is None:
         fitting.start_from_clusters()
         fitting.refine(rounds)
     else:
@@ -307,7 +307,7 @@ class _Fitting:
         return tables
 
 
-def sample_of_users(data: Dataset, rows: Sparse, seed: int) -> Dataset | None:
+def pilot_sample(data: Dataset, rows: Sparse, seed: int) -> Dataset | None:
     """A sample of the users, with all the items. None if sampling would save little."""
     lengths = rows.lengths()
     users = np.random.default_rng(seed).permutation(np.flatnonzero(lengths))
