@@ -155,6 +155,22 @@ def test_auto_stops_searching_when_time_is_up(data):
     assert any("Time ran out" in note for note in auto.notes)
 
 
+def test_a_slow_model_is_compared_in_draft_and_kept_in_full(monkeypatch):
+    monkeypatch.setattr("likemind.ensembles.validation._SECONDS_WORTH_A_DRAFT", 0)
+    fits, learn = [], lm.BayesianFM.learn
+
+    def noted(model, data):
+        fits.append((len(data), model.settings.iterations))
+        learn(model, data)
+
+    monkeypatch.setattr(lm.BayesianFM, "learn", noted)
+    ratings = lm.load("demo:kind=ratings,rows=6000")
+    auto = lm.Auto(goal="ratings", trials=0).fit(ratings)
+    assert any(note.startswith("Compared bayesian-fm") for note in auto.notes)
+    assert {sweeps for rows, sweeps in fits if rows < len(ratings)} == {50}
+    assert fits[-1] == (len(ratings), lm.BayesianFM().settings.iterations)
+
+
 def test_auto_trains_on_a_single_row():
     auto = lm.Auto().fit(pl.DataFrame({"user": ["u"], "item": ["a"]}))
     assert auto.recommend(["v"])["item"].to_list() == ["a"]
