@@ -55,7 +55,7 @@ JOBS = (
     model_job("bayesian-fm", "10m", 3, "myfm"),
     Job("http", "10m", 2, ("cornac",), http.measure),
     model_job("item-knn", "10m", 30, "cornac", "lenskit"),
-    model_job("user-knn", "10m", 30, "lenskit"),
+    model_job("user-knn", "10m", 10, "lenskit"),
 )
 
 
