@@ -89,7 +89,8 @@ class ListValidation(NamedTuple):
         """A first fit finds each list's best candidates, and a second puts those in order."""
         best = self._best(self._regress(used), _CONTENDERS)
         kept = np.arange(len(best))[:, None], best
-        weights = ListValidation(*(table[kept] for table in self))._regress(used)
+        features, real, gains = self
+        weights = ListValidation(features[kept], real[kept], gains[kept])._regress(used)
         return self.judge(weights[:-1], float(weights[-1]))
 
     def judge(self, weights: Floats, popularity: float = 0.0) -> Weights:
